@@ -1,1 +1,30 @@
+//! levee's settings.
+//!
+//! Each setting is declared once, in `table`. The `redis.conf` reader, the flags, `CONFIG GET`,
+//! `CONFIG SET`, `CONFIG REWRITE` and the reference in `docs/configuration.md` all work from that
+//! entry, and all pass a value around as the text that `CONFIG` exchanges.
+//!
+//! Invariant: no [`Config`] leaves this crate with a feature turned on that levee does not have.
 
+mod config;
+mod error;
+mod flags;
+mod load;
+mod quantity;
+#[cfg(test)]
+mod reference;
+mod rewrite;
+mod syntax;
+mod table;
+mod text;
+mod values;
+
+pub use error::{
+    FileError, LoadError, Place, Problem, Refusal, Rejection, RewriteError, SetError, ValueError,
+};
+pub use load::Loaded;
+pub use table::{Config, Missing, is_secret};
+pub use values::{
+    BindAddress, ClientBudget, LogLevel, Machine, MaxmemoryPolicy, OutputLimit, OutputLimits,
+    Secret, Supervised,
+};

@@ -1,0 +1,204 @@
+//! The settings that levee acts on.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{Field, Role, Setting};
+use crate::quantity::{INT_MAX, MICROSECOND, MILLISECOND, MINUTE, SECOND};
+use crate::syntax::{
+    Addresses, Directory, FileName, Integer, Keyword, LimitsByClass, Mode, OptionalPath, Password,
+    Seconds, Size, SizeOrPercent, Syntax, Time, YesNo,
+};
+use crate::values::{
+    BindAddress, ClientBudget, LogLevel, Machine, MaxmemoryPolicy, OutputLimits, Secret, Supervised,
+};
+
+const MAX_THREADS: usize = 256;
+
+/// Makes a field of [`Config`], its default and its row of the table from each entry:
+///
+/// ```text
+/// /// What it means, for the reference page too.
+/// field: Type = default;
+/// "name".modifier() as syntax;
+/// ```
+macro_rules! honoured {
+    (|$machine:ident| $(
+        $(#[doc = $about:literal])+
+        $field:ident: $type:ty = $default:expr;
+        $name:literal $(.$modifier:ident($($argument:expr)?))* as $syntax:expr;
+    )+) => {
+        /// The value of every setting.
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Config {
+            $($(#[doc = $about])+ pub $field: $type,)+
+            /// The absolute path of the file that was read.
+            pub file: Option<PathBuf>,
+            pub(crate) machine: Machine,
+            /// The working directory before any `dir`, which reading the file again starts from.
+            pub(crate) start_dir: PathBuf,
+            /// Values of the settings that have no field. Some are passwords.
+            pub(super) kept: BTreeMap<&'static str, Secret>,
+        }
+
+        impl Config {
+            /// The defaults.
+            pub fn new($machine: Machine) -> Self {
+                Self {
+                    $($field: $default,)+
+                    file: None,
+                    machine: $machine,
+                    start_dir: ".".into(),
+                    kept: BTreeMap::new(),
+                }
+            }
+        }
+
+        pub(super) static HONOURED: &[Setting] = &[$(
+            Setting::new($name, Role::Honoured(Field {
+                #[cfg(test)]
+                about: concat!($($about),+),
+                is_list: || is_list::<$type, _>(&$syntax),
+                describe: || Syntax::<$type>::describe(&$syntax),
+                get: |config| $syntax.show(&config.$field),
+                set: |config, text| {
+                    config.$field = $syntax.read(text, &config.$field)?;
+                    Ok(())
+                },
+            }))$(.$modifier($($argument)?))*,
+        )+];
+    };
+}
+
+fn is_list<T, S: Syntax<T>>(_: &S) -> bool {
+    S::IS_LIST
+}
+
+honoured! { |machine|
+    /// The TCP port. `0` is no TCP.
+    port: u16 = 6379;
+    "port" as Integer(0, 65_535);
+
+    /// Where to listen. `*` is every IPv4 address and `::*` every IPv6 one. An address with `-`
+    /// in front is skipped if the machine lacks it.
+    bind: Vec<BindAddress> = ["127.0.0.1", "-::1"].map(BindAddress::from_word).into();
+    "bind" as Addresses;
+
+    /// A Unix socket to listen on.
+    unixsocket: Option<PathBuf> = None;
+    "unixsocket".immutable() as OptionalPath;
+
+    /// The Unix socket's permissions. `0` leaves them to the umask.
+    unixsocketperm: u32 = 0;
+    "unixsocketperm".immutable() as Mode;
+
+    /// How many connections may wait to be accepted.
+    tcp_backlog: u32 = 511;
+    "tcp-backlog".immutable() as Integer(0, INT_MAX);
+
+    /// How long a connection is silent before TCP probes it. `0` is never.
+    tcp_keepalive: Option<Duration> = Some(Duration::from_secs(300));
+    "tcp-keepalive" as Seconds { step: SECOND };
+
+    /// How long a client may be idle before it is disconnected. `0` is no limit.
+    timeout: Option<Duration> = None;
+    "timeout" as Seconds { step: MILLISECOND };
+
+    /// While there is no password, serve only loopback and the Unix socket.
+    protected_mode: bool = true;
+    "protected-mode" as YesNo;
+
+    /// The password that clients must give. Empty is none.
+    requirepass: Option<Secret> = None;
+    "requirepass".secret() as Password;
+
+    /// How many event loops serve clients. By default, one for each core that levee may use.
+    threads: usize = machine.cores.clamp(1, MAX_THREADS);
+    "threads".immutable() as Integer(1, MAX_THREADS as i64);
+
+    /// How many numbered databases there are.
+    databases: usize = 16;
+    "databases".immutable() as Integer(1, 65_536);
+
+    /// How many clients may be connected at once.
+    maxclients: usize = 10_000;
+    "maxclients" as Integer(1, u32::MAX as i64);
+
+    /// The memory at which `maxmemory-policy` applies. `0` is no limit. By default, 90% of the
+    /// container's or machine's memory.
+    maxmemory: u64 = machine.percent_of_memory(90);
+    "maxmemory" as Size::Any;
+
+    /// Which keys are evicted at `maxmemory`. `noeviction` refuses writes instead.
+    maxmemory_policy: MaxmemoryPolicy = MaxmemoryPolicy::NoEviction;
+    "maxmemory-policy" as Keyword(MaxmemoryPolicy::NAMES, MaxmemoryPolicy::ALL);
+
+    /// How many keys a sampling policy compares to choose one to evict.
+    maxmemory_samples: usize = 5;
+    "maxmemory-samples" as Integer(1, 64);
+
+    /// The larger it is, the more reads it takes to raise a key's LFU counter.
+    lfu_log_factor: u32 = 10;
+    "lfu-log-factor" as Integer(0, INT_MAX);
+
+    /// The minutes that an unread key's LFU counter takes to fall by one. `0` is never.
+    lfu_decay_time: u32 = 1;
+    "lfu-decay-time" as Time { unit: MINUTE, min: 0, max: INT_MAX };
+
+    /// The memory that all clients' buffers may take together. `0` is no limit. By default, 8% of
+    /// the container's or machine's memory, and at least `64mb`.
+    maxmemory_clients: ClientBudget =
+        ClientBudget::Bytes(machine.percent_of_memory(8).max(64 << 20));
+    "maxmemory-clients" as SizeOrPercent;
+
+    /// The longest argument, and so the longest string.
+    proto_max_bulk_len: u64 = 512 << 20;
+    "proto-max-bulk-len" as Size::AtLeastMb(1);
+
+    /// How much unprocessed input one client may have.
+    client_query_buffer_limit: u64 = 1 << 30;
+    "client-query-buffer-limit" as Size::AtLeastMb(1);
+
+    /// A client is disconnected when its unsent replies pass the hard size, or stay above the soft
+    /// size for that long. `0` is no limit. Classes that are not named keep their limits.
+    client_output_buffer_limit: OutputLimits = OutputLimits::default();
+    "client-output-buffer-limit" as LimitsByClass;
+
+    /// The microseconds that a command must take to enter the slow log. `-1` turns the log off.
+    slowlog_log_slower_than: i64 = 10_000;
+    "slowlog-log-slower-than".alias(&["commandlog-execution-slower-than"])
+        as Time { unit: MICROSECOND, min: -1, max: i64::MAX };
+
+    /// How many entries the slow log keeps.
+    slowlog_max_len: usize = 128;
+    "slowlog-max-len".alias(&["commandlog-slow-execution-max-len"]) as Integer(0, i64::MAX);
+
+    /// The least serious kind of message that is logged.
+    loglevel: LogLevel = LogLevel::Notice;
+    "loglevel" as Keyword(LogLevel::NAMES, LogLevel::ALL);
+
+    /// A file to append the log to, instead of printing it.
+    logfile: Option<PathBuf> = None;
+    "logfile".immutable() as OptionalPath;
+
+    /// Detach from the terminal and run in the background.
+    daemonize: bool = false;
+    "daemonize".immutable() as YesNo;
+
+    /// A file to write the process id to.
+    pidfile: Option<PathBuf> = None;
+    "pidfile".immutable() as OptionalPath;
+
+    /// Whether to tell systemd that the server is ready. `auto` does so when systemd started it.
+    supervised: Supervised = Supervised::No;
+    "supervised".immutable() as Keyword(Supervised::NAMES, Supervised::ALL);
+
+    /// The working directory, which other relative paths start from.
+    dir: PathBuf = ".".into();
+    "dir".protected() as Directory;
+
+    /// The name of the snapshot file in `dir`. levee neither loads nor writes snapshots.
+    dbfilename: PathBuf = "dump.rdb".into();
+    "dbfilename".protected() as FileName;
+}

@@ -1,0 +1,100 @@
+//! The settings that turn on something levee does not have.
+//!
+//! Whoever writes one of these relies on it, so ignoring it would lose data or leave a door open.
+//! Each is accepted while its value leaves the feature off.
+
+use super::kind::Kind::{self, Count, List, Primary, Switch, Word};
+use super::{Access, Role, Setting, Text};
+use crate::quantity::items;
+
+/// A feature that levee lacks, and what to do instead.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("levee has no {feature}; {advice}")]
+pub struct Missing {
+    pub feature: &'static str,
+    pub advice: &'static str,
+}
+
+/// Which values of a setting turn its feature on.
+pub(crate) enum Trigger {
+    NotDefault,
+    Contains(&'static str),
+    Always,
+}
+
+impl Trigger {
+    pub(super) fn fires(&self, value: &[u8], default: &str) -> bool {
+        match self {
+            Self::NotDefault => value != default.as_bytes(),
+            Self::Contains(word) => items(value).any(|it| it.eq_ignore_ascii_case(word.as_bytes())),
+            Self::Always => true,
+        }
+    }
+}
+
+const fn lacks(feature: &'static str, advice: &'static str) -> Missing {
+    Missing { feature, advice }
+}
+
+const fn unless(name: &'static str, kind: Kind, off: &'static str, missing: Missing) -> Setting {
+    Setting::new(name, Role::Refused(Text { kind, default: off }, Trigger::NotDefault, missing))
+}
+
+const fn directive(name: &'static str, missing: Missing) -> Setting {
+    let role = Role::Refused(Text { kind: List, default: "" }, Trigger::Always, missing);
+    Setting { access: Access::Hidden, ..Setting::new(name, role) }
+}
+
+const fn on_signal(name: &'static str) -> Setting {
+    let missing = lacks("snapshots", "use `nosave` to stop without one");
+    let text = Text { kind: List, default: "default" };
+    Setting::new(name, Role::Refused(text, Trigger::Contains("save"), missing))
+}
+
+const ACL: Missing = lacks("ACL users", "remove it, and set a password with `requirepass`");
+
+#[rustfmt::skip]
+pub(super) static REFUSED: &[Setting] = &[
+    unless("save", List, "",
+        lacks("snapshots", "use `save \"\"` if the data may be lost on a restart")),
+    on_signal("shutdown-on-sigint"),
+    on_signal("shutdown-on-sigterm"),
+    unless("appendonly", Switch, "no",
+        lacks("append-only file", "use `appendonly no` if the data may be lost on a restart")),
+    unless("replicaof", Primary, "",
+        lacks("replication", "remove it to run a server with data of its own"))
+        .alias(&["slaveof"]).immutable(),
+    unless("min-replicas-to-write", Count, "0",
+        lacks("replication", "set it to 0 if one copy of each write is enough"))
+        .alias(&["min-slaves-to-write"]),
+    unless("import-mode", Switch, "no",
+        lacks("import mode", "remove it if keys may expire or be evicted during an import")),
+    unless("cluster-enabled", Switch, "no",
+        lacks("cluster mode", "use `cluster-enabled no` to run a single server"))
+        .immutable(),
+    directive("sentinel",
+        lacks("Sentinel mode", "run Redis Sentinel with this file")),
+    unless("tls-port", Count, "0",
+        lacks("TLS", "use `tls-port 0`, with a TLS proxy in front of `port`")),
+    unless("rdma-port", Count, "0",
+        lacks("RDMA", "use `rdma-port 0`, and connect to `port`")),
+    unless("gopher-enabled", Switch, "no",
+        lacks("Gopher server", "remove it")),
+    directive("user", ACL).secret(),
+    unless("aclfile", Word, "", ACL).immutable(),
+    directive("rename-command",
+        lacks("renamed commands", "remove it if every client may run every command")).secret(),
+    unless("unixsocketgroup", Word, "",
+        lacks("choice of socket group", "put the socket in a setgid directory of that group"))
+        .immutable(),
+    unless("socket-mark-id", Count, "0",
+        lacks("socket marks", "remove it, and match its traffic by port or user"))
+        .immutable(),
+    directive("loadmodule",
+        lacks("modules", "remove it if no client uses the module's commands")),
+    unless("notify-keyspace-events", Word, "",
+        lacks("keyspace events", "set it to \"\" if no client waits for them")),
+    unless("syslog-enabled", Switch, "no",
+        lacks("syslog output", "use `syslog-enabled no` and `logfile`"))
+        .immutable(),
+];
