@@ -1,0 +1,379 @@
+//! Replies, encoded straight into the bytes that a connection has yet to send.
+
+use std::collections::VecDeque;
+use std::io::IoSlice;
+
+use bytes::{Buf, Bytes};
+
+/// The version of the protocol that a client has asked for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Resp {
+    #[default]
+    Two = 2,
+    Three = 3,
+}
+
+/// One connection's unsent output.
+///
+/// Small values are copied in. Large ones are spliced in by reference, so that they are sent
+/// from where they are stored.
+#[derive(Debug)]
+pub struct Reply {
+    pub resp: Resp,
+    buffer: Vec<u8>,
+    /// How much of `buffer` has been sent.
+    sent: usize,
+    splices: VecDeque<Splice>,
+    spliced_bytes: usize,
+    limit_bytes: usize,
+    overflowed: bool,
+}
+
+#[derive(Debug)]
+struct Splice {
+    /// It goes before the byte of the buffer at this offset.
+    offset: usize,
+    bytes: Bytes,
+}
+
+/// A point in the output, good until some of the output is sent.
+#[derive(Debug, Clone, Copy)]
+pub struct Mark {
+    buffer_len: usize,
+    splices: usize,
+}
+
+impl Default for Reply {
+    fn default() -> Self {
+        Self {
+            resp: Resp::Two,
+            buffer: Vec::new(),
+            sent: 0,
+            splices: VecDeque::new(),
+            spliced_bytes: 0,
+            limit_bytes: usize::MAX,
+            overflowed: false,
+        }
+    }
+}
+
+/// Writing replies.
+impl Reply {
+    #[inline]
+    pub fn ok(&mut self) {
+        self.buffer.extend_from_slice(b"+OK\r\n");
+    }
+
+    pub fn simple(&mut self, text: &str) {
+        self.line(b'+', text.as_bytes());
+    }
+
+    /// An error, which `message` begins with the code of.
+    pub fn error(&mut self, message: &[u8]) {
+        self.line(b'-', message);
+    }
+
+    #[inline]
+    pub fn integer(&mut self, value: impl itoa::Integer) {
+        self.number(b':', value);
+    }
+
+    /// Yes or no, as the integer 1 or 0.
+    #[inline]
+    pub fn flag(&mut self, value: bool) {
+        self.header(b':', usize::from(value));
+    }
+
+    /// A floating-point number, already spelled out.
+    pub fn double(&mut self, text: &str) {
+        match self.resp {
+            Resp::Two => self.bulk(text),
+            Resp::Three => self.line(b',', text.as_bytes()),
+        }
+    }
+
+    #[inline]
+    pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
+        let bytes = bytes.as_ref();
+        if self.admits(bytes.len()) {
+            self.header(b'$', bytes.len());
+            self.buffer.extend_from_slice(bytes);
+            self.buffer.extend_from_slice(b"\r\n");
+        }
+    }
+
+    pub fn bulk_or_null(&mut self, bytes: Option<impl AsRef<[u8]>>) {
+        match bytes {
+            Some(bytes) => self.bulk(bytes),
+            None => self.null(),
+        }
+    }
+
+    /// A bulk string that is sent without being copied.
+    pub fn shared_bulk(&mut self, bytes: Bytes) {
+        if self.admits(bytes.len()) {
+            self.header(b'$', bytes.len());
+            self.spliced_bytes += bytes.len();
+            self.splices.push_back(Splice { offset: self.buffer.len(), bytes });
+            self.buffer.extend_from_slice(b"\r\n");
+        }
+    }
+
+    /// Text for a person to read, which a terminal client prints unquoted.
+    pub fn verbatim(&mut self, text: &[u8]) {
+        match self.resp {
+            Resp::Two => self.bulk(text),
+            Resp::Three => {
+                self.header(b'=', text.len() + 4);
+                for part in [b"txt:", text, b"\r\n"] {
+                    self.buffer.extend_from_slice(part);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn null(&mut self) {
+        self.either(b"$-1\r\n", b"_\r\n");
+    }
+
+    pub fn null_array(&mut self) {
+        self.either(b"*-1\r\n", b"_\r\n");
+    }
+
+    #[inline]
+    pub fn array(&mut self, len: usize) {
+        self.header(b'*', len);
+    }
+
+    pub fn set(&mut self, len: usize) {
+        self.header(if self.resp == Resp::Two { b'*' } else { b'~' }, len);
+    }
+
+    pub fn map(&mut self, pairs: usize) {
+        match self.resp {
+            Resp::Two => self.header(b'*', pairs * 2),
+            Resp::Three => self.header(b'%', pairs),
+        }
+    }
+
+    /// An array of bulk strings.
+    pub fn bulks(&mut self, items: impl ExactSizeIterator<Item = impl AsRef<[u8]>>) {
+        self.array(items.len());
+        items.for_each(|item| self.bulk(item));
+    }
+
+    /// An array whose length is not known until `write` has written its items and counted them.
+    pub fn array_with(&mut self, write: impl FnOnce(&mut Self) -> usize) {
+        let mark = self.mark();
+        let len = write(self);
+        let items_end = self.buffer.len();
+        self.array(len);
+        let header_bytes = self.buffer.len() - items_end;
+        self.buffer[mark.buffer_len..].rotate_right(header_bytes);
+        for splice in self.splices.range_mut(mark.splices..) {
+            splice.offset += header_bytes;
+        }
+    }
+
+    #[inline]
+    pub fn mark(&self) -> Mark {
+        Mark { buffer_len: self.buffer.len(), splices: self.splices.len() }
+    }
+
+    /// Takes back everything written since `mark`.
+    pub fn rewind(&mut self, mark: Mark) {
+        self.buffer.truncate(mark.buffer_len);
+        for splice in self.splices.drain(mark.splices..) {
+            self.spliced_bytes -= splice.bytes.len();
+        }
+    }
+
+    #[inline]
+    fn admits(&mut self, bytes: usize) -> bool {
+        self.overflowed |= self.unsent_bytes() + bytes > self.limit_bytes;
+        !self.overflowed
+    }
+
+    #[inline]
+    fn either(&mut self, resp2: &[u8], resp3: &[u8]) {
+        match self.resp {
+            Resp::Two => self.buffer.extend_from_slice(resp2),
+            Resp::Three => self.buffer.extend_from_slice(resp3),
+        }
+    }
+
+    /// Copies of a fixed size compile to plain stores, so short lengths are spelled by hand.
+    #[inline]
+    fn header(&mut self, marker: u8, len: usize) {
+        let digit = |place: usize| b'0' + (len / place % 10) as u8;
+        match len {
+            0..10 => self.buffer.extend_from_slice(&[marker, digit(1), b'\r', b'\n']),
+            10..100 => self.buffer.extend_from_slice(&[marker, digit(10), digit(1), b'\r', b'\n']),
+            _ => self.number(marker, len),
+        }
+    }
+
+    fn number(&mut self, marker: u8, value: impl itoa::Integer) {
+        self.buffer.push(marker);
+        self.buffer.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+        self.buffer.extend_from_slice(b"\r\n");
+    }
+
+    /// A line break in `text` would let it forge another reply, so each becomes a space.
+    fn line(&mut self, marker: u8, text: &[u8]) {
+        self.buffer.push(marker);
+        let flatten = |&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte };
+        self.buffer.extend(text.iter().map(flatten));
+        self.buffer.extend_from_slice(b"\r\n");
+    }
+}
+
+/// Sending them.
+impl Reply {
+    #[inline]
+    pub fn unsent_bytes(&self) -> usize {
+        self.buffer.len() - self.sent + self.spliced_bytes
+    }
+
+    /// Bounds the unsent output, so that no one command can exhaust memory with its reply.
+    pub fn set_limit(&mut self, limit_bytes: usize) {
+        self.limit_bytes = limit_bytes;
+    }
+
+    /// Whether the limit was passed. Part of the output is then missing, and none may be sent.
+    #[inline]
+    pub fn overflowed(&self) -> bool {
+        self.overflowed || self.unsent_bytes() > self.limit_bytes
+    }
+
+    /// The unsent output, if it is all in one piece.
+    #[inline]
+    pub fn contiguous(&self) -> Option<&[u8]> {
+        self.splices.is_empty().then(|| &self.buffer[self.sent..])
+    }
+
+    /// The unsent output, piece by piece.
+    pub fn pieces(&self) -> impl Iterator<Item = IoSlice<'_>> {
+        let starts = [self.sent].into_iter().chain(self.splices.iter().map(|splice| splice.offset));
+        let last_start = self.splices.back().map_or(self.sent, |splice| splice.offset);
+        starts
+            .zip(&self.splices)
+            .flat_map(|(start, splice)| [&self.buffer[start..splice.offset], &splice.bytes[..]])
+            .chain([&self.buffer[last_start..]])
+            .map(IoSlice::new)
+    }
+
+    /// Records that the first `count` unsent bytes have been sent.
+    pub fn advance(&mut self, mut count: usize) {
+        while let Some(splice) = self.splices.front_mut()
+            && count > splice.offset - self.sent
+        {
+            count -= splice.offset - self.sent;
+            self.sent = splice.offset;
+            let spliced = count.min(splice.bytes.len());
+            splice.bytes.advance(spliced);
+            self.spliced_bytes -= spliced;
+            count -= spliced;
+            if splice.bytes.is_empty() {
+                self.splices.pop_front();
+            }
+        }
+        self.sent += count;
+        // Moving the rest down only once it is the smaller part keeps the cost linear.
+        if self.sent * 2 >= self.buffer.len() {
+            self.buffer.drain(..self.sent);
+            self.splices.iter_mut().for_each(|splice| splice.offset -= self.sent);
+            self.sent = 0;
+        }
+    }
+
+    /// Whether the output has any room of its own.
+    #[inline]
+    pub fn has_buffer(&self) -> bool {
+        self.buffer.capacity() > 0
+    }
+
+    /// Exchanges the buffer of an empty output for another, so that idle connections hold none.
+    pub fn replace_buffer(&mut self, empty: Vec<u8>) -> Vec<u8> {
+        assert!(self.buffer.is_empty() && empty.is_empty(), "output would be lost");
+        std::mem::replace(&mut self.buffer, empty)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn unsent(reply: &Reply) -> Vec<u8> {
+        reply.pieces().flat_map(|piece| piece.to_vec()).collect()
+    }
+
+    #[test]
+    fn each_version_has_its_own_shapes() {
+        for (resp, expected) in [
+            (Resp::Two, "*2\r\n*0\r\n$-1\r\n*-1\r\n$3\r\n1.5\r\n$2\r\nhi\r\n"),
+            (Resp::Three, "%1\r\n~0\r\n_\r\n_\r\n,1.5\r\n=6\r\ntxt:hi\r\n"),
+        ] {
+            let mut reply = Reply { resp, ..Reply::default() };
+            reply.map(1);
+            reply.set(0);
+            reply.null();
+            reply.null_array();
+            reply.double("1.5");
+            reply.verbatim(b"hi");
+            assert_eq!(unsent(&reply), expected.as_bytes());
+        }
+    }
+
+    #[test]
+    fn an_error_cannot_forge_a_second_reply() {
+        let mut reply = Reply::default();
+        reply.error(b"ERR a\r\n+OK");
+        assert_eq!(unsent(&reply), b"-ERR a  +OK\r\n");
+    }
+
+    #[test]
+    fn a_late_header_and_a_rewind_both_respect_splices() {
+        let mut reply = Reply::default();
+        reply.array_with(|reply| {
+            reply.shared_bulk(Bytes::from("kept"));
+            let mark = reply.mark();
+            reply.shared_bulk(Bytes::from("taken back"));
+            reply.rewind(mark);
+            1
+        });
+        assert_eq!(unsent(&reply), b"*1\r\n$4\r\nkept\r\n");
+        assert_eq!(reply.unsent_bytes(), 14);
+    }
+
+    #[test]
+    fn output_stops_growing_at_its_limit() {
+        let mut reply = Reply::default();
+        reply.set_limit(100);
+        (0..50).for_each(|_| reply.bulk([0; 40]));
+        assert!(reply.overflowed());
+        assert!(reply.unsent_bytes() <= 100);
+    }
+
+    proptest! {
+        #[test]
+        fn output_leaves_in_order_however_it_is_sent(
+            steps in vec((vec(any::<u8>(), 0..150), any::<bool>(), 0..200_usize), 0..30),
+        ) {
+            let (mut reply, mut model) = (Reply::default(), Vec::new());
+            for (value, shared, send) in steps {
+                model.extend([format!("${}\r\n", value.len()).as_bytes(), &value, b"\r\n"].concat());
+                if shared { reply.shared_bulk(value.into()) } else { reply.bulk(value) }
+                let send = send.min(model.len());
+                reply.advance(send);
+                model.drain(..send);
+                prop_assert_eq!(&unsent(&reply), &model);
+                prop_assert_eq!(reply.unsent_bytes(), model.len());
+            }
+        }
+    }
+}

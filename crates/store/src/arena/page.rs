@@ -1,0 +1,205 @@
+//! Pages: the memory that entries live in.
+//!
+//! Full-sized pages are cut from huge pages, because at millions of keys most of a lookup's time
+//! would otherwise go on address translation. A page that is no longer needed goes back to the
+//! system at once, apart from a few spares. Other sizes come from the allocator.
+#![allow(unsafe_code)]
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::ptr::{self, NonNull};
+
+use parking_lot::Mutex;
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+
+pub(super) const PAGE_BYTES: usize = 64 * 1024;
+
+/// One huge page.
+const CHUNK_BYTES: usize = 2 * 1024 * 1024;
+const PAGES_PER_CHUNK: usize = CHUNK_BYTES / PAGE_BYTES;
+
+/// Address space is reserved this many chunks at a time, and never given up.
+const CHUNKS_PER_REGION: usize = 64;
+
+const MAX_SPARE_PAGES: usize = PAGES_PER_CHUNK;
+
+/// Owned bytes with arbitrary contents.
+pub(super) struct Page {
+    /// A page of the pool if its length is `PAGE_BYTES`, and otherwise a leaked `Box`.
+    bytes: NonNull<[u8]>,
+}
+
+// SAFETY: a page is the only owner of its bytes, like a `Box<[u8]>`.
+unsafe impl Send for Page {}
+
+impl Page {
+    pub(super) fn new(len: usize) -> Self {
+        let bytes = if len == PAGE_BYTES {
+            let start = NonNull::new(pointer(POOL.lock().take())).expect("mappings are not null");
+            NonNull::slice_from_raw_parts(start, len)
+        } else {
+            NonNull::from(Box::leak(vec![0; len].into_boxed_slice()))
+        };
+        Self { bytes }
+    }
+}
+
+impl Default for Page {
+    fn default() -> Self {
+        Self::new(0)
+    }
+}
+
+impl Deref for Page {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes are ours until `drop`, and both sources hand them out initialised.
+        unsafe { self.bytes.as_ref() }
+    }
+}
+
+impl DerefMut for Page {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `deref`, and `&mut self` rules out any other reference.
+        unsafe { self.bytes.as_mut() }
+    }
+}
+
+impl Drop for Page {
+    fn drop(&mut self) {
+        if self.bytes.len() == PAGE_BYTES {
+            // SAFETY: `new` took a page of this length from the pool, and we are done with it.
+            unsafe { POOL.lock().give_back(self.bytes.addr().get()) }
+        } else {
+            // SAFETY: `new` leaked a `Box` for any other length.
+            drop(unsafe { Box::from_raw(self.bytes.as_ptr()) });
+        }
+    }
+}
+
+static POOL: Mutex<Pool> =
+    Mutex::new(Pool { spare: Vec::new(), released: BTreeMap::new(), empty: Vec::new() });
+
+/// The addresses of the pages that nobody owns.
+struct Pool {
+    /// Pages that are still resident.
+    spare: Vec<usize>,
+    /// For each chunk that is partly in use, a bit for each page that the system has back.
+    released: BTreeMap<usize, u32>,
+    /// Chunks with nothing resident.
+    empty: Vec<usize>,
+}
+
+impl Pool {
+    fn take(&mut self) -> usize {
+        if let Some(page) = self.spare.pop() {
+            return page;
+        }
+        if let Some(mut chunk) = self.released.first_entry() {
+            let page = chunk.key() + chunk.get().trailing_zeros() as usize * PAGE_BYTES;
+            match chunk.get() & (chunk.get() - 1) {
+                0 => chunk.remove(),
+                rest => chunk.insert(rest),
+            };
+            return page;
+        }
+        if self.empty.is_empty() {
+            self.empty.extend(reserve_region().rev());
+        }
+        let chunk = self.empty.pop().expect("a region was just added");
+        // SAFETY: no page of an empty chunk has an owner.
+        unsafe { fault_in_whole(chunk) };
+        self.spare.extend((1..PAGES_PER_CHUNK).rev().map(|page| chunk + page * PAGE_BYTES));
+        chunk
+    }
+
+    /// # Safety
+    /// `page` must have come from `take`, and must not be used again.
+    unsafe fn give_back(&mut self, page: usize) {
+        if self.spare.len() < MAX_SPARE_PAGES {
+            return self.spare.push(page);
+        }
+        // SAFETY: the caller has given the page up, so its contents may go.
+        unsafe { advise(page, PAGE_BYTES, Advice::LinuxDontNeed) };
+        let chunk = page - page % CHUNK_BYTES;
+        let released = self.released.entry(chunk).or_default();
+        *released |= 1 << ((page - chunk) / PAGE_BYTES);
+        if released.count_ones() as usize == PAGES_PER_CHUNK {
+            self.released.remove(&chunk);
+            self.empty.push(chunk);
+        }
+    }
+}
+
+fn pointer(address: usize) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(address)
+}
+
+/// Maps new address space, and returns the chunks in it.
+fn reserve_region() -> impl DoubleEndedIterator<Item = usize> {
+    // SAFETY: the kernel chooses the address, so nothing is replaced.
+    let start = unsafe { map(None, (CHUNKS_PER_REGION + 1) * CHUNK_BYTES) };
+    let first = start.next_multiple_of(CHUNK_BYTES);
+    (0..CHUNKS_PER_REGION).map(move |chunk| first + chunk * CHUNK_BYTES)
+}
+
+/// Makes a chunk resident, as one huge page if the system has one.
+///
+/// # Safety
+/// The chunk's contents are lost, so none of it may be in use.
+unsafe fn fault_in_whole(chunk: usize) {
+    // SAFETY: all of these act on the one chunk, which the caller says is unused.
+    unsafe {
+        // A page table left from small pages would prevent a huge one.
+        map(Some(chunk), CHUNK_BYTES);
+        advise(chunk, CHUNK_BYTES, Advice::LinuxHugepage);
+        pointer(chunk).write_volatile(0);
+        // The huge page stays, but the kernel will not refill the parts that we give back.
+        advise(chunk, CHUNK_BYTES, Advice::LinuxNoHugepage);
+    }
+}
+
+/// # Safety
+/// Whatever was mapped `at` that address is replaced.
+unsafe fn map(at: Option<usize>, len: usize) -> usize {
+    let fixed = if at.is_some() { MapFlags::FIXED } else { MapFlags::empty() };
+    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | fixed;
+    let access = ProtFlags::READ | ProtFlags::WRITE;
+    // SAFETY: passed on to the caller.
+    match unsafe { mm::mmap_anonymous(pointer(at.unwrap_or(0)).cast(), len, access, flags) } {
+        Ok(start) => start.expose_provenance(),
+        Err(_) => handle_alloc_error(Layout::new::<[u8; CHUNK_BYTES]>()),
+    }
+}
+
+/// # Safety
+/// Some advice discards the contents of the range.
+unsafe fn advise(start: usize, len: usize, advice: Advice) {
+    // SAFETY: passed on to the caller. Advice that is refused costs only speed or memory.
+    let _ = unsafe { mm::madvise(pointer(start).cast(), len, advice) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_never_overlap_as_they_are_taken_and_given_back() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut pages: Vec<(Page, u8)> = Vec::new();
+        for round in 0..6 {
+            while pages.len() < 150 {
+                let (mut page, fill) = (Page::new(PAGE_BYTES), random.u8(1..));
+                page.fill(fill);
+                pages.push((page, fill));
+            }
+            random.shuffle(&mut pages);
+            pages.truncate(round % 3 * 40);
+            assert!(pages.iter().all(|(page, fill)| **page == [*fill; PAGE_BYTES]));
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Values too large to pack into their entries.
+
+use std::mem;
+
+use bytes::Bytes;
+
+use crate::heap::allocation_bytes;
+
+/// A value that lives apart from its entry.
+#[derive(Debug, Clone)]
+pub enum Object {
+    String(Blob),
+}
+
+impl Object {
+    /// The memory that it holds.
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::String(blob) => blob.heap_bytes,
+        }
+    }
+}
+
+/// A long string. Replies share it, and it is copied only if it is changed while they do.
+#[derive(Debug, Clone)]
+pub struct Blob {
+    bytes: Bytes,
+    heap_bytes: usize,
+}
+
+/// What `Bytes` allocates to count its references.
+const SHARING_BYTES: usize = 32;
+
+impl Blob {
+    /// Keeps `bytes` without a copy. They are part of an allocation of `capacity` bytes.
+    pub fn adopt(bytes: Bytes, capacity: usize) -> Self {
+        Self { bytes, heap_bytes: allocation_bytes(capacity) + SHARING_BYTES }
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    /// Pads the string with zeros to at least `min_len`, and lets `edit` change it.
+    pub(crate) fn edit<T>(&mut self, min_len: usize, edit: impl FnOnce(&mut [u8]) -> T) -> T {
+        let mut bytes = Vec::from(mem::take(&mut self.bytes));
+        if min_len > bytes.capacity() {
+            // Room to spare keeps a run of appends linear.
+            bytes.reserve_exact(min_len.max(bytes.len() + bytes.len() / 4) - bytes.len());
+        }
+        bytes.resize(min_len.max(bytes.len()), 0);
+        let result = edit(&mut bytes);
+        *self = bytes.into();
+        result
+    }
+
+    /// The allocation, emptied, unless something else still shares it.
+    pub(crate) fn into_allocation(self) -> Option<Vec<u8>> {
+        let mut bytes = self.bytes.try_into_mut().ok()?;
+        bytes.clear();
+        Some(bytes.into())
+    }
+}
+
+impl From<Vec<u8>> for Blob {
+    fn from(bytes: Vec<u8>) -> Self {
+        let capacity = bytes.capacity();
+        Self::adopt(bytes.into(), capacity)
+    }
+}

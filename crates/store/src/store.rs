@@ -1,0 +1,97 @@
+//! The shards, and what they share.
+
+use std::sync::Arc;
+
+use crossbeam_utils::CachePadded;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::hash::{Hasher, Key, KeyHash, SHARD_BITS};
+use crate::ledger::{Ledger, MemoryUse};
+use crate::shard::Shard;
+
+pub const MAX_SHARDS: usize = 1 << SHARD_BITS;
+
+pub type ShardGuard<'a, A> = MutexGuard<'a, Shard<A>>;
+
+/// Every key of every database. `A` is each shard's [`annex`](Shard::annex).
+///
+/// Whoever holds several shards at once must have locked them in the order of their numbers.
+pub struct Store<A> {
+    shards: Box<[CachePadded<Mutex<Shard<A>>>]>,
+    hasher: Hasher,
+    ledger: Arc<Ledger>,
+}
+
+impl<A: Default> Store<A> {
+    /// A store with enough shards that `threads` seldom meet, and that all of `memory_bytes`
+    /// would fill each table to only a quarter of what its handles can name.
+    pub fn new(threads: usize, memory_bytes: u64) -> Self {
+        let wanted = (threads * 8).max((memory_bytes >> 31) as usize);
+        Self::with_hasher(wanted.next_power_of_two().clamp(16, MAX_SHARDS), Hasher::random())
+    }
+
+    pub(crate) fn with_hasher(shards: usize, hasher: Hasher) -> Self {
+        let ledger = Arc::<Ledger>::default();
+        let shard = || Mutex::new(Shard::new(hasher, ledger.clone(), A::default())).into();
+        Self { shards: (0..shards).map(|_| shard()).collect(), hasher, ledger }
+    }
+}
+
+impl<A> Store<A> {
+    #[inline]
+    pub fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
+        Key { bytes, hash: self.hasher.hash(bytes) }
+    }
+
+    /// A power of two.
+    #[inline]
+    pub fn shard_count(&self) -> usize {
+        self.shards.len()
+    }
+
+    #[inline]
+    pub fn shard_of(&self, hash: KeyHash) -> usize {
+        hash.shard_bits() & (self.shards.len() - 1)
+    }
+
+    #[inline]
+    pub fn lock(&self, shard: usize) -> ShardGuard<'_, A> {
+        self.shards[shard].lock()
+    }
+
+    #[inline]
+    pub fn try_lock(&self, shard: usize) -> Option<ShardGuard<'_, A>> {
+        self.shards[shard].try_lock()
+    }
+
+    /// The memory in use, to within a fifth of a percent. It takes no lock.
+    #[inline]
+    pub fn memory_use(&self) -> MemoryUse {
+        self.ledger.total()
+    }
+
+    /// Exactly the memory in use. It locks each shard in turn.
+    pub fn settle(&self) -> MemoryUse {
+        for shard in &self.shards {
+            shard.lock().tables_mut().0.for_each(|(_, table)| table.settle());
+        }
+        self.memory_use()
+    }
+
+    /// How many flushed tables and huge values have yet to be freed.
+    pub fn garbage_len(&self) -> usize {
+        self.ledger.garbage.len()
+    }
+
+    /// Frees a little of them, and says whether there were any.
+    pub fn collect_garbage(&self) -> bool {
+        self.ledger.garbage.collect()
+    }
+}
+
+impl<A> Drop for Store<A> {
+    /// A discarded table refers to the ledger that holds it.
+    fn drop(&mut self) {
+        self.ledger.garbage.clear();
+    }
+}

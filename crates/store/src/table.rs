@@ -1,0 +1,418 @@
+//! The keys of one database in one shard.
+
+mod entries;
+mod housekeeping;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use slab::Slab;
+
+use self::entries::Entries;
+use crate::arena::Handle;
+use crate::entry::{self, Kind, Layout, MAX_INLINE_BYTES, Record};
+use crate::eviction::S3Fifo;
+use crate::hash::{Hasher, Key, KeyHash};
+use crate::index::{Index, Place, Resident, Slot};
+use crate::ledger::{Account, Ledger, MemoryUse};
+use crate::object::{Blob, Object};
+use crate::usage::{Moment, Order, Usage};
+
+/// A map from keys to values that may expire.
+///
+/// A table hides nothing: whoever finds a key must check that it has not expired.
+pub struct Table {
+    pub(crate) index: Index,
+    pub(crate) entries: Entries,
+    objects: Slab<Object>,
+    object_bytes: usize,
+    /// How many keys have an expiry, and the sum of those times.
+    expiring: usize,
+    expiry_sum_ms: i128,
+    /// Where eviction looks next.
+    pub(crate) hand: Place,
+    pub(crate) s3fifo: S3Fifo,
+    account: Account,
+}
+
+/// A key, and what is stored under it.
+#[derive(Debug, Clone, Copy)]
+pub struct Entry<'a> {
+    pub key: &'a [u8],
+    pub value: Value<'a>,
+    /// The last millisecond of the key's life.
+    pub expiry_ms: Option<i64>,
+    pub usage: Usage,
+}
+
+impl Entry<'_> {
+    #[inline]
+    pub fn is_expired(&self, now_ms: i64) -> bool {
+        self.expiry_ms.is_some_and(|at| at < now_ms)
+    }
+}
+
+/// A stored value.
+#[derive(Debug, Clone, Copy)]
+pub enum Value<'a> {
+    Inline(Kind, &'a [u8]),
+    Object(&'a Object),
+}
+
+/// A value to be stored.
+#[derive(Debug, Clone)]
+pub enum NewValue<'a> {
+    /// At most [`MAX_INLINE_BYTES`].
+    Inline(Kind, &'a [u8]),
+    Object(Object),
+}
+
+impl<'a> NewValue<'a> {
+    #[inline]
+    pub fn string(bytes: &'a [u8]) -> Self {
+        if bytes.len() <= MAX_INLINE_BYTES {
+            Self::Inline(Kind::String, bytes)
+        } else {
+            Self::Object(Object::String(bytes.to_vec().into()))
+        }
+    }
+}
+
+/// What a table's memory is spent on.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Footprint {
+    /// Keys and values, with their headers and their allowance for holes.
+    pub data_bytes: usize,
+    /// The index, and the table's own bookkeeping.
+    pub overhead_bytes: usize,
+}
+
+/// Reading.
+impl Table {
+    pub fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How many keys have an expiry, and the sum of their expiry times.
+    pub fn expiring(&self) -> (usize, i128) {
+        (self.expiring, self.expiry_sum_ms)
+    }
+
+    /// The first step of a lookup, to be taken well ahead of the second.
+    #[inline]
+    pub fn prefetch_buckets(&self, hash: KeyHash) {
+        self.index.prefetch(hash);
+    }
+
+    /// The second step of a lookup, to be taken well ahead of [`find`](Self::find).
+    #[inline]
+    pub fn prefetch_entry(&self, hash: KeyHash) {
+        match self.index.find(hash, |_| true) {
+            Some(slot) => self.entries.arena.prefetch(slot.handle),
+            None => self.s3fifo.prefetch(hash),
+        }
+    }
+
+    #[inline]
+    pub fn find(&self, key: Key) -> Option<Slot> {
+        self.index.find(key.hash, |handle| self.entries.key(handle) == key.bytes)
+    }
+
+    #[inline(always)]
+    pub fn entry(&self, slot: Slot) -> Entry<'_> {
+        self.entry_at(slot.handle)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.index.handles().map(|handle| self.entry_at(handle))
+    }
+
+    pub fn random_slot(&self) -> Option<Slot> {
+        self.index.random_slot()
+    }
+
+    /// Visits about `count` entries, and returns the cursor to go on from, which is below 2^35.
+    /// A walk from 0 back to 0 visits every key that was there throughout, some perhaps twice.
+    pub fn scan<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(Entry<'a>)) -> u64 {
+        let mut handles = Vec::with_capacity(count.min(1024) * 2);
+        let next = self.index.scan(cursor, count, |handle| {
+            self.entries.arena.prefetch(handle);
+            handles.push(handle);
+        });
+        handles.into_iter().map(|handle| self.entry_at(handle)).for_each(visit);
+        next
+    }
+
+    /// The memory that one key accounts for, with its share of the index.
+    pub fn key_bytes(&self, slot: Slot) -> usize {
+        let object_bytes = match self.entry(slot).value {
+            Value::Inline(..) => 0,
+            Value::Object(object) => size_of::<Object>() + object.heap_bytes(),
+        };
+        self.entries.layout(slot.handle).block_bytes() + object_bytes + crate::index::BYTES_PER_KEY
+    }
+
+    #[inline]
+    pub fn footprint(&self) -> Footprint {
+        Footprint {
+            data_bytes: self.entries.arena.charged_bytes() + self.object_bytes,
+            overhead_bytes: size_of::<Self>()
+                + self.index.heap_bytes()
+                + self.objects.capacity() * size_of::<Object>()
+                + self.s3fifo.heap_bytes(),
+        }
+    }
+
+    #[inline(always)]
+    fn entry_at(&self, handle: Handle) -> Entry<'_> {
+        let record = self.entries.record(handle);
+        let value = match record.kind {
+            Some(kind) => Value::Inline(kind, record.value),
+            None => Value::Object(&self.objects[object_number(record.value)]),
+        };
+        Entry { key: record.key, value, expiry_ms: record.expiry_ms, usage: record.usage }
+    }
+}
+
+/// Writing.
+impl Table {
+    pub(crate) fn new(hasher: Hasher, ledger: Arc<Ledger>, now_ms: i64) -> Self {
+        Self {
+            index: Index::default(),
+            entries: Entries::new(hasher, now_ms),
+            objects: Slab::new(),
+            object_bytes: 0,
+            expiring: 0,
+            expiry_sum_ms: 0,
+            hand: Place::default(),
+            s3fifo: S3Fifo::default(),
+            account: Account::new(ledger),
+        }
+    }
+
+    /// Records a use of the key.
+    #[inline]
+    pub fn touch(&mut self, slot: Slot, moment: Moment) {
+        let block = self.entries.arena.bytes_mut(slot.handle);
+        entry::write_usage(block, entry::read_usage(block).touched(moment));
+    }
+
+    /// Adds a key that is not there.
+    #[inline]
+    pub fn insert(&mut self, key: Key, value: NewValue, expiry_ms: Option<i64>, moment: Moment) {
+        let mut usage = Usage::new(moment);
+        if moment.order == Order::S3Fifo {
+            usage = usage.with_standing(self.s3fifo.admit(key.hash, self.index.len()));
+        }
+        let mut number = [0; 4];
+        let (kind, value) = self.keep(value, &mut number);
+        let handle = self.entries.add(Record { key: key.bytes, kind, value, expiry_ms, usage });
+        let due = self.entries.due(expiry_ms);
+        self.index.insert(Resident { hash: key.hash, handle, due }, &self.entries);
+        self.recount_expiry(None, expiry_ms);
+        self.report();
+    }
+
+    /// Gives the key in `slot` a new value and expiry.
+    #[inline]
+    pub fn replace(&mut self, slot: Slot, key: Key, value: NewValue, expiry_ms: Option<i64>) {
+        let old_object = self.take_object(slot.handle);
+        let mut number = [0; 4];
+        let (kind, value) = self.keep(value, &mut number);
+        self.rewrite(slot, key, kind, value, expiry_ms);
+        self.dispose(old_object);
+    }
+
+    pub fn set_expiry(&mut self, slot: Slot, key: Key, expiry_ms: Option<i64>) {
+        let Record { kind, value, .. } = self.entries.record(slot.handle);
+        self.rewrite(slot, key, kind, &value.to_vec(), expiry_ms);
+    }
+
+    /// Pads the string in `slot` with zeros to at least `min_len`, and lets `edit` change it.
+    pub fn edit_string<T>(
+        &mut self,
+        slot: Slot,
+        key: Key,
+        min_len: usize,
+        edit: impl FnOnce(&mut [u8]) -> T,
+    ) -> T {
+        let Record { kind, value, expiry_ms, .. } = self.entries.record(slot.handle);
+        if kind.is_none() {
+            return self.edit_object(slot, |Object::String(blob)| blob.edit(min_len, edit));
+        }
+        if kind == Some(Kind::EditedString) && min_len <= value.len() {
+            let block = self.entries.arena.bytes_mut(slot.handle);
+            let value = Layout::of(block).value();
+            return edit(&mut block[value]);
+        }
+        let mut bytes = vec![0; min_len.max(value.len())];
+        bytes[..value.len()].copy_from_slice(value);
+        let result = edit(&mut bytes);
+        if bytes.len() <= MAX_INLINE_BYTES {
+            self.replace(slot, key, NewValue::Inline(Kind::EditedString, &bytes), expiry_ms);
+        } else {
+            self.replace(slot, key, NewValue::Object(Object::String(Blob::from(bytes))), expiry_ms);
+        }
+        result
+    }
+
+    #[inline]
+    pub fn remove(&mut self, slot: Slot) {
+        self.remove_leaving_slots(slot);
+        self.shrink(slot.place.segment);
+    }
+
+    /// Removes a key and returns its value, using `buffer` if that is packed into the entry.
+    pub fn take<'a>(&mut self, slot: Slot, buffer: &'a mut Vec<u8>) -> NewValue<'a> {
+        let value = match self.take_object(slot.handle) {
+            Some(object) => NewValue::Object(object),
+            None => self.entry(slot).value.copy_into(buffer),
+        };
+        self.unlink(slot);
+        self.shrink(slot.place.segment);
+        value
+    }
+
+    /// Removes a key without resizing the index. Call [`shrink`](Self::shrink) afterwards.
+    #[inline]
+    fn remove_leaving_slots(&mut self, slot: Slot) {
+        let object = self.take_object(slot.handle);
+        self.dispose(object);
+        self.unlink(slot);
+    }
+
+    #[inline]
+    fn shrink(&mut self, segment: u32) {
+        self.index.shrink(segment, &self.entries);
+        self.report();
+    }
+
+    pub(crate) fn set_usage(&mut self, slot: Slot, usage: Usage) {
+        entry::write_usage(self.entries.arena.bytes_mut(slot.handle), usage);
+    }
+
+    #[inline]
+    fn unlink(&mut self, slot: Slot) {
+        self.recount_expiry(self.entries.record(slot.handle).expiry_ms, None);
+        self.entries.remove(slot.handle);
+        self.index.remove(slot);
+    }
+
+    #[inline]
+    fn rewrite(
+        &mut self,
+        slot: Slot,
+        key: Key,
+        kind: Option<Kind>,
+        value: &[u8],
+        expiry_ms: Option<i64>,
+    ) {
+        let Record { usage, expiry_ms: old_expiry_ms, .. } = self.entries.record(slot.handle);
+        let record = Record { key: key.bytes, kind, value, expiry_ms, usage };
+        let handle = self.entries.replace(slot.handle, record);
+        if handle != slot.handle || expiry_ms != old_expiry_ms {
+            self.index.update(slot, handle, self.entries.due(expiry_ms));
+            self.recount_expiry(old_expiry_ms, expiry_ms);
+        }
+        self.report();
+    }
+
+    #[inline]
+    fn recount_expiry(&mut self, old_ms: Option<i64>, new_ms: Option<i64>) {
+        if let Some(at) = old_ms {
+            self.expiring -= 1;
+            self.expiry_sum_ms -= i128::from(at);
+        }
+        if let Some(at) = new_ms {
+            self.expiring += 1;
+            self.expiry_sum_ms += i128::from(at);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn memory_use(&self) -> MemoryUse {
+        let Footprint { data_bytes, overhead_bytes } = self.footprint();
+        let excess_bytes = self.entries.arena.excess_bytes();
+        MemoryUse { charged_bytes: data_bytes + overhead_bytes, excess_bytes }
+    }
+
+    #[inline]
+    fn report(&mut self) {
+        self.account.report(self.memory_use());
+    }
+
+    /// Brings the store's total up to date with this table.
+    pub(crate) fn settle(&mut self) {
+        self.account.settle(self.memory_use());
+    }
+}
+
+/// Objects. An entry names its object by a number, which is its whole value.
+impl Table {
+    /// Lets `edit` change the object in `slot`, which must hold one.
+    pub fn edit_object<T>(&mut self, slot: Slot, edit: impl FnOnce(&mut Object) -> T) -> T {
+        let object = &mut self.objects[object_number(self.entries.record(slot.handle).value)];
+        self.object_bytes -= object.heap_bytes();
+        let result = edit(object);
+        self.object_bytes += object.heap_bytes();
+        self.report();
+        result
+    }
+
+    /// The kind and the bytes that an entry needs to hold `value`.
+    #[inline]
+    fn keep<'a>(
+        &mut self,
+        value: NewValue<'a>,
+        number: &'a mut [u8; 4],
+    ) -> (Option<Kind>, &'a [u8]) {
+        match value {
+            NewValue::Inline(kind, bytes) => (Some(kind), bytes),
+            NewValue::Object(object) => {
+                self.object_bytes += object.heap_bytes();
+                *number = (self.objects.insert(object) as u32).to_le_bytes();
+                (None, number)
+            }
+        }
+    }
+
+    #[inline]
+    fn take_object(&mut self, handle: Handle) -> Option<Object> {
+        let Record { kind: None, value, .. } = self.entries.record(handle) else { return None };
+        let object = self.objects.remove(object_number(value));
+        self.object_bytes -= object.heap_bytes();
+        if self.objects.is_empty() && self.objects.capacity() > 16 {
+            self.objects = Slab::new();
+        }
+        Some(object)
+    }
+
+    #[inline]
+    fn dispose(&self, object: Option<Object>) {
+        if let Some(object) = object {
+            self.account.ledger.garbage.dispose(object);
+        }
+    }
+}
+
+impl Value<'_> {
+    /// A copy that borrows only `buffer`.
+    pub fn copy_into(self, buffer: &mut Vec<u8>) -> NewValue<'_> {
+        match self {
+            Self::Inline(kind, bytes) => {
+                bytes.clone_into(buffer);
+                NewValue::Inline(kind, buffer)
+            }
+            Self::Object(object) => NewValue::Object(object.clone()),
+        }
+    }
+}
+
+fn object_number(value: &[u8]) -> usize {
+    u32::from_le_bytes(value.try_into().expect("an object's number has four bytes")) as usize
+}

@@ -1,0 +1,89 @@
+//! A table's entries, by handle.
+
+use crate::arena::{Arena, Handle};
+use crate::entry::{Layout, Record};
+use crate::hash::Hasher;
+use crate::index::{Due, Resident, Residents};
+
+/// The unit of [`Due`]. The count stops rising after eight years, and from then on the keys of a
+/// table that old are all looked at by every sweep.
+const DUE_TICK_MS: i64 = 64;
+
+pub(crate) struct Entries {
+    pub(crate) arena: Arena,
+    pub(crate) hasher: Hasher,
+    /// The time that [`Due`] counts from.
+    epoch_ms: i64,
+}
+
+impl Entries {
+    pub(super) fn new(hasher: Hasher, now_ms: i64) -> Self {
+        Self { arena: Arena::default(), hasher, epoch_ms: now_ms }
+    }
+
+    #[inline(always)]
+    pub(crate) fn record(&self, handle: Handle) -> Record<'_> {
+        Record::read(self.arena.bytes(handle))
+    }
+
+    #[inline(always)]
+    pub(super) fn key(&self, handle: Handle) -> &[u8] {
+        let block = self.arena.bytes(handle);
+        &block[Layout::of(block).key()]
+    }
+
+    #[inline]
+    pub(super) fn layout(&self, handle: Handle) -> Layout {
+        Layout::of(self.arena.bytes(handle))
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, record: Record) -> Handle {
+        let layout = record.layout();
+        let handle = self.arena.allocate(layout.block_bytes());
+        record.write(layout, self.arena.bytes_mut(handle));
+        handle
+    }
+
+    /// Overwrites an entry, where it lies if the size is the same.
+    #[inline]
+    pub(super) fn replace(&mut self, handle: Handle, record: Record) -> Handle {
+        let layout = record.layout();
+        if layout.block_bytes() == self.layout(handle).block_bytes() {
+            record.write(layout, self.arena.bytes_mut(handle));
+            return handle;
+        }
+        self.remove(handle);
+        self.add(record)
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, handle: Handle) {
+        self.arena.free(handle, self.layout(handle).block_bytes());
+    }
+
+    /// The first tick by which a key with this expiry has expired.
+    #[inline]
+    pub(crate) fn due(&self, expiry_ms: Option<i64>) -> Due {
+        expiry_ms.map_or(Due::NEVER, |at| self.tick(at.saturating_add(DUE_TICK_MS)))
+    }
+
+    #[inline]
+    pub(super) fn tick(&self, at_ms: i64) -> Due {
+        let ticks = at_ms.saturating_sub(self.epoch_ms) / DUE_TICK_MS;
+        Due(ticks.clamp(0, Due::LATEST.0.into()) as u32)
+    }
+}
+
+impl Residents for Entries {
+    #[inline]
+    fn prefetch(&self, handle: Handle) {
+        self.arena.prefetch(handle);
+    }
+
+    #[inline]
+    fn describe(&self, handle: Handle) -> Resident {
+        let record = self.record(handle);
+        Resident { hash: self.hasher.hash(record.key), handle, due: self.due(record.expiry_ms) }
+    }
+}

@@ -1,0 +1,105 @@
+//! Work on a table that no command asks for, in steps of well under a millisecond.
+
+use super::Table;
+use crate::entry::{Layout, Record};
+use crate::garbage::{Discard, STEP_BYTES};
+use crate::index::{Due, Place};
+use crate::ledger::MemoryUse;
+
+/// How many entries and buckets one step of a sweep reads, give or take a segment.
+const SWEEP_STEP_READS: usize = 1024;
+
+impl Table {
+    /// Removes some expired keys, telling `expired` of each, and says whether more may be due.
+    pub fn sweep(&mut self, now_ms: i64, mut expired: impl FnMut(&[u8])) -> bool {
+        let now = self.entries.tick(now_ms);
+        let (mut reads, mut places) = (0, Vec::new());
+        while reads < SWEEP_STEP_READS {
+            let Some(segment) = self.index.next_due_segment(now) else { return false };
+            places.clear();
+            places.extend(self.index.due_buckets(segment, now));
+            for slot in places.iter().flat_map(|&place| self.index.slots(place)) {
+                self.entries.arena.prefetch(slot.handle);
+                reads += 1;
+            }
+            for &place in &places {
+                self.sweep_bucket(place, now_ms, &mut expired);
+            }
+            self.index.refresh_due(segment);
+            self.shrink(segment);
+            reads += 32;
+        }
+        true
+    }
+
+    fn sweep_bucket(&mut self, place: Place, now_ms: i64, expired: &mut impl FnMut(&[u8])) {
+        let mut earliest = Due::NEVER;
+        for slot in self.index.slots(place) {
+            let entry = self.entry(slot);
+            if entry.is_expired(now_ms) {
+                expired(entry.key);
+                self.remove_leaving_slots(slot);
+            } else {
+                earliest = earliest.min(self.entries.due(entry.expiry_ms));
+            }
+        }
+        self.index.set_due(place, earliest);
+    }
+
+    /// Whether holes are worth closing even though memory is not short.
+    pub fn is_fragmented(&self) -> bool {
+        self.entries.arena.excess_bytes() > self.entries.arena.charged_bytes() / 8
+    }
+
+    /// Gives back a page if holes exceed their allowance, and says whether it did.
+    pub fn compact(&mut self) -> bool {
+        if self.entries.arena.excess_bytes() == 0 {
+            return false;
+        }
+        let (hasher, mut moves) = (self.entries.hasher, Vec::new());
+        let compacted = self.entries.arena.compact(
+            |block| Layout::of(block).block_bytes(),
+            |block, old, new| {
+                let hash = hasher.hash(Record::read(block).key);
+                self.index.prefetch(hash);
+                moves.push((hash, old, new));
+            },
+        );
+        for (hash, old, new) in moves {
+            let slot = self.index.find(hash, |handle| handle == old).expect("entries are indexed");
+            self.index.update(slot, new, Due::NEVER);
+        }
+        self.settle();
+        compacted
+    }
+
+    /// Takes the table out of the store's total, and leaves it to be freed in steps.
+    pub(crate) fn discard(mut self: Box<Self>) {
+        let MemoryUse { charged_bytes, excess_bytes } = self.memory_use();
+        self.account.settle(MemoryUse::default());
+        // A flush may drop a thousand tables at once, so only the tiny ones are freed on the spot.
+        if charged_bytes + excess_bytes > 16 * 1024 {
+            let objects = std::mem::take(&mut self.objects).into_iter();
+            self.account.ledger.clone().garbage.push(Box::new(Discarded { table: self, objects }));
+        }
+    }
+}
+
+struct Discarded {
+    table: Box<Table>,
+    objects: slab::IntoIter<crate::Object>,
+}
+
+impl Discard for Discarded {
+    fn free_some(&mut self) -> bool {
+        let mut freed_bytes = 0;
+        for (_, object) in &mut self.objects {
+            freed_bytes += object.heap_bytes();
+            self.table.dispose(Some(object));
+            if freed_bytes >= STEP_BYTES {
+                return true;
+            }
+        }
+        self.table.entries.arena.discard_pages(STEP_BYTES) || self.table.index.discard_segments(256)
+    }
+}

@@ -1,0 +1,216 @@
+use std::collections::{HashMap, HashSet};
+
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+
+use super::*;
+
+const START_MS: i64 = 1_700_000_000_000;
+
+/// A table beside the plain map that it must agree with.
+struct Checked {
+    table: Table,
+    model: HashMap<Vec<u8>, (Vec<u8>, Option<i64>)>,
+    hasher: Hasher,
+    now_ms: i64,
+}
+
+fn string(value: Value) -> Vec<u8> {
+    match value {
+        Value::Inline(_, bytes) => bytes.to_vec(),
+        Value::Object(Object::String(blob)) => blob.bytes().to_vec(),
+    }
+}
+
+impl Checked {
+    fn new(seed: u8) -> Self {
+        let hasher = Hasher::with_secret([seed; 16]);
+        let table = Table::new(hasher, Arc::default(), START_MS);
+        Self { table, model: HashMap::new(), hasher, now_ms: START_MS }
+    }
+
+    fn find<'a>(&self, bytes: &'a [u8]) -> (Key<'a>, Option<Slot>) {
+        let key = Key { bytes, hash: self.hasher.hash(bytes) };
+        let slot = self.table.find(key);
+        assert_eq!(slot.is_some(), self.model.contains_key(bytes));
+        (key, slot)
+    }
+
+    fn put(&mut self, bytes: &[u8], value: &[u8], expiry_ms: Option<i64>) {
+        let moment = Moment { now_ms: self.now_ms, order: Order::Lru };
+        match self.find(bytes) {
+            (key, Some(slot)) => self.table.replace(slot, key, NewValue::string(value), expiry_ms),
+            (key, None) => self.table.insert(key, NewValue::string(value), expiry_ms, moment),
+        }
+        self.model.insert(bytes.to_vec(), (value.to_vec(), expiry_ms));
+    }
+
+    fn remove(&mut self, bytes: &[u8]) {
+        if let (_, Some(slot)) = self.find(bytes) {
+            self.table.remove(slot);
+            self.model.remove(bytes);
+        }
+    }
+
+    fn expire(&mut self, bytes: &[u8], expiry_ms: Option<i64>) {
+        if let (key, Some(slot)) = self.find(bytes) {
+            self.table.set_expiry(slot, key, expiry_ms);
+            self.model.get_mut(bytes).unwrap().1 = expiry_ms;
+        }
+    }
+
+    fn poke(&mut self, bytes: &[u8], offset: usize) {
+        if let (key, Some(slot)) = self.find(bytes) {
+            self.table.edit_string(slot, key, offset + 1, |value| value[offset] = b'!');
+            let value = &mut self.model.get_mut(bytes).unwrap().0;
+            value.resize(value.len().max(offset + 1), 0);
+            value[offset] = b'!';
+        }
+    }
+
+    /// Lets time pass, and checks that a sweep takes no key early and none more than a tick late.
+    fn wait(&mut self, ms: i64) {
+        self.now_ms += ms;
+        let now_ms = self.now_ms;
+        // A merge can move keys behind a sweep, which leaves them to the next.
+        for _ in 0..2 {
+            while self.table.sweep(now_ms, |key| {
+                assert!(self.model.remove(key).unwrap().1.unwrap() < now_ms);
+            }) {}
+        }
+        assert!(self.model.values().filter_map(|(_, at)| *at).all(|at| at >= now_ms - 64));
+    }
+
+    fn check(&self) {
+        let held: HashMap<_, _> = (self.table.iter())
+            .map(|entry| (entry.key.to_vec(), (string(entry.value), entry.expiry_ms)))
+            .collect();
+        assert!(held == self.model);
+        assert_eq!(self.table.len(), self.model.len());
+        self.model.keys().for_each(|key| _ = self.find(key));
+        let expiries = self.model.values().filter_map(|(_, at)| at.map(i128::from));
+        assert_eq!(self.table.expiring(), (expiries.clone().count(), expiries.sum()));
+    }
+}
+
+#[derive(Debug, Clone)]
+enum Step {
+    Put { key: usize, len: usize, ttl_ms: Option<i64> },
+    Remove { key: usize },
+    Expire { key: usize, ttl_ms: Option<i64> },
+    Poke { key: usize, offset: usize },
+    Wait { ms: i64 },
+    Compact,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    // Both sides of each boundary: short and long headers, inline and apart, shared and own page.
+    let len = || prop_oneof![4 => 0..40_usize, 1 => 250..260_usize, 1 => 8185..8200_usize];
+    let key = || prop_oneof![8 => 0..30_usize, 1 => 254..258_usize, 1 => 9190..9215_usize];
+    let ttl = || option::of(prop_oneof![9 => 0..2000_i64, 1 => Just(i64::MAX / 2)]);
+    prop_oneof![
+        6 => (key(), len(), ttl()).prop_map(|(key, len, ttl_ms)| Step::Put { key, len, ttl_ms }),
+        2 => key().prop_map(|key| Step::Remove { key }),
+        2 => (key(), ttl()).prop_map(|(key, ttl_ms)| Step::Expire { key, ttl_ms }),
+        2 => (key(), len()).prop_map(|(key, offset)| Step::Poke { key, offset }),
+        1 => (0..300_i64).prop_map(|ms| Step::Wait { ms }),
+        1 => Just(Step::Compact),
+    ]
+}
+
+proptest! {
+    #[test]
+    fn a_table_agrees_with_a_plain_map(seed: u8, steps in vec(step(), 0..200)) {
+        let mut checked = Checked::new(seed);
+        for (fill, step) in (0..).zip(steps) {
+            let (name, now_ms) = (|len| vec![b'k'; len], checked.now_ms);
+            let at = |ttl_ms: Option<i64>| ttl_ms.map(|ms| now_ms + ms);
+            match step {
+                Step::Put { key, len, ttl_ms } => checked.put(&name(key), &vec![fill; len], at(ttl_ms)),
+                Step::Remove { key } => checked.remove(&name(key)),
+                Step::Expire { key, ttl_ms } => checked.expire(&name(key), at(ttl_ms)),
+                Step::Poke { key, offset } => checked.poke(&name(key), offset),
+                Step::Wait { ms } => checked.wait(ms),
+                Step::Compact => _ = checked.table.compact(),
+            }
+        }
+        checked.check();
+    }
+}
+
+#[test]
+fn a_table_that_grows_and_shrinks_agrees_and_gives_its_memory_back() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut checked = Checked::new(5);
+    for put_percent in [95, 50, 5, 80, 0] {
+        for _ in 0..30 {
+            for _ in 0..1000 {
+                let key = random.u16(..15_000).to_le_bytes();
+                if random.u8(..100) < put_percent {
+                    let expiry_ms = random.bool().then(|| checked.now_ms + random.i64(0..5000));
+                    checked.put(&key, &vec![key[0]; random.usize(..100)], expiry_ms);
+                } else {
+                    checked.remove(&key);
+                }
+            }
+            checked.wait(50);
+            checked.table.compact();
+        }
+        checked.check();
+    }
+    (0..15_000_u16).for_each(|key| checked.remove(&key.to_le_bytes()));
+    let footprint = checked.table.footprint();
+    assert_eq!(footprint.data_bytes, 0);
+    assert!(footprint.overhead_bytes < 2048, "{footprint:?}");
+}
+
+#[test]
+fn the_index_costs_under_eight_bytes_a_key_at_every_size() {
+    let mut checked = Checked::new(2);
+    for key in 1..60_000_usize {
+        checked.put(&key.to_le_bytes(), b"", None);
+        assert!(key < 5000 || checked.table.index.heap_bytes() < key * 8, "{key}");
+    }
+}
+
+#[test]
+fn a_scan_sees_every_lasting_key_while_segments_split_and_merge() {
+    for seed in 0..8 {
+        let mut random = fastrand::Rng::with_seed(seed.into());
+        let mut checked = Checked::new(seed);
+        let lasting: HashSet<_> = (0..300_u32).map(|key| key.to_le_bytes().to_vec()).collect();
+        lasting.iter().for_each(|key| checked.put(key, b"", None));
+
+        let (mut cursor, mut seen, mut passing) = (0, HashSet::new(), 300_u32);
+        for call in 0.. {
+            // The churn ends, because a cursor may step back for as long as segments keep merging.
+            let target = if call < 40 { 300 + random.u32(..3000) } else { passing };
+            (passing..target).for_each(|key| checked.put(&key.to_le_bytes(), b"", None));
+            (target..passing).for_each(|key| checked.remove(&key.to_le_bytes()));
+            passing = target;
+            let count = random.usize(1..150);
+            cursor = checked.table.scan(cursor, count, |entry| _ = seen.insert(entry.key.to_vec()));
+            if cursor == 0 {
+                break;
+            }
+        }
+        assert!(seen.is_superset(&lasting), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_scan_of_a_quiet_table_sees_each_key_once_and_keeps_near_its_count() {
+    let mut checked = Checked::new(9);
+    (0..5000_u32).for_each(|key| checked.put(&key.to_le_bytes(), b"", None));
+    let (mut cursor, mut seen) = (0, HashSet::new());
+    loop {
+        let before = seen.len();
+        cursor = checked.table.scan(cursor, 10, |entry| assert!(seen.insert(entry.key.to_vec())));
+        assert!(seen.len() - before < 40);
+        if cursor == 0 {
+            break;
+        }
+    }
+    assert_eq!(seen.len(), 5000);
+}
