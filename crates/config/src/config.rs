@@ -7,7 +7,7 @@ impl Config {
     /// Every name and alias that `CONFIG GET` knows, with its value.
     pub fn entries(&self) -> impl Iterator<Item = (&'static str, Vec<u8>)> {
         table::all()
-            .filter(|setting| setting.access != Access::Hidden)
+            .filter(|setting| !setting.is_directive())
             .flat_map(|setting| setting.names().map(|name| (name, setting.get(self))))
     }
 

@@ -44,6 +44,12 @@ pub enum ValueError {
     LimitNumber,
 }
 
+impl ValueError {
+    pub(crate) fn names_what_is_allowed(&self) -> bool {
+        matches!(self, Self::NotYesOrNo | Self::NotOneOf(_) | Self::OutOfRange { .. })
+    }
+}
+
 /// Why `CONFIG SET` changed nothing. It displays as the reply, less the `ERR` in front.
 #[derive(Debug, Clone, PartialEq, Eq, Error)]
 pub enum SetError {
@@ -157,8 +163,8 @@ pub enum Problem {
     TooManyValues { name: &'static str, count: usize },
     #[error("the comment after '{0}' needs a line of its own")]
     TrailingComment(&'static str),
-    #[error("'{name}': {error}{}", hint.as_ref().map(|h| format!(" (it takes {h})")).unwrap_or_default())]
-    Value { name: &'static str, error: ValueError, hint: Option<String> },
+    #[error("'{name}': {error}{}", hint(takes.as_deref()))]
+    Value { name: &'static str, error: ValueError, takes: Option<String> },
     #[error("only one file may be given, and the settings after it start with '--'")]
     StrayArgument,
     #[error("cannot include {}: {error}", path.display())]
@@ -171,4 +177,8 @@ pub enum Problem {
     TooDeep,
     #[error("more than {MAX_FILES} files are included")]
     TooManyFiles,
+}
+
+fn hint(takes: Option<&str>) -> String {
+    takes.map(|takes| format!(" (it takes {takes})")).unwrap_or_default()
 }

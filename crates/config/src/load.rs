@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, io, ptr};
 
-use crate::error::{FileError, LoadError, Place, Problem, Refusal, ValueError};
+use crate::error::{FileError, LoadError, Place, Problem, Refusal};
 use crate::flags::CommandLine;
 use crate::syntax::as_path;
 use crate::table::{self, Config, Role, Setting};
@@ -127,7 +127,10 @@ impl Loader {
         }
 
         let (name, setting) = table::find(name).ok_or_else(|| place.error(unknown(name)))?;
-        self.set(name, setting, values).map_err(|problem| place.error(problem))?;
+        // A directive is refused whatever its words, and `user` has some that look like comments.
+        if !setting.is_directive() {
+            self.set(name, setting, values).map_err(|problem| place.error(problem))?;
+        }
         self.given.retain(|mention| !ptr::eq(mention.setting, setting));
         self.given.push(Mention { setting, name, place });
         Ok(())
@@ -140,12 +143,12 @@ impl Loader {
         values: &[Vec<u8>],
     ) -> Result<(), Problem> {
         setting.set(&mut self.config, &value(name, values, setting.is_list())?).map_err(|error| {
-            let hint = match (&setting.role, &error) {
-                (_, ValueError::NotYesOrNo | ValueError::NotOneOf(_)) => None,
+            let takes = match (&setting.role, &error) {
+                (_, error) if error.names_what_is_allowed() => None,
                 (Role::Honoured(field), _) => Some((field.describe)()),
                 _ => None,
             };
-            Problem::Value { name, error, hint }
+            Problem::Value { name, error, takes }
         })
     }
 
@@ -187,16 +190,18 @@ fn expand(dir: &Path, pattern: &[u8]) -> Result<Vec<PathBuf>, Problem> {
     if !pattern.iter().any(|byte| b"*?[".contains(byte)) {
         return Ok(vec![dir.join(as_path(pattern))]);
     }
-    let literal_dir = glob::Pattern::escape(&dir.to_string_lossy());
-    let full = Path::new(&literal_dir).join(as_path(pattern));
-    let full = full.to_str().ok_or(Problem::Pattern("it is not UTF-8"))?;
+    let full = match (str::from_utf8(pattern), dir.to_str()) {
+        (Ok(pattern), _) if pattern.starts_with('/') => pattern.to_owned(),
+        (Ok(pattern), Some(dir)) => format!("{}/{pattern}", glob::Pattern::escape(dir)),
+        _ => return Err(Problem::Pattern("its path is not UTF-8")),
+    };
 
     // As in a shell, a wildcard skips hidden files, such as an editor's swap file.
     let is_hidden = |path: &Path| {
         path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
     };
     let mut paths = Vec::new();
-    for found in glob::glob(full).map_err(|error| Problem::Pattern(error.msg))? {
+    for found in glob::glob(&full).map_err(|error| Problem::Pattern(error.msg))? {
         let path = found.map_err(|error| Problem::Include {
             path: error.path().to_owned(),
             error: io::Error::from(error).into(),

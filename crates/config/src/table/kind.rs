@@ -9,6 +9,7 @@ use crate::syntax::{Syntax, YesNo, shown};
 pub(super) enum Kind {
     Switch,
     OneOf(&'static [&'static str]),
+    SomeOf(&'static [&'static str]),
     Count,
     Signed,
     Size,
@@ -22,7 +23,7 @@ pub(super) enum Kind {
 
 impl Kind {
     pub(super) fn is_list(&self) -> bool {
-        matches!(self, Self::List | Self::Primary)
+        matches!(self, Self::SomeOf(_) | Self::List | Self::Primary)
     }
 
     /// Checks `text`, and spells it as Redis would give it back.
@@ -31,6 +32,10 @@ impl Kind {
         Ok(match *self {
             Self::Switch => YesNo.show(&quantity::yes_or_no(text)?),
             Self::OneOf(names) => shown(names[quantity::choice(text, names)?]),
+            Self::SomeOf(names) => {
+                let chosen = items(text).map(|item| Self::OneOf(names).normalise(item));
+                chosen.collect::<Result<Vec<_>, _>>()?.join(&b' ')
+            }
             Self::Count => count(quantity::integer(text)?.into())?,
             Self::Signed => shown(quantity::integer(text)?),
             Self::Size => shown(quantity::size(text)?),

@@ -84,6 +84,10 @@ impl Setting {
         [self.name].into_iter().chain(self.aliases.iter().copied())
     }
 
+    pub(crate) fn is_directive(&self) -> bool {
+        self.access == Access::Hidden
+    }
+
     pub(crate) fn is_list(&self) -> bool {
         match &self.role {
             Role::Honoured(field) => (field.is_list)(),

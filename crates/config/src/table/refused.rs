@@ -3,7 +3,7 @@
 //! Whoever writes one of these relies on it, so ignoring it would lose data or leave a door open.
 //! Each is accepted while its value leaves the feature off.
 
-use super::kind::Kind::{self, Count, List, Primary, Switch, Word};
+use super::kind::Kind::{self, Count, List, Primary, SomeOf, Switch, Word};
 use super::{Access, Role, Setting, Text};
 use crate::quantity::items;
 
@@ -26,7 +26,7 @@ impl Trigger {
     pub(super) fn fires(&self, value: &[u8], default: &str) -> bool {
         match self {
             Self::NotDefault => value != default.as_bytes(),
-            Self::Contains(word) => items(value).any(|it| it.eq_ignore_ascii_case(word.as_bytes())),
+            Self::Contains(word) => items(value).any(|item| item == word.as_bytes()),
             Self::Always => true,
         }
     }
@@ -47,7 +47,8 @@ const fn directive(name: &'static str, missing: Missing) -> Setting {
 
 const fn on_signal(name: &'static str) -> Setting {
     let missing = lacks("snapshots", "use `nosave` to stop without one");
-    let text = Text { kind: List, default: "default" };
+    let kind = SomeOf(&["default", "save", "nosave", "now", "force", "safe", "failover"]);
+    let text = Text { kind, default: "default" };
     Setting::new(name, Role::Refused(text, Trigger::Contains("save"), missing))
 }
 
