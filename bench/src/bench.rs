@@ -1,0 +1,89 @@
+//! What every scenario shares: which rows and servers were chosen, and whose turn it is.
+
+use std::num::NonZeroUsize;
+
+use anyhow::{Context, Result};
+
+use crate::options::Options;
+use crate::process::{self, Core};
+use crate::report::{Figure, Row, Table};
+use crate::server::{Kind, Server, Setup};
+
+/// The default rounds for a time, which varies from run to run.
+pub const NOISY_ROUNDS: usize = 3;
+/// The default rounds for a count of bytes or misses, which hardly does.
+pub const STEADY_ROUNDS: usize = 1;
+
+pub struct Bench {
+    pub options: Options,
+    server_core: Core,
+}
+
+impl Bench {
+    /// Moves this process to one core, and keeps another for the servers.
+    pub fn new(options: Options) -> Result<Self> {
+        let [load_core, server_core] = Core::two_allowed()?;
+        load_core.pin_caller()?;
+        process::raise_file_limit()?;
+        Ok(Self { options, server_core })
+    }
+
+    pub fn start(&self, kind: Kind, setup: Setup) -> Result<Server> {
+        Server::start(kind, setup, &self.options, self.server_core)
+            .with_context(|| format!("starting {kind}"))
+    }
+
+    pub fn wants(&self, row: &Row) -> bool {
+        let filters = &self.options.rows;
+        filters.is_empty() || filters.iter().any(|text| row.name().contains(text))
+    }
+
+    /// Those of `kinds` that the command line asks for.
+    pub fn chosen(&self, kinds: &[Kind]) -> Vec<Kind> {
+        kinds.iter().copied().filter(|kind| self.options.servers.contains(kind)).collect()
+    }
+
+    /// Adds `row` to `table`, if it is wanted, with a figure from each turn of each chosen server.
+    pub fn measure(
+        &self,
+        table: &mut Table,
+        row: Row,
+        kinds: &[Kind],
+        default_rounds: usize,
+        mut take_turn: impl FnMut(Kind) -> Result<Figure>,
+    ) -> Result<()> {
+        self.measure_together(table, [row], kinds, default_rounds, |kind| Ok([take_turn(kind)?]))
+    }
+
+    /// As [`Self::measure`], for rows whose figures come from the same turn.
+    pub fn measure_together<const N: usize>(
+        &self,
+        table: &mut Table,
+        mut rows: [Row; N],
+        kinds: &[Kind],
+        default_rounds: usize,
+        mut take_turn: impl FnMut(Kind) -> Result<[Figure; N]>,
+    ) -> Result<()> {
+        if !rows.iter().any(|row| self.wants(row)) {
+            return Ok(());
+        }
+        for kind in self.turns(kinds, default_rounds) {
+            let figures = take_turn(kind).with_context(|| format!("{}: {kind}", rows[0].name()))?;
+            for (row, figure) in rows.iter_mut().zip(figures) {
+                row.record(kind, figure);
+            }
+        }
+        for row in rows.into_iter().filter(|row| self.wants(row)) {
+            table.push(row);
+        }
+        Ok(())
+    }
+
+    /// Each chosen server once a round. The order rotates, so that none always goes first.
+    fn turns(&self, kinds: &[Kind], default_rounds: usize) -> Vec<Kind> {
+        let kinds = self.chosen(kinds);
+        let rounds = self.options.rounds.map_or(default_rounds, NonZeroUsize::get);
+        let order = |round| kinds.iter().copied().cycle().skip(round).take(kinds.len());
+        (0..rounds).flat_map(order).collect()
+    }
+}

@@ -1,0 +1,149 @@
+//! The load generator: many connections on one thread, each with one pipeline in flight.
+//!
+//! A connection sends its pipeline in one write, and the next once every reply has been checked.
+
+use std::io::{self, Write};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use mio::net::TcpStream;
+use mio::{Events, Poll};
+
+use crate::reply::Replies;
+use crate::request::Request;
+use crate::server::{PATIENCE, Server};
+use crate::socket::{READ_BYTES, drain, ready, register, wait};
+
+/// Fewer than any server's listen backlog, which costs a second each time it overflows.
+const CONNECTIONS_PER_BURST: usize = 100;
+
+#[derive(Clone, Copy)]
+pub struct Traffic {
+    pub connections: usize,
+    pub pipeline: usize,
+}
+
+impl Traffic {
+    /// Quick to load a server with, yet too light to leave it holding large client buffers.
+    pub fn bulk(request_bytes: usize) -> Self {
+        Self { connections: 4, pipeline: ((32 << 10) / request_bytes).clamp(1, 128) }
+    }
+}
+
+pub struct Load {
+    poll: Poll,
+    events: Events,
+    connections: Vec<Connection>,
+    pipeline: usize,
+    buffer: Vec<u8>,
+    sent: u64,
+    answered: u64,
+}
+
+impl Load {
+    pub fn connect(server: &Server, traffic: Traffic) -> Result<Self> {
+        let poll = Poll::new()?;
+        let mut connections = Vec::with_capacity(traffic.connections);
+        for index in 0..traffic.connections {
+            if index > 0 && index % CONNECTIONS_PER_BURST == 0 {
+                thread::sleep(Duration::from_millis(2));
+            }
+            let stream = server.connect()?;
+            stream.set_nonblocking(true)?;
+            let mut stream = TcpStream::from_std(stream);
+            register(&poll, &mut stream, index)?;
+            connections.push(Connection::new(stream));
+        }
+        Ok(Self {
+            poll,
+            events: Events::with_capacity(1024),
+            connections,
+            pipeline: traffic.pipeline,
+            buffer: vec![0; READ_BYTES],
+            sent: 0,
+            answered: 0,
+        })
+    }
+
+    /// Sends every request, and returns how many there were once all are answered.
+    pub fn run<'a>(&mut self, requests: impl Iterator<Item = Request<'a>>) -> Result<u64> {
+        let mut requests = requests.fuse();
+        let answered_before = self.answered;
+        self.begin(&mut requests)?;
+        while !self.is_done() {
+            self.advance(&mut requests, PATIENCE)?;
+            ensure!(!self.events.is_empty(), "no reply came for {PATIENCE:?}");
+        }
+        Ok(self.answered - answered_before)
+    }
+
+    /// Sends each connection's first pipeline.
+    pub fn begin<'a>(&mut self, requests: &mut impl Iterator<Item = Request<'a>>) -> Result<()> {
+        for connection in &mut self.connections {
+            self.sent += connection.send(requests.take(self.pipeline))?;
+        }
+        Ok(())
+    }
+
+    /// Serves the connections that are ready, or that become so within `timeout`.
+    pub fn advance<'a>(
+        &mut self,
+        requests: &mut impl Iterator<Item = Request<'a>>,
+        timeout: Duration,
+    ) -> Result<()> {
+        wait(&mut self.poll, &mut self.events, Some(timeout))?;
+        for event in &self.events {
+            let connection = &mut self.connections[event.token().0];
+            if event.is_readable() {
+                self.answered += connection.receive(&mut self.buffer)?;
+            }
+            self.sent += connection.send(requests.take(self.pipeline))?;
+        }
+        Ok(())
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.answered == self.sent
+    }
+}
+
+struct Connection {
+    stream: TcpStream,
+    output: Vec<u8>,
+    written_bytes: usize,
+    replies: Replies,
+}
+
+impl Connection {
+    fn new(stream: TcpStream) -> Self {
+        Self { stream, output: Vec::new(), written_bytes: 0, replies: Replies::default() }
+    }
+
+    /// Carries on writing the pipeline in flight, or begins `next` if that one has been answered.
+    /// Returns how many requests it took.
+    fn send<'a>(&mut self, next: impl Iterator<Item = Request<'a>>) -> io::Result<u64> {
+        let mut taken = 0;
+        if self.replies.awaited() == 0 {
+            self.output.clear();
+            self.written_bytes = 0;
+            for request in next {
+                self.replies.expect(request.write(&mut self.output));
+                taken += 1;
+            }
+        }
+        while self.written_bytes < self.output.len()
+            && let Some(written) = ready(self.stream.write(&self.output[self.written_bytes..]))?
+        {
+            self.written_bytes += written;
+        }
+        Ok(taken)
+    }
+
+    /// Returns how many replies were completed.
+    fn receive(&mut self, buffer: &mut [u8]) -> Result<u64> {
+        let mut answered = 0;
+        drain(&mut self.stream, buffer, |bytes| self.replies.feed(bytes, |_| answered += 1))?;
+        Ok(answered)
+    }
+}

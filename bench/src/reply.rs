@@ -1,0 +1,168 @@
+//! Counts and checks replies, however the reads split them, without keeping their values.
+
+use std::collections::VecDeque;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reply {
+    Ok,
+    Pong,
+    Miss,
+    Value { bytes: usize },
+    Integer(i64),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Expect {
+    Exactly(Reply),
+    ValueOrMiss,
+    Integer,
+}
+
+impl Expect {
+    fn allows(self, reply: Reply) -> bool {
+        match self {
+            Self::Exactly(expected) => reply == expected,
+            Self::ValueOrMiss => matches!(reply, Reply::Value { .. } | Reply::Miss),
+            Self::Integer => matches!(reply, Reply::Integer(_)),
+        }
+    }
+}
+
+/// The replies that one connection is owed.
+#[derive(Default)]
+pub struct Replies {
+    awaited: VecDeque<Expect>,
+    /// The start of a first line whose end has not arrived.
+    line: Vec<u8>,
+    /// A reply whose first line has arrived, and how many of its bytes have not.
+    unfinished: Option<(Reply, usize)>,
+}
+
+impl Replies {
+    pub fn expect(&mut self, expect: Expect) {
+        self.awaited.push_back(expect);
+    }
+
+    pub fn awaited(&self) -> usize {
+        self.awaited.len()
+    }
+
+    /// Takes the bytes of one read, and hands over each reply that they complete. An error reply,
+    /// or any other that was not expected, is an error.
+    pub fn feed(&mut self, mut bytes: &[u8], mut on_reply: impl FnMut(Reply)) -> Result<()> {
+        ensure!(!bytes.is_empty(), "the server closed the connection");
+        while !bytes.is_empty() {
+            let (reply, rest_bytes) = match self.unfinished.take() {
+                Some(unfinished) => unfinished,
+                None => match self.take_line(&mut bytes)? {
+                    Some(begun) => begun,
+                    None => break,
+                },
+            };
+            let Some(after) = bytes.get(rest_bytes..) else {
+                self.unfinished = Some((reply, rest_bytes - bytes.len()));
+                break;
+            };
+            bytes = after;
+            let expect = self.awaited.pop_front().context("a reply came without a request")?;
+            ensure!(expect.allows(reply), "expected {expect:?}, but got {reply:?}");
+            on_reply(reply);
+        }
+        Ok(())
+    }
+
+    fn take_line(&mut self, bytes: &mut &[u8]) -> Result<Option<(Reply, usize)>> {
+        let Some(end) = bytes.iter().position(|&byte| byte == b'\n') else {
+            self.line.extend_from_slice(bytes);
+            return Ok(None);
+        };
+        let (mut line, rest) = bytes.split_at(end + 1);
+        *bytes = rest;
+        if !self.line.is_empty() {
+            self.line.extend_from_slice(line);
+            line = &self.line;
+        }
+        let begun = parse_line(line)
+            .with_context(|| format!("the server replied \"{}\"", line.escape_ascii()))?;
+        self.line.clear();
+        Ok(Some(begun))
+    }
+}
+
+/// The reply that a line begins, and how many more bytes belong to it. No line means one thing in
+/// RESP and another to memcached, so this reads both.
+fn parse_line(line: &[u8]) -> Option<(Reply, usize)> {
+    let value = |digits, trailer: &str| {
+        number(digits).map(|bytes: usize| (Reply::Value { bytes }, bytes + trailer.len()))
+    };
+    match line.strip_suffix(b"\r\n")? {
+        b"+OK" | b"STORED" => Some((Reply::Ok, 0)),
+        b"+PONG" => Some((Reply::Pong, 0)),
+        b"$-1" | b"END" => Some((Reply::Miss, 0)),
+        [b':', digits @ ..] => Some((Reply::Integer(number(digits)?), 0)),
+        [b'$', digits @ ..] => value(digits, "\r\n"),
+        other => {
+            let size = other.strip_prefix(b"VALUE ")?.rsplit(|&byte| byte == b' ').next()?;
+            value(size, "\r\nEND\r\n")
+        }
+    }
+}
+
+fn number<T: FromStr>(digits: &[u8]) -> Option<T> {
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_counts_once_its_last_byte_arrives_however_reads_split() {
+        let script = [
+            ("+OK\r\n", Reply::Ok),
+            ("$10\r\n+OK\r\n+OK\r\n\r\n", Reply::Value { bytes: 10 }),
+            ("$-1\r\n", Reply::Miss),
+            (":42\r\n", Reply::Integer(42)),
+            ("$0\r\n\r\n", Reply::Value { bytes: 0 }),
+            ("STORED\r\n", Reply::Ok),
+            ("END\r\n", Reply::Miss),
+            ("VALUE key 0 5\r\nEND\r\n\r\nEND\r\n", Reply::Value { bytes: 5 }),
+        ];
+        let wire = script.map(|(text, _)| text).concat();
+        for read_bytes in 1..=wire.len() {
+            let mut replies = Replies::default();
+            script.iter().for_each(|&(_, reply)| replies.expect(Expect::Exactly(reply)));
+            let (mut seen, mut fed) = (Vec::new(), 0);
+            for read in wire.as_bytes().chunks(read_bytes) {
+                replies.feed(read, |reply| seen.push(reply)).unwrap();
+                fed += read.len();
+                let whole = script.iter().scan(fed, |left, &(text, reply)| {
+                    *left = left.checked_sub(text.len())?;
+                    Some(reply)
+                });
+                assert_eq!(seen, whole.collect::<Vec<_>>(), "reads of {read_bytes}");
+            }
+            assert_eq!(replies.awaited(), 0);
+        }
+    }
+
+    #[test]
+    fn anything_but_the_expected_reply_fails() {
+        for wire in [
+            "-OOM no room\r\n",
+            "SERVER_ERROR no room\r\n",
+            "$-1\r\n",
+            "END\r\n",
+            "$2\r\nab\r\n",
+            "$1\r\na\r\n$1\r\na\r\n",
+            "",
+        ] {
+            let mut replies = Replies::default();
+            replies.expect(Expect::Exactly(Reply::Value { bytes: 1 }));
+            assert!(replies.feed(wire.as_bytes(), drop).is_err(), "{wire:?}");
+        }
+    }
+}

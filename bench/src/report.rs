@@ -1,0 +1,182 @@
+//! Figures, their medians, and the Markdown tables that show them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use crate::server::Kind;
+use crate::target::{Baseline, Better, Figures, Target};
+
+const ABSENT: &str = "–";
+
+/// What one turn measured.
+#[derive(Clone, Copy)]
+pub struct Figure {
+    /// What targets are judged on.
+    pub value: f64,
+    /// Context, shown in brackets.
+    pub aside: Option<f64>,
+}
+
+impl From<f64> for Figure {
+    fn from(value: f64) -> Self {
+        Self { value, aside: None }
+    }
+}
+
+/// Three significant digits, or four after a leading 1.
+impl fmt::Display for Figure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let rounded = |number: f64| {
+            let decimals = [200.0, 20.0, 2.0].iter().filter(|&&limit| number < limit).count();
+            format!("{number:.decimals$}")
+        };
+        f.write_str(&rounded(self.value))?;
+        self.aside.map_or(Ok(()), |aside| write!(f, " ({})", rounded(aside)))
+    }
+}
+
+pub struct Row {
+    name: String,
+    targets: Vec<Target>,
+    turns: BTreeMap<Kind, Vec<Figure>>,
+}
+
+impl Row {
+    pub fn new(name: impl Into<String>, targets: &[Target]) -> Self {
+        Self { name: name.into(), targets: targets.to_vec(), turns: BTreeMap::new() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn record(&mut self, kind: Kind, figure: Figure) {
+        eprintln!("{}: {kind} {figure}", self.name);
+        self.turns.entry(kind).or_default().push(figure);
+    }
+
+    /// `None` if no target was missed, but some could not be judged by the servers that ran.
+    pub fn met(&self) -> Option<bool> {
+        let figures = self.figures();
+        let verdicts: Vec<_> = self.targets.iter().map(|target| target.met(&figures)).collect();
+        if verdicts.contains(&Some(false)) {
+            return Some(false);
+        }
+        (!verdicts.contains(&None)).then_some(true)
+    }
+
+    fn median(&self, kind: Kind) -> Option<Figure> {
+        let turns = self.turns.get(&kind)?;
+        Some(Figure {
+            value: median(turns.iter().map(|figure| figure.value).collect())?,
+            aside: median(turns.iter().filter_map(|figure| figure.aside).collect()),
+        })
+    }
+
+    fn figures(&self) -> Figures {
+        self.turns.keys().filter_map(|&kind| Some((kind, self.median(kind)?.value))).collect()
+    }
+
+    fn cells(&self, kinds: &BTreeSet<Kind>, better: Better) -> Vec<String> {
+        let figures = self.figures();
+        let describe = |target: &Target| match (target.baseline, target.reached(&figures)) {
+            // No other column shows these ratios.
+            (Baseline::Echo | Baseline::EveryPeer, Some(ratio)) => format!("{target} ({ratio:.2})"),
+            _ => target.to_string(),
+        };
+        let ratio = Baseline::RedisOrValkey.ratio(&figures, better);
+
+        let mut cells = vec![self.name.clone()];
+        cells.extend(kinds.iter().map(|&kind| or_absent(self.median(kind))));
+        cells.push(or_absent(ratio.map(|ratio| format!("{ratio:.2}"))));
+        cells.push(self.targets.iter().map(describe).collect::<Vec<_>>().join(", "));
+        cells.push(or_absent(self.met().map(|met| if met { "yes" } else { "**no**" })));
+        cells
+    }
+}
+
+pub struct Table {
+    caption: String,
+    better: Better,
+    rows: Vec<Row>,
+}
+
+impl Table {
+    pub fn new(caption: impl Into<String>, better: Better) -> Self {
+        Self { caption: caption.into(), better, rows: Vec::new() }
+    }
+
+    /// Adds a row, unless nothing was measured for it.
+    pub fn push(&mut self, row: Row) {
+        if !row.turns.is_empty() {
+            self.rows.push(row);
+        }
+    }
+
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let kinds: BTreeSet<_> =
+            self.rows.iter().flat_map(|row| row.turns.keys()).copied().collect();
+        let mut heading = vec!["Work".to_owned()];
+        heading.extend(kinds.iter().map(Kind::to_string));
+        heading.extend(["Ratio", "Target", "Met"].map(String::from));
+
+        let mut lines = vec![heading];
+        lines.extend(self.rows.iter().map(|row| row.cells(&kinds, self.better)));
+        let width = |column: usize| {
+            lines.iter().map(|cells| cells[column].chars().count()).fold(0, usize::max)
+        };
+        let widths: Vec<_> = (0..lines[0].len()).map(width).collect();
+        lines.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
+
+        writeln!(f, "{}\n", self.caption)?;
+        for cells in lines {
+            for (cell, &width) in cells.iter().zip(&widths) {
+                write!(f, "| {cell:width$} ")?;
+            }
+            writeln!(f, "|")?;
+        }
+        Ok(())
+    }
+}
+
+fn or_absent(cell: Option<impl ToString>) -> String {
+    cell.map_or_else(|| ABSENT.to_owned(), |cell| cell.to_string())
+}
+
+fn median(mut numbers: Vec<f64>) -> Option<f64> {
+    numbers.sort_by(f64::total_cmp);
+    let last = numbers.len().checked_sub(1)?;
+    Some(numbers[last / 2].midpoint(numbers[last.div_ceil(2)]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_is_the_middle_or_between_the_two_there() {
+        assert_eq!(median(vec![]), None);
+        assert_eq!(median(vec![7.0]), Some(7.0));
+        assert_eq!(median(vec![100.0, 1.0, 2.0]), Some(2.0));
+        assert_eq!(median(vec![4.0, 100.0, 1.0, 2.0]), Some(3.0));
+    }
+
+    #[test]
+    fn a_row_is_met_only_when_every_target_is() {
+        let mut row =
+            Row::new("GET", &[Target::at_least(0.9, Baseline::Echo), Target::NEVER_BEHIND]);
+        row.record(Kind::Levee, 10.0.into());
+        row.record(Kind::Redis, 9.0.into());
+        assert_eq!(row.met(), None);
+        row.record(Kind::Echo, 11.0.into());
+        assert_eq!(row.met(), Some(true));
+        row.record(Kind::Valkey, 10.5.into());
+        assert_eq!(row.met(), Some(false));
+    }
+}

@@ -1,0 +1,64 @@
+//! The scenarios: each measures some rows, and returns them as one table.
+
+mod full_cache;
+mod idle;
+mod misses;
+mod overhead;
+mod pauses;
+mod pipeline;
+mod resident;
+mod shapes;
+mod speed;
+
+use std::fmt;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::bench::Bench;
+use crate::report::Table;
+
+/// Powers of two, as in `maxmemory 256mb`.
+const KB: usize = 1 << 10;
+const MB: usize = 1 << 20;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Scenario {
+    /// GET and SET of small values, at pipelines of 1, 16 and 64
+    Pipeline,
+    /// SET EX of mixed sizes into a cache that must evict
+    FullCache,
+    /// Large values, one connection, and 5,000 connections
+    Shapes,
+    /// Resident bytes per key, beyond the key and its value
+    Overhead,
+    /// Misses on recorded traces
+    Misses,
+    /// Peak resident memory while value sizes shift
+    Resident,
+    /// The longest pause while growing, expiring and flushing
+    Pauses,
+    /// CPU and memory with nothing to do
+    Idle,
+}
+
+impl Scenario {
+    pub fn run(self, bench: &Bench) -> Result<Table> {
+        match self {
+            Self::Pipeline => pipeline::run(bench),
+            Self::FullCache => full_cache::run(bench),
+            Self::Shapes => shapes::run(bench),
+            Self::Overhead => overhead::run(bench),
+            Self::Misses => misses::run(bench),
+            Self::Resident => resident::run(bench),
+            Self::Pauses => pauses::run(bench),
+            Self::Idle => idle::run(bench),
+        }
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}

@@ -1,0 +1,133 @@
+//! What the speed scenarios share. To measure a new workload, describe it as a [`Case`], and the
+//! data that it needs as a [`Dataset`].
+//!
+//! Speed is counted per second of the server's CPU, since one core of load cannot saturate a fast
+//! server.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use crate::bench::{Bench, NOISY_ROUNDS};
+use crate::load::{Load, Traffic};
+use crate::report::{Figure, Row, Table};
+use crate::request::Operation;
+use crate::server::{Kind, Server, Setup};
+use crate::target::{Better, Target};
+use crate::workload::Workload;
+
+pub const CONNECTIONS: usize = 64;
+const WARM_UP: Duration = Duration::from_millis(100);
+/// Reading the clock for every request would be much of the load generator's work.
+const REQUESTS_PER_CLOCK_READ: usize = 64;
+
+pub fn table(conditions: &str) -> Table {
+    let unit = "Thousands of operations per second of server CPU (and of wall-clock time).";
+    Table::new(format!("{unit} {conditions}"), Better::Higher)
+}
+
+/// One row: a workload on random keys.
+pub struct Case {
+    pub row: Row,
+    pub workload: Workload,
+    pub traffic: Traffic,
+}
+
+impl Case {
+    /// A `GET` row and a `SET` row. Neither changes the sizes that a server holds.
+    pub fn get_and_set(
+        name: &str,
+        targets: &[Target],
+        value_bytes: usize,
+        keys: u64,
+        traffic: Traffic,
+    ) -> [Self; 2] {
+        [("GET", Operation::Get { value_bytes }), ("SET", Operation::set(value_bytes))].map(
+            |(command, operation)| Self {
+                row: Row::new(format!("{command}, {name}"), targets),
+                workload: Workload::new(operation, keys),
+                traffic,
+            },
+        )
+    }
+}
+
+/// What servers are loaded with, once, before they take turns at a list of cases.
+pub struct Dataset {
+    pub kinds: &'static [Kind],
+    pub setup: Setup,
+    pub contents: Workload,
+}
+
+impl Dataset {
+    /// Strings of one size, which every server can serve.
+    pub fn strings(value_bytes: usize, keys: u64) -> Self {
+        let contents = Workload::new(Operation::set(value_bytes), keys);
+        Self { kinds: &Kind::ALL, setup: Setup::Unbounded, contents }
+    }
+
+    pub fn measure(
+        &self,
+        bench: &Bench,
+        cases: impl IntoIterator<Item = Case>,
+        table: &mut Table,
+    ) -> Result<()> {
+        let cases: Vec<_> = cases.into_iter().filter(|case| bench.wants(&case.row)).collect();
+        if cases.is_empty() {
+            return Ok(());
+        }
+        let mut servers = BTreeMap::new();
+        for kind in bench.chosen(self.kinds).into_iter().filter(|&kind| kind != Kind::Echo) {
+            servers.insert(kind, self.load(bench, kind)?);
+        }
+        for Case { row, workload, traffic } in cases {
+            let take_turn = |server: &Server| turn(server, &workload, traffic, bench.options.turn);
+            bench.measure(table, row, self.kinds, NOISY_ROUNDS, |kind| match kind {
+                Kind::Echo => {
+                    take_turn(&bench.start(kind, Setup::Answering(workload.operations[0]))?)
+                }
+                _ => take_turn(&servers[&kind]),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn load(&self, bench: &Bench, kind: Kind) -> Result<Server> {
+        let server = bench.start(kind, self.setup)?;
+        self.contents.fill(&server).with_context(|| format!("loading {kind}"))?;
+        eprintln!("{kind} is loaded, as process {}", server.process.id());
+        Ok(server)
+    }
+}
+
+fn turn(
+    server: &Server,
+    workload: &Workload,
+    traffic: Traffic,
+    length: Duration,
+) -> Result<Figure> {
+    let rendered = workload.render(server.kind.dialect());
+    let mut load = Load::connect(server, traffic)?;
+    let mut run_for = |length| load.run(during(length, rendered.random_keys()));
+    run_for(WARM_UP)?;
+    rate(server, || run_for(length))
+}
+
+/// The speed of `work`, which returns how many requests were answered and leaves none in flight.
+pub fn rate(server: &Server, work: impl FnOnce() -> Result<u64>) -> Result<Figure> {
+    let (cpu_before, started) = (server.process.cpu_time()?, Instant::now());
+    let thousands = work()? as f64 / 1e3;
+    let (wall, cpu) = (started.elapsed(), server.process.cpu_time()? - cpu_before);
+    Ok(Figure { value: thousands / cpu.as_secs_f64(), aside: Some(thousands / wall.as_secs_f64()) })
+}
+
+fn during<T>(length: Duration, items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+    let started = Instant::now();
+    (1..)
+        .zip(items)
+        .take_while(move |(count, _)| {
+            count % REQUESTS_PER_CLOCK_READ != 0 || started.elapsed() < length
+        })
+        .map(|(_, item)| item)
+}

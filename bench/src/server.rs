@@ -1,0 +1,167 @@
+//! The servers under test, and how each is started.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::path::{self, Path};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fmt, fs, io, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use tempfile::TempDir;
+
+use crate::options::Options;
+use crate::process::{Core, Process};
+use crate::request::{Dialect, Operation, Template};
+
+/// How long a server may take to start, or to answer, before the run fails.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Kind {
+    Levee,
+    Redis,
+    Valkey,
+    Memcached,
+    Echo,
+}
+
+impl Kind {
+    pub const ALL: [Self; 5] =
+        [Self::Levee, Self::Redis, Self::Valkey, Self::Memcached, Self::Echo];
+    /// Those that take Redis's commands and settings.
+    pub const REDIS_LIKE: [Self; 3] = [Self::Levee, Self::Redis, Self::Valkey];
+
+    pub fn dialect(self) -> Dialect {
+        if self == Self::Memcached { Dialect::Memcached } else { Dialect::Resp }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Levee => "levee",
+            Self::Redis => "Redis",
+            Self::Valkey => "Valkey",
+            Self::Memcached => "memcached",
+            Self::Echo => "echo",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Policy {
+    Lru,
+    /// Only levee has this. The peers run LRU against it.
+    S3Fifo,
+}
+
+impl Policy {
+    pub const ALL: [Self; 2] = [Self::Lru, Self::S3Fifo];
+
+    pub fn name_for(self, kind: Kind) -> &'static str {
+        match (self, kind) {
+            (Self::S3Fifo, Kind::Levee) => "allkeys-s3fifo",
+            _ => "allkeys-lru",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Setup {
+    /// Room for everything that the benchmark writes.
+    Unbounded,
+    /// Eviction, for the Redis-like servers.
+    Cache { maxmemory_bytes: usize, policy: Policy },
+    /// The one operation that the echo server is to answer.
+    Answering(Operation),
+}
+
+/// A running server, which ends when this is dropped.
+pub struct Server {
+    pub kind: Kind,
+    pub address: SocketAddr,
+    pub process: Process,
+    /// Holds the log, and no snapshot that the server could load.
+    _folder: TempDir,
+}
+
+impl Server {
+    /// Returns once the server accepts connections.
+    pub fn start(kind: Kind, setup: Setup, options: &Options, core: Core) -> Result<Self> {
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let folder = TempDir::with_prefix("levee-bench-")?;
+        let log_path = folder.path().join("log");
+        let log = fs::File::create(&log_path)?;
+
+        let mut command = match kind {
+            Kind::Levee => redis_like(&options.levee, kind, setup, address),
+            Kind::Redis => redis_like(&options.redis, kind, setup, address),
+            Kind::Valkey => redis_like(&options.valkey, kind, setup, address),
+            Kind::Memcached => memcached(&options.memcached, setup, address),
+            Kind::Echo => echo(setup, address),
+        }?;
+        command.current_dir(&folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        let mut process = Process::spawn(&mut command, core)
+            .with_context(|| format!("running {}", command.get_program().display()))?;
+
+        let started = Instant::now();
+        while TcpStream::connect(address).is_err() {
+            if let Some(status) = process.exit_status()? {
+                bail!("it ended with {status}:\n{}", fs::read_to_string(log_path)?);
+            }
+            ensure!(started.elapsed() < PATIENCE, "it does not listen on {address}");
+            thread::sleep(Duration::from_millis(5));
+        }
+        Ok(Self { kind, address, process, _folder: folder })
+    }
+
+    pub fn connect(&self) -> io::Result<TcpStream> {
+        let stream = TcpStream::connect(self.address)?;
+        stream.set_nodelay(true)?;
+        // An orderly close would hold the port for a minute, and 5,000 a turn use them all up.
+        rustix::net::sockopt::set_socket_linger(&stream, Some(Duration::ZERO))?;
+        Ok(stream)
+    }
+}
+
+fn redis_like(program: &Path, kind: Kind, setup: Setup, address: SocketAddr) -> Result<Command> {
+    let mut command = command_for(program)?;
+    command.args(["--bind", &address.ip().to_string(), "--port", &address.port().to_string()]);
+    command.args(["--save", ""]);
+    if let Setup::Cache { maxmemory_bytes, policy } = setup {
+        command.args(["--maxmemory", &maxmemory_bytes.to_string()]);
+        command.args(["--maxmemory-policy", policy.name_for(kind)]);
+    }
+    Ok(command)
+}
+
+fn memcached(program: &Path, setup: Setup, address: SocketAddr) -> Result<Command> {
+    ensure!(matches!(setup, Setup::Unbounded), "memcached is not run with {setup:?}");
+    let mut command = command_for(program)?;
+    command.args(["--listen", &address.ip().to_string(), "--port", &address.port().to_string()]);
+    command.args(["--threads=1", "--conn-limit=6000"]);
+    command.args(["--memory-limit=16384", "--max-item-size=2m"]);
+    // Root must name a user, and for anyone else this is ignored. Changing to another user would
+    // cancel the signal that ends the server with the benchmark.
+    command.arg("--user=root");
+    Ok(command)
+}
+
+fn echo(setup: Setup, address: SocketAddr) -> Result<Command> {
+    let Setup::Answering(operation) = setup else { bail!("echo is not run with {setup:?}") };
+    let request_bytes = Template::new(operation, Dialect::Resp).len();
+    let mut command = Command::new(env::current_exe()?);
+    command.args(["echo", &address.to_string(), &request_bytes.to_string()]);
+    if let Operation::Get { value_bytes } = operation {
+        command.arg(value_bytes.to_string());
+    }
+    Ok(command)
+}
+
+/// Servers start in a folder of their own, so a relative path must be resolved first. A bare name
+/// is left to be found on `PATH`.
+fn command_for(program: &Path) -> io::Result<Command> {
+    let bare = program.components().count() == 1;
+    Ok(Command::new(if bare { program.to_owned() } else { path::absolute(program)? }))
+}
