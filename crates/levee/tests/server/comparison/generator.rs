@@ -1,0 +1,142 @@
+//! Turns the grammars into requests, and spoils some of them.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use fastrand::Rng;
+
+use super::arguments::Arguments;
+use super::families;
+use super::grammar::{Syntax, Term};
+use super::rule::Rule;
+use crate::harness::abridged;
+
+#[derive(Clone)]
+pub struct Request {
+    pub args: Vec<Vec<u8>>,
+    pub rule: Rule,
+    pub is_answered: bool,
+}
+
+impl Request {
+    fn new(rule: Rule) -> Self {
+        Self { args: Vec::new(), rule, is_answered: true }
+    }
+
+    pub fn is(&self, command: &str) -> bool {
+        self.args[0].eq_ignore_ascii_case(command.as_bytes())
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Vec::from_iter(self.args.iter().map(|arg| abridged(arg))).join(" "))
+    }
+}
+
+struct Production {
+    syntax: &'static Syntax,
+    terms: Vec<Term>,
+}
+
+impl Production {
+    /// Whether it makes one request that holds no other. The rest rely on their exact form.
+    fn is_simple(&self) -> bool {
+        !self.terms.iter().any(|term| matches!(term, Term::NextRequest | Term::AnyCommand))
+    }
+
+    /// How many words name the command.
+    fn name_len(&self) -> usize {
+        self.terms.iter().take_while(|term| matches!(term, Term::Word(_))).count().max(1)
+    }
+}
+
+/// Each syntax, as many times as its weight.
+static PRODUCTIONS: LazyLock<Vec<Production>> = LazyLock::new(|| {
+    let syntaxes = families::ALL.iter().copied().flatten();
+    let weighted = syntaxes.flat_map(|syntax| std::iter::repeat_n(syntax, syntax.weight));
+    weighted.map(|syntax| Production { syntax, terms: syntax.parse() }).collect()
+});
+
+pub struct Generator {
+    rng: Rng,
+    pub arguments: Arguments,
+}
+
+impl Generator {
+    pub fn new(mut rng: Rng) -> Self {
+        Self { arguments: Arguments::new(rng.fork()), rng }
+    }
+
+    /// One request, or a few that must follow each other on one connection.
+    pub fn step(&mut self) -> Vec<Request> {
+        let production = self.rng.choice(PRODUCTIONS.iter()).unwrap();
+        self.produce(production)
+    }
+
+    fn produce(&mut self, production: &Production) -> Vec<Request> {
+        let Syntax { rule, may_spoil, .. } = *production.syntax;
+        let mut requests = vec![Request::new(rule)];
+        self.expand(&production.terms, rule, &mut requests);
+        if may_spoil && production.is_simple() && self.rng.u8(..16) == 0 {
+            self.spoil(&mut requests[0].args, production.name_len());
+        }
+        requests
+    }
+
+    fn expand(&mut self, terms: &[Term], rule: Rule, requests: &mut Vec<Request>) {
+        for term in terms {
+            let request = requests.last_mut().unwrap();
+            match term {
+                Term::Word(word) => request.args.push(self.in_any_case(word)),
+                Term::Argument(kind) => request.args.push(self.arguments.draw(kind)),
+                Term::AnyCommand => {
+                    let command = self.simple_request();
+                    if request.args.is_empty() {
+                        request.rule = command.rule;
+                    }
+                    request.args.extend(command.args);
+                }
+                Term::Choice { among, times } => {
+                    for _ in 0..*self.rng.choice(*times).unwrap() {
+                        let chosen = self.rng.choice(among).unwrap();
+                        self.expand(chosen, rule, requests);
+                    }
+                }
+                Term::NextRequest => requests.push(Request::new(rule)),
+                Term::Unanswered => request.is_answered = false,
+            }
+        }
+    }
+
+    fn simple_request(&mut self) -> Request {
+        loop {
+            let production = self.rng.choice(PRODUCTIONS.iter()).unwrap();
+            if production.is_simple() {
+                return self.produce(production).remove(0);
+            }
+        }
+    }
+
+    /// Leaves the name alone and moves no argument, so the request keeps its rule, and no value
+    /// lands where it would be read as a lifetime.
+    fn spoil(&mut self, args: &mut Vec<Vec<u8>>, name_len: usize) {
+        let junk = self.arguments.draw("junk");
+        match (self.rng.choice(name_len..args.len()), self.rng.u8(..3)) {
+            (Some(position), 0) => args.truncate(position),
+            (Some(position), 1) => args[position] = junk,
+            _ => args.push(junk),
+        }
+    }
+
+    fn in_any_case(&mut self, word: &str) -> Vec<u8> {
+        match self.rng.u8(..4) {
+            0 => word.to_ascii_lowercase().into(),
+            1 => word
+                .bytes()
+                .map(|byte| if self.rng.bool() { byte.to_ascii_lowercase() } else { byte })
+                .collect(),
+            _ => word.into(),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The same random commands go to levee and to Redis 7.4, and the replies must be the same.
+//!
+//! | Variable | Default | Meaning |
+//! | --- | --- | --- |
+//! | `LEVEE_TEST_SEEDS` | `0..8` | One seed, or a range of them |
+//! | `LEVEE_TEST_REQUESTS` | `5000` | How many requests each seed sends |
+//!
+//! A new command needs a line in its family's file, in the notation of [`grammar`].
+
+mod arguments;
+mod command_table;
+mod families;
+mod generator;
+mod grammar;
+mod rule;
+mod run;
+
+use std::env;
+use std::ops::Range;
+
+use crate::harness::{Launch, Server};
+use run::compare;
+
+/// A low limit on strings also bounds the work of `LCS` and `SETRANGE`, and is within their reach.
+const SHARED_FLAGS: &str = "--proto-max-bulk-len 1mb";
+
+fn start(launch: Launch) -> Server {
+    launch.flags(SHARED_FLAGS).start()
+}
+
+fn seeds() -> Range<u64> {
+    let text = env::var("LEVEE_TEST_SEEDS").unwrap_or("0..8".into());
+    let number = |text: &str| text.parse().expect("LEVEE_TEST_SEEDS is N or N..M");
+    match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    }
+}
+
+fn requests_per_seed() -> usize {
+    let text = env::var("LEVEE_TEST_REQUESTS");
+    text.map_or(5000, |text| text.parse().expect("LEVEE_TEST_REQUESTS is a number"))
+}
+
+fn assert_answers_as_redis_does(subject: fn() -> Launch, seeds: Range<u64>) {
+    for seed in seeds {
+        let (subject, reference) = (start(subject()), start(Launch::reference()));
+        if let Err(difference) = compare(&subject, &reference, seed, requests_per_seed()) {
+            panic!("{difference}");
+        }
+    }
+}
+
+#[test]
+fn levee_answers_as_redis_does() {
+    assert_answers_as_redis_does(Launch::levee, seeds());
+}
+
+/// If this fails, a grammar lets in chance or the clock, and its rule does not allow for that.
+#[test]
+fn redis_answers_as_redis_does() {
+    assert_answers_as_redis_does(Launch::reference, 0..2);
+}
+
+#[test]
+fn a_different_reply_is_reported_with_its_seed() {
+    let subject = start(Launch::reference().flags("--databases 15"));
+    let report = compare(&subject, &start(Launch::reference()), 7, 5000).unwrap_err();
+    assert!(report.contains("LEVEE_TEST_SEEDS=7"), "{report}");
+    assert!(report.contains("DB index is out of range"), "{report}");
+}
+
+#[test]
+fn a_different_keyspace_is_reported() {
+    for change in ["DEL k", "SET other v", "APPEND k v", "PERSIST k", "PEXPIREAT k 9000000000001"] {
+        let [subject, reference] = [(); 2].map(|()| start(Launch::reference()));
+        subject.connect().pipeline(["SELECT 9", "SET k v PXAT 9000000000000", change]);
+        reference.connect().pipeline(["SELECT 9", "SET k v PXAT 9000000000000"]);
+        let report = compare(&subject, &reference, 0, 0).expect_err(change);
+        assert!(report.contains("database 9"), "{report}");
+    }
+}

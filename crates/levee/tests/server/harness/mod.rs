@@ -1,0 +1,45 @@
+//! What every test uses: a server to start, a client to reach it, and a way to wait.
+
+mod client;
+mod process;
+mod reply;
+mod server;
+
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use client::{Client, Fields, encode};
+pub use process::Process;
+pub use reply::{Reply, abridged};
+pub use server::{Launch, Server, free_port};
+
+pub const KB: usize = 1024;
+pub const MB: usize = 1024 * KB;
+
+/// How long anything may take. Only a failing test waits this long, even on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Polls until `condition` holds, and fails the test if it never does.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// A file that `scripts/install-tools` put under `.tools/`.
+pub fn tool(path: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.tools").join(path);
+    assert!(path.exists(), "{} is missing: run `scripts/install-tools test`", path.display());
+    path
+}
+
+/// `len` bytes that depend only on `len`.
+pub fn noise(len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(len as u64).fill(&mut bytes);
+    bytes
+}

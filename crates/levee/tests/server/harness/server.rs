@@ -1,0 +1,209 @@
+//! Servers that live in a directory of their own, for as long as one test.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::{env, thread};
+
+use tempfile::TempDir;
+
+use super::client::words;
+use super::{Client, Process, tool, wait_until};
+
+const CONFIG_FILE: &str = "redis.conf";
+const OUTPUT_FILE: &str = "output";
+
+/// How to start a server.
+pub struct Launch {
+    program: PathBuf,
+    flags: Vec<String>,
+    /// Files to put in the server's directory, by name.
+    files: Vec<(&'static str, String)>,
+    open_files: Option<u64>,
+}
+
+impl Launch {
+    /// levee, or the program that `LEVEE_TEST_SERVER` names.
+    pub fn levee() -> Self {
+        let program = env::var_os("LEVEE_TEST_SERVER");
+        let launch = Self::new(program.map_or(env!("CARGO_BIN_EXE_levee").into(), PathBuf::from));
+        let is_levee = launch.program.file_name().is_some_and(|name| name == "levee");
+        if is_levee { launch.flags("--threads 3") } else { launch }
+    }
+
+    /// The Redis whose replies levee's must equal.
+    pub fn reference() -> Self {
+        Self::new(tool("redis-7.4/bin/redis-server"))
+    }
+
+    fn new(program: PathBuf) -> Self {
+        let launch = Self { program, flags: Vec::new(), files: Vec::new(), open_files: None };
+        launch.flags("--bind 127.0.0.1 --save ''")
+    }
+
+    /// Adds flags, which override earlier ones. Relative paths are in the server's directory.
+    pub fn flags(mut self, flags: &str) -> Self {
+        self.flags.extend(words(flags).into_iter().map(String::from));
+        self
+    }
+
+    pub fn config(self, text: &str) -> Self {
+        self.file(CONFIG_FILE, text)
+    }
+
+    pub fn file(mut self, name: &'static str, text: &str) -> Self {
+        self.files.push((name, text.to_owned()));
+        self
+    }
+
+    /// Starts the server under `ulimit -n`.
+    pub fn open_files(mut self, limit: u64) -> Self {
+        self.open_files = Some(limit);
+        self
+    }
+
+    /// Starts the server on a free port, and returns once it answers there.
+    pub fn start(&self) -> Server {
+        for _ in 0..5 {
+            let mut server = self.spawn(free_port());
+            wait_until("the server listens", || {
+                server.has_exited() || server.process().tcp_ports().contains(&server.port)
+            });
+            if !server.has_exited() {
+                // `QUIT` needs no password, and leaves no connection behind to be counted.
+                let mut probe = server.connect();
+                probe.ok("QUIT");
+                probe.read_until_closed();
+                return server;
+            }
+            // Another process may have taken the port since it was found free.
+            assert!(server.output().contains("in use"), "the server did not start");
+        }
+        panic!("the server found every port in use");
+    }
+
+    /// Runs a server that must refuse to start, and returns what it printed.
+    pub fn refusal(&self) -> String {
+        let mut server = self.spawn(free_port());
+        assert_eq!(server.wait_for_exit().code(), Some(1));
+        server.output()
+    }
+
+    /// Starts the process and waits for nothing.
+    pub fn spawn(&self, port: u16) -> Server {
+        let dir = TempDir::new().unwrap();
+        for (name, text) in &self.files {
+            fs::write(dir.path().join(name), text).unwrap();
+        }
+        let config = Some(dir.path().join(CONFIG_FILE)).filter(|path| path.exists());
+        let output = File::create(dir.path().join(OUTPUT_FILE)).unwrap();
+        let child = self
+            .command()
+            .args(config)
+            .args(["--port", &port.to_string(), "--dir"])
+            .arg(dir.path())
+            .args(&self.flags)
+            .current_dir(&dir)
+            .stdin(Stdio::null())
+            .stdout(output.try_clone().unwrap())
+            .stderr(output)
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot run {}: {error}", self.program.display()));
+        Server { port, child, dir }
+    }
+
+    fn command(&self) -> Command {
+        let Some(limit) = self.open_files else {
+            return Command::new(&self.program);
+        };
+        let mut shell = Command::new("sh");
+        shell.arg("-c").arg(format!(r#"ulimit -n {limit} && exec "$0" "$@""#)).arg(&self.program);
+        shell
+    }
+}
+
+/// A running server. Dropping it ends the process, and shows its output if the test failed.
+pub struct Server {
+    pub port: u16,
+    child: Child,
+    dir: TempDir,
+}
+
+impl Server {
+    pub fn start() -> Self {
+        Launch::levee().start()
+    }
+
+    pub fn with(flags: &str) -> Self {
+        Launch::levee().flags(flags).start()
+    }
+
+    #[track_caller]
+    pub fn connect(&self) -> Client {
+        Client::tcp((Ipv4Addr::LOCALHOST, self.port)).expect("the server accepts")
+    }
+
+    /// Connections that the server has accepted, enough to be spread over its event loops.
+    pub fn connect_several(&self) -> [Client; 6] {
+        let mut clients = [(); 6].map(|()| self.connect());
+        clients.iter_mut().for_each(Client::ping);
+        clients
+    }
+
+    pub fn process(&self) -> Process {
+        Process { id: self.child.id() }
+    }
+
+    /// The path of a file in the server's directory.
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    /// The text of a file in the server's directory, or none if it is not there yet.
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
+    }
+
+    pub fn config(&self) -> String {
+        self.read(CONFIG_FILE)
+    }
+
+    /// Standard output and standard error, so far.
+    pub fn output(&self) -> String {
+        self.read(OUTPUT_FILE)
+    }
+
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        wait_until("the server exits", || self.has_exited());
+        self.child.wait().unwrap()
+    }
+
+    fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+        if thread::panicking() {
+            eprintln!("--- output of the server on port {} ---\n{}", self.port, self.output());
+        }
+    }
+}
+
+/// A loopback port that is free now, and that no other test will be given.
+pub fn free_port() -> u16 {
+    // Below the range from which the kernel gives ports to outgoing connections.
+    const FIRST: u32 = 10_000;
+    const COUNT: u32 = 20_000;
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..COUNT).into());
+    (0..COUNT)
+        .map(|_| (FIRST + NEXT.fetch_add(1, Ordering::Relaxed) % COUNT) as u16)
+        .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
+        .expect("a free port")
+}
