@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use mio::net::TcpStream;
 use mio::{Events, Poll};
 
-use crate::reply::Replies;
+use crate::reply::{Replies, Reply};
 use crate::request::Request;
 use crate::server::{PATIENCE, Server};
 use crate::socket::{READ_BYTES, drain, ready, register, wait};
@@ -39,6 +39,7 @@ pub struct Load {
     buffer: Vec<u8>,
     sent: u64,
     answered: u64,
+    refused: u64,
 }
 
 impl Load {
@@ -63,6 +64,7 @@ impl Load {
             buffer: vec![0; READ_BYTES],
             sent: 0,
             answered: 0,
+            refused: 0,
         })
     }
 
@@ -96,7 +98,12 @@ impl Load {
         for event in &self.events {
             let connection = &mut self.connections[event.token().0];
             if event.is_readable() {
-                self.answered += connection.receive(&mut self.buffer)?;
+                drain(&mut connection.stream, &mut self.buffer, |bytes| {
+                    connection.replies.feed(bytes, |reply| {
+                        self.answered += 1;
+                        self.refused += u64::from(reply == Reply::Refused);
+                    })
+                })?;
             }
             self.sent += connection.send(requests.take(self.pipeline))?;
         }
@@ -105,6 +112,11 @@ impl Load {
 
     pub fn is_done(&self) -> bool {
         self.answered == self.sent
+    }
+
+    /// How many refusable writes were refused.
+    pub fn refused(&self) -> u64 {
+        self.refused
     }
 }
 
@@ -138,12 +150,5 @@ impl Connection {
             self.written_bytes += written;
         }
         Ok(taken)
-    }
-
-    /// Returns how many replies were completed.
-    fn receive(&mut self, buffer: &mut [u8]) -> Result<u64> {
-        let mut answered = 0;
-        drain(&mut self.stream, buffer, |bytes| self.replies.feed(bytes, |_| answered += 1))?;
-        Ok(answered)
     }
 }

@@ -46,8 +46,8 @@ fn main() -> ExitCode {
 fn run(options: Options) -> Result<ExitCode> {
     let bench = Bench::new(options)?;
     let (mut rows, mut missed) = (0, 0);
-    for scenario in bench.options.scenarios() {
-        let table = scenario.run(&bench).with_context(|| format!("in scenario {scenario}"))?;
+    for &scenario in bench.options.scenarios() {
+        let table = scenario.run(&bench).context(scenario)?;
         if !table.rows().is_empty() {
             println!("## {scenario}\n\n{table}");
         }

@@ -10,14 +10,19 @@ pub enum Reply {
     Ok,
     Pong,
     Miss,
-    Value { bytes: usize },
+    Value {
+        bytes: usize,
+    },
     Integer(i64),
+    /// The error for a write that does not fit in `maxmemory`.
+    Refused,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Expect {
     Exactly(Reply),
     ValueOrMiss,
+    OkOrRefused,
     Integer,
 }
 
@@ -26,6 +31,7 @@ impl Expect {
         match self {
             Self::Exactly(expected) => reply == expected,
             Self::ValueOrMiss => matches!(reply, Reply::Value { .. } | Reply::Miss),
+            Self::OkOrRefused => matches!(reply, Reply::Ok | Reply::Refused),
             Self::Integer => matches!(reply, Reply::Integer(_)),
         }
     }
@@ -50,8 +56,8 @@ impl Replies {
         self.awaited.len()
     }
 
-    /// Takes the bytes of one read, and hands over each reply that they complete. An error reply,
-    /// or any other that was not expected, is an error.
+    /// Takes the bytes of one read, and hands over each reply that they complete. One that was
+    /// not expected is an error.
     pub fn feed(&mut self, mut bytes: &[u8], mut on_reply: impl FnMut(Reply)) -> Result<()> {
         ensure!(!bytes.is_empty(), "the server closed the connection");
         while !bytes.is_empty() {
@@ -102,6 +108,7 @@ fn parse_line(line: &[u8]) -> Option<(Reply, usize)> {
         b"+OK" | b"STORED" => Some((Reply::Ok, 0)),
         b"+PONG" => Some((Reply::Pong, 0)),
         b"$-1" | b"END" => Some((Reply::Miss, 0)),
+        error if error.starts_with(b"-OOM ") => Some((Reply::Refused, 0)),
         [b':', digits @ ..] => Some((Reply::Integer(number(digits)?), 0)),
         [b'$', digits @ ..] => value(digits, "\r\n"),
         other => {

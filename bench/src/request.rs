@@ -28,6 +28,7 @@ pub enum Operation {
     Ping,
     DbSize,
     FlushAll,
+    MemoryPurge,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +50,7 @@ impl Operation {
         match self {
             Self::Get { value_bytes } => Expect::Exactly(Reply::Value { bytes: value_bytes }),
             Self::Lookup => Expect::ValueOrMiss,
-            Self::Set { .. } | Self::FlushAll => Expect::Exactly(Reply::Ok),
+            Self::Set { .. } | Self::FlushAll | Self::MemoryPurge => Expect::Exactly(Reply::Ok),
             Self::Ping => Expect::Exactly(Reply::Pong),
             Self::DbSize => Expect::Integer,
         }
@@ -71,6 +72,7 @@ impl Operation {
             Self::Ping => array(&["PING"]),
             Self::DbSize => array(&["DBSIZE"]),
             Self::FlushAll => array(&["FLUSHALL"]),
+            Self::MemoryPurge => array(&["MEMORY", "PURGE"]),
         }
     }
 
@@ -107,7 +109,7 @@ impl Template {
     }
 
     pub fn on(&self, key: u64) -> Request<'_> {
-        Request { template: self, key }
+        Request { template: self, key, expect: self.expect }
     }
 
     /// The request, for an operation that names no key.
@@ -120,9 +122,15 @@ impl Template {
 pub struct Request<'a> {
     template: &'a Template,
     key: u64,
+    expect: Expect,
 }
 
 impl Request<'_> {
+    /// Lets the server refuse this write for want of memory.
+    pub fn refusable(self) -> Self {
+        Self { expect: Expect::OkOrRefused, ..self }
+    }
+
     /// Appends the request to `output`, and says what its reply must be.
     pub fn write(self, output: &mut Vec<u8>) -> Expect {
         let start = output.len();
@@ -130,7 +138,7 @@ impl Request<'_> {
         if let Some(offset) = self.template.key_offset {
             output[start + offset..][..KEY_BYTES].copy_from_slice(&key_name(self.key));
         }
-        self.template.expect
+        self.expect
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::bench::{Bench, STEADY_ROUNDS};
 use crate::client::Client;
 use crate::report::{Row, Table};
-use crate::request::{Expiry, KEY_BYTES, Operation};
+use crate::request::{Dialect, Expiry, KEY_BYTES, Operation, Template};
 use crate::server::{Kind, Server, Setup};
 use crate::target::{Baseline, Better, Target};
 use crate::workload::Workload;
@@ -21,15 +21,16 @@ const TARGET: Target = Target::at_most(0.5, Baseline::RedisOrValkey);
 pub fn run(bench: &Bench) -> Result<Table> {
     let keys = bench.options.keys.get();
     let caption = format!(
-        "Resident bytes per key, beyond the key and its value, for {keys} keys of {KEY_BYTES} bytes."
+        "Resident bytes per key, beyond the key and its value, for {keys} keys of \
+         {KEY_BYTES} bytes."
     );
     let mut table = Table::new(caption, Better::Lower);
     for (with, expiry) in EXPIRIES {
         for value_bytes in VALUE_BYTES {
-            let workload = Workload::new(Operation::Set { value_bytes, expiry }, keys);
             let row = Row::new(format!("Values of {value_bytes} bytes, {with} expiry"), &[TARGET]);
             bench.measure(&mut table, row, &Kind::REDIS_LIKE, STEADY_ROUNDS, |kind| {
-                let bytes = bytes_per_key(&bench.start(kind, Setup::Unbounded)?, &workload)?;
+                let server = bench.start(kind, Setup::Unbounded)?;
+                let bytes = bytes_per_key(&server, value_bytes, expiry, keys)?;
                 Ok((bytes - (KEY_BYTES + value_bytes) as f64).into())
             })?;
         }
@@ -37,14 +38,19 @@ pub fn run(bench: &Bench) -> Result<Table> {
     Ok(table)
 }
 
-fn bytes_per_key(server: &Server, workload: &Workload) -> Result<f64> {
+fn bytes_per_key(server: &Server, value_bytes: usize, expiry: Expiry, keys: u64) -> Result<f64> {
     let mut client = Client::connect(server)?;
     // A reply also shows that the server has finished starting.
     client.expect_keys(0)?;
     let empty_bytes = server.process.resident_bytes()?;
 
-    workload.fill(server)?;
-    client.expect_keys(workload.keys)?;
+    Workload::new(Operation::Set { value_bytes, expiry }, keys).sweep(server)?;
+    // Reading every key shows that all were kept, and lets a table that grows in steps finish.
+    Workload::new(Operation::Get { value_bytes }, keys).sweep(server)?;
     thread::sleep(SETTLING);
-    Ok((server.process.resident_bytes()? as f64 - empty_bytes as f64) / workload.keys as f64)
+    if server.kind != Kind::Levee {
+        // The peers take ten seconds to give back the tables that they outgrew, unless asked.
+        client.exchange([Template::new(Operation::MemoryPurge, Dialect::Resp).keyless()])?;
+    }
+    Ok((server.process.resident_bytes()? as f64 - empty_bytes as f64) / keys as f64)
 }

@@ -66,7 +66,7 @@ fn flush(server: &Server) -> Result<Duration> {
 
 fn expire(server: &Server) -> Result<Duration> {
     let fill = |expiry, keys| {
-        Workload::new(Operation::Set { value_bytes: SMALL_VALUE_BYTES, expiry }, keys).fill(server)
+        Workload::new(Operation::Set { value_bytes: SMALL_VALUE_BYTES, expiry }, keys).sweep(server)
     };
     // The instant must come after the last key is written. Timing a tenth of them says when that
     // will be, and the rest of the lead is margin.

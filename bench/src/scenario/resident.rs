@@ -12,7 +12,7 @@ use fastrand::Rng;
 use super::{KB, MB};
 use crate::bench::{Bench, STEADY_ROUNDS};
 use crate::load::{Load, Traffic};
-use crate::report::{Row, Table};
+use crate::report::{Figure, Row, Table};
 use crate::request::{Dialect, Expiry, KEY_BYTES, Operation, Template};
 use crate::server::{Kind, Policy, Server, Setup};
 use crate::target::{Baseline, Better, Target};
@@ -40,7 +40,8 @@ const TARGET: Target = Target::at_most(1.1, Baseline::Absolute);
 pub fn run(bench: &Bench) -> Result<Table> {
     let caption = format!(
         "Peak resident memory over `maxmemory` ({} MB), while four times as much is written in \
-         shifting sizes. The peers run allkeys-lru in both rows.",
+         shifting sizes (and the percent of writes refused). The peers run allkeys-lru in both \
+         rows.",
         MAXMEMORY_BYTES / MB
     );
     let mut table = Table::new(caption, Better::Lower);
@@ -49,32 +50,46 @@ pub fn run(bench: &Bench) -> Result<Table> {
         bench.measure(&mut table, row, &Kind::REDIS_LIKE, STEADY_ROUNDS, |kind| {
             let server =
                 bench.start(kind, Setup::Cache { maxmemory_bytes: MAXMEMORY_BYTES, policy })?;
-            let mut next_key = 0;
+            let (mut writes, mut refused) = (0, 0);
             for value_bytes in PHASES {
-                next_key = write_phase(&server, value_bytes, next_key)?;
+                let phase = write_phase(&server, value_bytes, writes)?;
+                writes += phase.writes;
+                refused += phase.refused;
             }
-            Ok((server.process.peak_resident_bytes()? as f64 / MAXMEMORY_BYTES as f64).into())
+            Ok(Figure {
+                value: server.process.peak_resident_bytes()? as f64 / MAXMEMORY_BYTES as f64,
+                aside: Some(100.0 * refused as f64 / writes as f64),
+            })
         })?;
     }
     Ok(table)
 }
 
-/// Writes new keys from `first_key` on, and returns the first that it did not write.
-fn write_phase(server: &Server, value_bytes: Range<usize>, first_key: u64) -> Result<u64> {
+struct Phase {
+    writes: u64,
+    refused: u64,
+}
+
+/// Writes new keys, from `first_key` on.
+fn write_phase(server: &Server, value_bytes: Range<usize>, first_key: u64) -> Result<Phase> {
     let (operations, mean_bytes) = mixed_sets(value_bytes, Expiry::Never);
     let entry_bytes = KEY_BYTES + mean_bytes;
-    let keys = first_key..first_key + (PHASE_BYTES / entry_bytes) as u64;
+    let writes = (PHASE_BYTES / entry_bytes) as u64;
+    let keys = first_key..first_key + writes;
     let sets = Workload { operations, keys: keys.end }.render(Dialect::Resp);
     let lookup = &Template::new(Operation::Lookup, Dialect::Resp);
 
     let reads_before = |key| key as usize * entry_bytes / WRITTEN_BYTES_PER_READ;
-    let requests = keys.clone().zip(sets.on(keys.clone())).flat_map(|(key, set)| {
+    let requests = keys.clone().zip(sets.on(keys)).flat_map(|(key, set)| {
+        // Redis refuses some of these, though it has keys to evict. levee promises not to.
+        let set = if server.kind == Kind::Levee { set } else { set.refusable() };
         let mut random = Rng::with_seed(key);
         let survivor = move || random.u64(..=key / SURVIVOR_SPACING) * SURVIVOR_SPACING;
         let reads = iter::repeat_with(survivor).take(reads_before(key + 1) - reads_before(key));
         iter::once(set).chain(reads.map(|key| lookup.on(key)))
     });
     // The reads between large writes keep a pipeline's bytes small at any size of value.
-    Load::connect(server, Traffic::bulk(entry_bytes.min(WRITTEN_BYTES_PER_READ)))?.run(requests)?;
-    Ok(keys.end)
+    let mut load = Load::connect(server, Traffic::bulk(entry_bytes.min(WRITTEN_BYTES_PER_READ)))?;
+    load.run(requests)?;
+    Ok(Phase { writes, refused: load.refused() })
 }

@@ -95,7 +95,7 @@ impl Dataset {
 
     fn load(&self, bench: &Bench, kind: Kind) -> Result<Server> {
         let server = bench.start(kind, self.setup)?;
-        self.contents.fill(&server).with_context(|| format!("loading {kind}"))?;
+        self.contents.sweep(&server).with_context(|| format!("loading {kind}"))?;
         eprintln!("{kind} is loaded, as process {}", server.process.id());
         Ok(server)
     }
