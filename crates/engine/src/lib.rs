@@ -1,1 +1,40 @@
+//! What commands mean, and the state of the clients that send them.
+//!
+//! One [`Engine`] is shared by every thread, and each thread drives it through a [`Worker`]. A
+//! connection is a [`Session`]: bytes go into its input, and replies come out of its output. The
+//! engine touches no socket, file or clock itself, and asks its [`Host`] for what it needs.
+//!
+//! Invariant: clients cannot tell that there is more than one thread.
 
+mod args;
+mod census;
+mod clients;
+mod command;
+mod commands;
+mod engine;
+mod error;
+mod glob;
+mod host;
+mod keyspace;
+mod long_double;
+mod memory;
+mod session;
+mod slowlog;
+mod stats;
+mod subsequence;
+mod transaction;
+mod watch;
+mod worker;
+
+pub use clients::{ClientAddress, Peer, Refusal};
+pub use engine::Engine;
+pub use host::{Host, Process};
+pub use session::{Session, Status};
+pub use stats::Counter;
+pub use worker::Worker;
+
+/// The version of Redis that levee answers as. Client libraries choose their commands by it.
+const REDIS_VERSION: &str = "7.4.0";
+
+/// levee's own version.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -157,6 +157,12 @@ impl Reply {
         }
     }
 
+    /// The key of a map's entry. Write its value next.
+    pub fn field(&mut self, name: impl AsRef<[u8]>) -> &mut Self {
+        self.bulk(name);
+        self
+    }
+
     /// An array of bulk strings.
     pub fn bulks(&mut self, items: impl ExactSizeIterator<Item = impl AsRef<[u8]>>) {
         self.array(items.len());

@@ -51,6 +51,16 @@ pub enum ProtocolError {
     UnauthenticatedLength,
     #[error("expected CRLF after bulk data")]
     UnterminatedBulk,
+    /// A web page can make a browser post to any port, with commands for a body.
+    #[error("this port does not speak HTTP")]
+    Http,
+}
+
+impl ProtocolError {
+    /// The error reply, which may repeat a byte that is not text.
+    pub fn message(self) -> Vec<u8> {
+        format!("ERR Protocol error: {self}").chars().map(|latin1| latin1 as u8).collect()
+    }
 }
 
 /// One whole request. It has no arguments if it was a blank line or an empty array.
@@ -61,6 +71,13 @@ pub struct Frame {
     /// Which of the table's arguments are its own.
     pub args: Range<usize>,
     inline: bool,
+}
+
+impl Frame {
+    /// Whether its arguments are copies, and not part of the input.
+    pub fn is_inline(&self) -> bool {
+        self.inline
+    }
 }
 
 /// The arguments of a batch of requests.
@@ -114,6 +131,11 @@ impl<'a> Args<'a> {
     #[inline]
     pub fn get(&self, position: usize) -> Option<&'a [u8]> {
         self.spans.get(position).map(|span| &self.bytes[span.clone()])
+    }
+
+    /// All but the first `count`.
+    pub fn skip(&self, count: usize) -> Self {
+        Self { bytes: self.bytes, spans: self.spans.get(count..).unwrap_or_default() }
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &'a [u8]> + use<'a> {
@@ -175,8 +197,13 @@ impl Parser {
     }
 
     /// The length that the unfinished request has declared so far, or 0.
-    pub fn declared_bytes(&self) -> usize {
+    pub(crate) fn declared_bytes(&self) -> usize {
         self.unfinished.map_or(0, |unfinished| unfinished.known_bytes)
+    }
+
+    /// Whether the argument that is now arriving is most of the unfinished request.
+    pub(crate) fn is_one_long_argument(&self) -> bool {
+        self.unfinished.is_some_and(|array| array.next_bulk < array.known_bytes / 8)
     }
 
     #[inline]
@@ -324,12 +351,27 @@ fn parse_inline(
         return Ok(None);
     };
     let mut words = Words::new(&input[..len]);
-    let mut word_start = table.unescaped.len();
+    let (first_word, mut word_start) = (table.spans.len(), table.unescaped.len());
     while words.append_next(&mut table.unescaped).map_err(|_| ProtocolError::UnbalancedQuotes)? {
         table.spans.push(word_start..table.unescaped.len());
         word_start = table.unescaped.len();
     }
+    if is_http(Args::new(&table.unescaped, &table.spans[first_word..])) {
+        return Err(ProtocolError::Http);
+    }
     Ok(Some(start + len + 1))
+}
+
+/// Whether an inline command is really the first line of an HTTP request, or its `Host` header.
+fn is_http(words: Args) -> bool {
+    let is = |word: &[u8], name: &str| word.eq_ignore_ascii_case(name.as_bytes());
+    match (words.get(0), words.get(2)) {
+        (Some(first), _) if is(first, "POST") || is(first, "Host:") => true,
+        (Some(method), Some([b'H', b'T', b'T', b'P', b'/', _, b'.', _])) => {
+            words.len() == 3 && !is(method, "SET")
+        }
+        _ => false,
+    }
 }
 
 #[cfg(test)]

@@ -1,1 +1,18 @@
+//! Sockets and threads: everything between the network and the engine.
+//!
+//! Each core runs an event loop, and a connection belongs to one loop for life. The thread that
+//! calls [`Server::run`] accepts connections, deals them out, and keeps time for the loops.
 
+mod buffers;
+mod connection;
+mod event_loop;
+mod heap;
+mod host;
+mod listeners;
+pub mod log;
+mod mailbox;
+mod process;
+mod server;
+
+pub use listeners::ListenError;
+pub use server::{Server, StartError};

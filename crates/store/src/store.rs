@@ -64,6 +64,11 @@ impl<A> Store<A> {
         self.shards[shard].try_lock()
     }
 
+    /// Locks the shards one after another.
+    pub fn each_shard(&self) -> impl Iterator<Item = ShardGuard<'_, A>> {
+        self.shards.iter().map(|shard| shard.lock())
+    }
+
     /// The memory in use, to within a fifth of a percent. It takes no lock.
     #[inline]
     pub fn memory_use(&self) -> MemoryUse {
@@ -72,8 +77,8 @@ impl<A> Store<A> {
 
     /// Exactly the memory in use. It locks each shard in turn.
     pub fn settle(&self) -> MemoryUse {
-        for shard in &self.shards {
-            shard.lock().tables_mut().0.for_each(|(_, table)| table.settle());
+        for mut shard in self.each_shard() {
+            shard.tables_mut().0.for_each(|(_, table)| table.settle());
         }
         self.memory_use()
     }

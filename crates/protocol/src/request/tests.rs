@@ -59,6 +59,8 @@ fn each_broken_frame_has_its_error() {
         ("*1\r\n$1048577\r\n", ProtocolError::InvalidLength),
         ("*1\r\n$2\r\nabc\r\n", ProtocolError::UnterminatedBulk),
         ("get \"k\n", ProtocolError::UnbalancedQuotes),
+        ("PUT /x HTTP/1.0\r\n", ProtocolError::Http),
+        ("host: example\r\n", ProtocolError::Http),
         (&endless, ProtocolError::InlineTooLong),
         (&format!("*{endless}"), ProtocolError::CountLineTooLong),
         (&format!("*1\r\n${endless}"), ProtocolError::LengthLineTooLong),

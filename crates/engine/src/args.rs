@@ -1,0 +1,190 @@
+//! A request, and a cursor over its arguments.
+
+use std::ops::Deref;
+
+use levee_protocol::{SharedInput, parse_i64};
+use levee_store::{Blob, Key, KeyHash, NewValue, Object};
+
+use crate::command::{Command, Target};
+use crate::error::{CommandError, Result};
+
+/// A request whose command is known, and whose keys have been hashed.
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub(crate) target: Target,
+    pub(crate) args: levee_protocol::Args<'a>,
+    /// In the order of their positions.
+    pub(crate) keys: &'a [KeyArg],
+    pub(crate) len_bytes: usize,
+    /// The buffer that the arguments lie in, if one of them may keep it.
+    pub(crate) buffer: Option<&'a SharedInput>,
+}
+
+/// An argument that is a key.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct KeyArg {
+    pub(crate) position: usize,
+    pub(crate) hash: KeyHash,
+}
+
+/// The arguments that a handler has yet to read. Reading past the last is a syntax error.
+pub(crate) struct Args<'a> {
+    request: &'a Request<'a>,
+    position: usize,
+    keys: &'a [KeyArg],
+}
+
+impl<'a> Args<'a> {
+    #[inline]
+    pub(crate) fn new(request: &'a Request<'a>) -> Self {
+        Self { request, position: request.target.name_args, keys: request.keys }
+    }
+
+    pub(crate) fn command(&self) -> &'static Command {
+        self.request.target.command
+    }
+
+    /// The arguments that are left, without moving past them.
+    pub(crate) fn rest(&self) -> levee_protocol::Args<'a> {
+        self.request.args.skip(self.position)
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.request.args.len() - self.position
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub(crate) fn optional(&mut self) -> Option<&'a [u8]> {
+        self.request.args.get(self.position).inspect(|_| self.position += 1)
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&mut self) -> Result<&'a [u8]> {
+        match self.optional() {
+            Some(bytes) => Ok(bytes),
+            None => Err(CommandError::Syntax),
+        }
+    }
+
+    /// The next argument, which the command must have declared as a key.
+    #[inline]
+    pub(crate) fn key(&mut self) -> Result<Key<'a>> {
+        let position = self.position;
+        let bytes = self.bytes()?;
+        loop {
+            let key = self.keys.split_off_first().expect("commands declare their keys");
+            if key.position == position {
+                return Ok(Key { bytes, hash: key.hash });
+            }
+        }
+    }
+
+    /// The remaining arguments, as keys.
+    pub(crate) fn keys(&mut self) -> impl Iterator<Item = Key<'a>> {
+        std::iter::from_fn(|| self.key().ok())
+    }
+
+    /// Every key of the request, whether or not it has been read.
+    pub(crate) fn declared_keys(&self) -> impl Iterator<Item = Key<'a>> + use<'a> {
+        let Request { args, keys, .. } = *self.request;
+        keys.iter()
+            .filter_map(move |key| Some(Key { bytes: args.get(key.position)?, hash: key.hash }))
+    }
+
+    #[inline]
+    pub(crate) fn integer(&mut self) -> Result<i64> {
+        integer(self.bytes()?)
+    }
+
+    /// The number of a database that exists.
+    pub(crate) fn database(&mut self, databases: usize) -> Result<usize> {
+        let number = i32::try_from(self.integer()?).map_err(|_| CommandError::BeyondI32)?;
+        existing_database(number, databases)
+    }
+
+    /// A string to be stored. One that fills its buffer stays there.
+    #[inline]
+    pub(crate) fn string(&mut self) -> Result<NewValue<'a>> {
+        let bytes = self.bytes()?;
+        Ok(match self.request.buffer {
+            Some(buffer) if nearly_fills(bytes.len(), buffer.capacity) => {
+                let blob = Blob::adopt(buffer.bytes.slice_ref(bytes), buffer.capacity);
+                NewValue::Object(Object::String(blob))
+            }
+            _ => NewValue::string(bytes),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn keyword(&mut self) -> Option<Keyword<'a>> {
+        self.optional().map(Keyword::new)
+    }
+
+    /// Fails unless the remaining arguments come in whole groups.
+    pub(crate) fn expect_groups_of(&self, size: usize) -> Result {
+        let is_whole = self.len().is_multiple_of(size);
+        if is_whole { Ok(()) } else { Err(CommandError::WrongArity(self.command().name)) }
+    }
+
+    /// Fails if any argument is left.
+    pub(crate) fn finish(&self) -> Result {
+        if self.is_empty() { Ok(()) } else { Err(CommandError::Syntax) }
+    }
+
+    /// The error for a subcommand that has more arguments than it can use.
+    pub(crate) fn misused(&self) -> CommandError {
+        let given = self.request.args.get(1).unwrap_or_default();
+        CommandError::subcommand_misused(self.command().container_name(), given)
+    }
+}
+
+/// Whether keeping a whole buffer for `len` bytes of it wastes little enough to save the copy.
+#[inline]
+pub(crate) fn nearly_fills(len: usize, capacity: usize) -> bool {
+    len > 2 * levee_store::MAX_INLINE_BYTES && len > capacity - capacity / 16
+}
+
+#[inline]
+pub(crate) fn integer(text: &[u8]) -> Result<i64> {
+    match parse_i64(text) {
+        Some(number) => Ok(number),
+        None => Err(CommandError::NotAnInteger),
+    }
+}
+
+pub(crate) fn existing_database(number: i32, databases: usize) -> Result<usize> {
+    usize::try_from(number).ok().filter(|&db| db < databases).ok_or(CommandError::NoSuchDatabase)
+}
+
+/// An argument in capitals, to `match` against the names of options.
+pub(crate) struct Keyword<'a> {
+    pub(crate) given: &'a [u8],
+    capitals: [u8; 16],
+}
+
+impl<'a> Keyword<'a> {
+    #[inline]
+    pub(crate) fn new(given: &'a [u8]) -> Self {
+        let mut capitals = [0; 16];
+        for (capital, byte) in capitals.iter_mut().zip(given) {
+            *capital = byte.to_ascii_uppercase();
+        }
+        Self { given, capitals }
+    }
+}
+
+impl Deref for Keyword<'_> {
+    type Target = [u8];
+
+    /// Empty if the argument is longer than any keyword.
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        self.capitals.get(..self.given.len()).unwrap_or_default()
+    }
+}

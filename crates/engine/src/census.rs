@@ -1,0 +1,71 @@
+//! A count of everything in the store, for `INFO` and `MEMORY`.
+
+use std::collections::BTreeMap;
+
+use crate::engine::Engine;
+use crate::memory::{self, STARTUP_BYTES};
+
+pub(crate) struct Census {
+    /// Those that have keys, by number.
+    pub(crate) databases: BTreeMap<usize, Database>,
+    pub(crate) used_bytes: usize,
+    pub(crate) peak_bytes: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Database {
+    pub(crate) keys: usize,
+    pub(crate) expiring_keys: usize,
+    expiry_sum_ms: i128,
+    data_bytes: usize,
+    pub(crate) overhead_bytes: usize,
+}
+
+impl Database {
+    pub(crate) fn mean_ttl_ms(&self, now_ms: i64) -> i128 {
+        let mean_ms = self.expiry_sum_ms.checked_div(self.expiring_keys as i128);
+        mean_ms.map_or(0, |at_ms| (at_ms - i128::from(now_ms)).max(0))
+    }
+}
+
+impl Census {
+    /// It takes time for each table, and none for each key. No shard may be locked.
+    pub(crate) fn take(engine: &Engine) -> Self {
+        let mut databases = BTreeMap::<usize, Database>::new();
+        for shard in engine.store.each_shard() {
+            for (number, table) in shard.tables().filter(|(_, table)| !table.is_empty()) {
+                let database = databases.entry(number).or_default();
+                let ((expiring_keys, expiry_sum_ms), footprint) =
+                    (table.expiring(), table.footprint());
+                database.keys += table.len();
+                database.expiring_keys += expiring_keys;
+                database.expiry_sum_ms += expiry_sum_ms;
+                database.data_bytes += footprint.data_bytes;
+                database.overhead_bytes += footprint.overhead_bytes;
+            }
+        }
+        let used_bytes = memory::used_bytes(engine.store.settle());
+        Self { databases, used_bytes, peak_bytes: engine.memory.peak_bytes(used_bytes) }
+    }
+
+    pub(crate) fn keys(&self) -> usize {
+        self.databases.values().map(|database| database.keys).sum()
+    }
+
+    pub(crate) fn data_bytes(&self) -> usize {
+        self.databases.values().map(|database| database.data_bytes).sum()
+    }
+
+    pub(crate) fn overhead_bytes(&self) -> usize {
+        self.used_bytes.saturating_sub(self.data_bytes())
+    }
+
+    /// The data, out of all that has been used since start-up.
+    pub(crate) fn data_percent(&self) -> f64 {
+        100.0 * self.data_bytes() as f64 / (self.used_bytes - STARTUP_BYTES).max(1) as f64
+    }
+
+    pub(crate) fn peak_percent(&self) -> f64 {
+        100.0 * self.used_bytes as f64 / self.peak_bytes as f64
+    }
+}

@@ -1,0 +1,184 @@
+//! What every thread may know about every client.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+
+use levee_protocol::Resp;
+use parking_lot::Mutex;
+
+use crate::host::Host;
+
+/// Which thread serves a client, and that thread's own number for it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ClientAddress {
+    pub thread: usize,
+    pub token: usize,
+}
+
+/// The far end of a connection.
+#[derive(Debug, Clone)]
+pub struct Peer {
+    pub address: String,
+    pub local_address: String,
+    pub fd: i32,
+    pub is_unix: bool,
+    /// Whether it is on this machine.
+    pub is_local: bool,
+}
+
+/// Why a connection is turned away. The text is an error reply.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub enum Refusal {
+    #[error("ERR max number of clients reached")]
+    TooManyClients,
+    #[error(
+        "DENIED levee is running in protected mode: it has no password, so it serves only this \
+         machine. Set one with 'requirepass', or, on a network that you trust, set \
+         'protected-mode no'."
+    )]
+    ProtectedMode,
+}
+
+/// One client, as others see it.
+pub(crate) struct Profile {
+    pub(crate) id: u64,
+    pub(crate) peer: Peer,
+    pub(crate) address: ClientAddress,
+    pub(crate) connected_ms: i64,
+    pub(crate) details: Mutex<Details>,
+    killed: AtomicBool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Details {
+    pub(crate) name: String,
+    pub(crate) library_name: String,
+    pub(crate) library_version: String,
+    pub(crate) activity: Activity,
+    pub(crate) buffers: Buffers,
+}
+
+/// A copy of the client's own state, made after each batch of its commands.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Activity {
+    pub(crate) last_ms: i64,
+    pub(crate) last_command: Option<&'static str>,
+    pub(crate) db: usize,
+    pub(crate) resp: Resp,
+    pub(crate) queued_commands: Option<usize>,
+    pub(crate) watched_keys: usize,
+    pub(crate) no_touch: bool,
+    pub(crate) no_evict: bool,
+    pub(crate) is_parked: bool,
+}
+
+/// The memory that a client holds between turns, which for most is none.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Buffers {
+    pub(crate) input_bytes: usize,
+    pub(crate) output_bytes: usize,
+    pub(crate) transaction_bytes: usize,
+}
+
+impl Buffers {
+    pub(crate) fn total_bytes(self) -> usize {
+        self.input_bytes + self.output_bytes + self.transaction_bytes
+    }
+}
+
+impl Profile {
+    #[inline]
+    pub(crate) fn is_killed(&self) -> bool {
+        self.killed.load(Ordering::Relaxed)
+    }
+}
+
+/// The connected clients.
+#[derive(Default)]
+pub(crate) struct Clients {
+    by_id: Mutex<BTreeMap<u64, Arc<Profile>>>,
+    last_id: AtomicU64,
+    buffer_bytes: AtomicUsize,
+}
+
+impl Clients {
+    pub(crate) fn register(
+        &self,
+        peer: Peer,
+        address: ClientAddress,
+        now_ms: i64,
+        max_clients: usize,
+    ) -> Result<Arc<Profile>, Refusal> {
+        let mut by_id = self.by_id.lock();
+        if by_id.len() >= max_clients {
+            return Err(Refusal::TooManyClients);
+        }
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
+        let activity = Activity { last_ms: now_ms, ..Activity::default() };
+        let details = Mutex::new(Details { activity, ..Details::default() });
+        let killed = AtomicBool::new(false);
+        let profile =
+            Arc::new(Profile { id, peer, address, connected_ms: now_ms, details, killed });
+        by_id.insert(id, profile.clone());
+        Ok(profile)
+    }
+
+    pub(crate) fn unregister(&self, client: &Profile) {
+        self.by_id.lock().remove(&client.id);
+    }
+
+    /// In order of connection.
+    pub(crate) fn all(&self) -> Vec<Arc<Profile>> {
+        self.by_id.lock().values().cloned().collect()
+    }
+
+    pub(crate) fn get(&self, id: u64) -> Option<Arc<Profile>> {
+        self.by_id.lock().get(&id).cloned()
+    }
+
+    /// Has a client's thread close it, without sending what it has yet to receive.
+    pub(crate) fn kill(&self, client: &Profile, host: &dyn Host) {
+        client.killed.store(true, Ordering::Relaxed);
+        self.unregister(client);
+        host.wake(client.address);
+    }
+
+    pub(crate) fn buffer_bytes(&self) -> usize {
+        self.buffer_bytes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn record_buffers(&self, client: &Profile, buffers: Buffers) {
+        let before = std::mem::replace(&mut client.details.lock().buffers, buffers);
+        let growth = buffers.total_bytes().wrapping_sub(before.total_bytes());
+        self.buffer_bytes.fetch_add(growth, Ordering::Relaxed);
+    }
+
+    /// Kills the clients with the largest buffers until the rest fit, and returns how many.
+    pub(crate) fn evict_down_to(&self, budget_bytes: usize, host: &dyn Host) -> usize {
+        let mut holders = Vec::new();
+        let mut total_bytes = 0;
+        for client in self.by_id.lock().values() {
+            let details = client.details.lock();
+            total_bytes += details.buffers.total_bytes();
+            if details.buffers.total_bytes() > 0 && !details.activity.no_evict {
+                holders.push((details.buffers.total_bytes(), client.clone()));
+            }
+        }
+        holders.sort_unstable_by_key(|(bytes, _)| *bytes);
+        let mut evicted = 0;
+        while total_bytes > budget_bytes
+            && let Some((bytes, client)) = holders.pop()
+        {
+            let (id, address) = (client.id, &client.peer.address);
+            tracing::warn!(
+                "Closing client {id} at {address}: clients' buffers are over maxmemory-clients, \
+                 and its {bytes} bytes are the most"
+            );
+            self.kill(&client, host);
+            total_bytes -= bytes;
+            evicted += 1;
+        }
+        evicted
+    }
+}

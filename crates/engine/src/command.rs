@@ -1,0 +1,217 @@
+//! How a command is declared. Dispatch, locking, `COMMAND`, `HELP` and the reference page all
+//! work from the one declaration.
+
+mod keys;
+#[cfg(test)]
+mod reference;
+pub(crate) mod syntax;
+mod table;
+
+use levee_protocol::Reply;
+
+pub(crate) use self::keys::{KeyFlag, KeySpec};
+pub(crate) use self::table::{CommandTable, Target};
+use crate::args::Args;
+use crate::error::Result;
+use crate::keyspace::Keyspace;
+use crate::worker::Call;
+
+pub(crate) struct Command {
+    /// In lower case. A subcommand's is `container|own`.
+    pub(crate) name: &'static str,
+    /// The arguments, in the notation of [`syntax`].
+    pub(crate) syntax: &'static str,
+    pub(crate) summary: &'static str,
+    pub(crate) arity: Arity,
+    pub(crate) flags: Flags,
+    pub(crate) keys: &'static [KeySpec],
+    /// Hints for clients and proxies that spread commands over several servers.
+    pub(crate) tips: &'static [&'static str],
+    /// Which arguments, by position, must be left out wherever commands are recorded.
+    pub(crate) is_secret: fn(levee_protocol::Args, usize) -> bool,
+    pub(crate) subcommands: &'static [Command],
+    pub(crate) run: Handler,
+}
+
+/// How many arguments there may be, counting the command's name.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Arity {
+    Exactly(usize),
+    AtLeast(usize),
+}
+
+/// If a handler fails, whatever it has written is replaced by the error. It must make every
+/// check before its first change.
+#[derive(Clone, Copy)]
+pub(crate) enum Handler {
+    /// Works on the keys that the command declares, whose shards are locked for it.
+    Keys(fn(&mut Keyspace, &mut Args, &mut Reply) -> Result),
+    /// Works on the client or the server, and locks any shards itself.
+    Server(fn(&mut Call, &mut Args, &mut Reply) -> Result),
+    /// The command is only a name for its subcommands.
+    Container,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flag {
+    Write,
+    ReadOnly,
+    /// Refused when memory is full and nothing can be evicted.
+    DenyOom,
+    Admin,
+    NoScript,
+    Loading,
+    Stale,
+    SkipSlowLog,
+    Fast,
+    NoAuth,
+    NoMulti,
+    AllowBusy,
+    /// In the `@dangerous` category, though not `Admin`.
+    Dangerous,
+    /// Like `Fast` in taking time only in proportion to the request, though Redis calls it slow.
+    Brief,
+    /// Runs while every other thread is held at its gate.
+    Alone,
+    /// Runs at once inside `MULTI`, instead of being queued.
+    Unqueued,
+}
+
+/// The flags that `COMMAND` reports, in Redis's order. The rest are levee's own.
+const FLAG_NAMES: &[(Flag, &str)] = &[
+    (Flag::Write, "write"),
+    (Flag::ReadOnly, "readonly"),
+    (Flag::DenyOom, "denyoom"),
+    (Flag::Admin, "admin"),
+    (Flag::NoScript, "noscript"),
+    (Flag::Loading, "loading"),
+    (Flag::Stale, "stale"),
+    (Flag::SkipSlowLog, "skip_slowlog"),
+    (Flag::Fast, "fast"),
+    (Flag::NoAuth, "no_auth"),
+    (Flag::NoMulti, "no_multi"),
+    (Flag::AllowBusy, "allow_busy"),
+];
+
+/// A set of flags, tested with one instruction.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Flags(u32);
+
+impl Flags {
+    pub(crate) const fn of(mut flags: &[Flag]) -> Self {
+        let mut bits = 0;
+        while let [flag, rest @ ..] = flags {
+            (bits, flags) = (bits | 1 << *flag as u32, rest);
+        }
+        Self(bits)
+    }
+
+    #[inline]
+    pub(crate) fn has(self, flag: Flag) -> bool {
+        self.0 & 1 << flag as u32 != 0
+    }
+
+    pub(crate) const fn and(self, flag: Flag) -> Self {
+        self.union(Self::of(&[flag]))
+    }
+
+    pub(crate) const fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub(crate) fn names(self) -> impl Iterator<Item = &'static str> {
+        FLAG_NAMES.iter().filter(move |(flag, _)| self.has(*flag)).map(|(_, name)| *name)
+    }
+}
+
+/// Commands that are documented together.
+pub(crate) struct Family {
+    #[cfg_attr(not(test), expect(dead_code, reason = "only the reference page has headings"))]
+    pub(crate) title: &'static str,
+    /// Its name in `COMMAND DOCS`.
+    pub(crate) group: &'static str,
+    /// The ACL category of all its commands.
+    pub(crate) category: Option<&'static str>,
+    pub(crate) commands: &'static [&'static [Command]],
+}
+
+impl Command {
+    /// What a declaration leaves unsaid.
+    pub(crate) const DEFAULT: Self = Self {
+        name: "",
+        syntax: "",
+        summary: "",
+        arity: Arity::AtLeast(2),
+        flags: Flags::of(&[]),
+        keys: &[],
+        tips: &[],
+        is_secret: |_, _| false,
+        subcommands: &[],
+        run: Handler::Container,
+    };
+
+    #[inline]
+    pub(crate) fn has(&self, flag: Flag) -> bool {
+        self.flags.has(flag)
+    }
+
+    #[inline]
+    pub(crate) fn accepts(&self, args: usize) -> bool {
+        match self.arity {
+            Arity::Exactly(count) => args == count,
+            Arity::AtLeast(count) => args >= count,
+        }
+    }
+
+    /// The name before any `|`.
+    pub(crate) fn container_name(&self) -> &'static str {
+        self.name.split_once('|').map_or(self.name, |(container, _)| container)
+    }
+
+    /// The name after any `|`.
+    pub(crate) fn own_name(&self) -> &'static str {
+        self.name.split_once('|').map_or(self.name, |(_, own)| own)
+    }
+
+    /// The whole command as a person would type it.
+    pub(crate) fn usage(&self) -> String {
+        let name = self.name.replace('|', " ").to_ascii_uppercase();
+        format!("{name} {}", self.syntax).trim_end().to_owned()
+    }
+
+    pub(crate) fn subcommand(&self, name: &[u8]) -> Option<&'static Command> {
+        self.subcommands.iter().find(|sub| name.eq_ignore_ascii_case(sub.own_name().as_bytes()))
+    }
+
+    /// The command's ACL categories, in Redis's order.
+    pub(crate) fn categories(&self, family: &Family) -> impl Iterator<Item = &'static str> {
+        let own = family.category.filter(|_| !matches!(self.run, Handler::Container));
+        let own_if = |names: &[&str]| own.filter(|own| names.contains(own));
+        let when = |condition: bool, name| condition.then_some(name);
+        [
+            own_if(&["keyspace"]),
+            when(self.has(Flag::ReadOnly), "read"),
+            when(self.has(Flag::Write), "write"),
+            own_if(&["string"]),
+            when(self.has(Flag::Admin), "admin"),
+            Some(if self.has(Flag::Fast) { "fast" } else { "slow" }),
+            when(self.has(Flag::Admin) || self.has(Flag::Dangerous), "dangerous"),
+            own_if(&["connection", "transaction"]),
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
+
+/// The tips that several commands share.
+pub(crate) mod tips {
+    pub(crate) const VARIES: &str = "nondeterministic_output";
+    pub(crate) const ANY_ORDER: &str = "nondeterministic_output_order";
+    pub(crate) const TO_EACH_KEYS_SHARD: &str = "request_policy:multi_shard";
+    pub(crate) const TO_ALL_SHARDS: &str = "request_policy:all_shards";
+    pub(crate) const TO_ALL_NODES: &str = "request_policy:all_nodes";
+    pub(crate) const SPECIAL_REQUEST: &str = "request_policy:special";
+    pub(crate) const ALL_MUST_SUCCEED: &str = "response_policy:all_succeeded";
+    pub(crate) const SUM_REPLIES: &str = "response_policy:agg_sum";
+    pub(crate) const SPECIAL_REPLY: &str = "response_policy:special";
+}

@@ -1,0 +1,83 @@
+//! The commands, each declared beside its handler.
+
+mod client;
+mod client_list;
+mod command;
+mod config;
+mod connection;
+mod counters;
+mod databases;
+mod expiry;
+mod help;
+mod info;
+mod keys;
+mod lcs;
+mod memory;
+mod object;
+mod scan;
+mod server;
+mod set;
+mod slowlog;
+mod strings;
+mod transactions;
+
+use crate::command::Family;
+
+/// What nearly every module of commands needs.
+mod prelude {
+    pub(super) use levee_protocol::Reply;
+
+    pub(super) use crate::args::Args;
+    pub(super) use crate::command::Arity::{AtLeast, Exactly};
+    pub(super) use crate::command::Flag::*;
+    pub(super) use crate::command::KeyFlag::*;
+    pub(super) use crate::command::{Command, Flags, Handler, KeySpec, tips};
+    pub(super) use crate::error::{CommandError, Result};
+    pub(super) use crate::keyspace::{Keyspace, Str, Ttl};
+    pub(super) use crate::worker::Call;
+}
+
+pub(crate) static FAMILIES: &[Family] = &[
+    Family {
+        title: "Strings",
+        group: "string",
+        category: Some("string"),
+        commands: &[strings::COMMANDS, set::COMMANDS, counters::COMMANDS, lcs::COMMANDS],
+    },
+    Family {
+        title: "Keys, expiry and databases",
+        group: "generic",
+        category: Some("keyspace"),
+        commands: &[
+            keys::COMMANDS,
+            expiry::COMMANDS,
+            scan::COMMANDS,
+            object::COMMANDS,
+            databases::COMMANDS,
+        ],
+    },
+    Family {
+        title: "Transactions",
+        group: "transactions",
+        category: Some("transaction"),
+        commands: &[transactions::COMMANDS],
+    },
+    Family {
+        title: "Connections",
+        group: "connection",
+        category: Some("connection"),
+        commands: &[connection::COMMANDS, client::COMMANDS, command::COMMANDS],
+    },
+    Family {
+        title: "The server",
+        group: "server",
+        category: None,
+        commands: &[
+            server::COMMANDS,
+            config::COMMANDS,
+            info::COMMANDS,
+            memory::COMMANDS,
+            slowlog::COMMANDS,
+        ],
+    },
+];

@@ -1,0 +1,204 @@
+//! `CLIENT LIST`, `INFO` and `KILL`: seeing and closing connections, on any thread.
+
+use std::sync::Arc;
+
+use levee_protocol::parse_i64;
+
+use super::client::{ANYONE, OPERATOR};
+use super::connection::DEFAULT_USER;
+use super::prelude::*;
+use crate::clients::{Details, Profile};
+use crate::session::Status;
+
+pub(super) const CLIENT_INFO: Command = Command {
+    name: "client|info",
+    summary: "Describes this connection, as a line of `CLIENT LIST`.",
+    arity: Exactly(2),
+    flags: ANYONE,
+    tips: &[tips::VARIES],
+    run: Handler::Server(info),
+    ..Command::DEFAULT
+};
+
+fn info(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
+    write_list(call, &[call.client.profile.clone()], out);
+    Ok(())
+}
+
+pub(super) const CLIENT_LIST: Command = Command {
+    name: "client|list",
+    syntax: "[TYPE type | ID id ...]",
+    summary: "Describes the connections, one to a line.",
+    arity: AtLeast(2),
+    flags: OPERATOR,
+    tips: &[tips::VARIES],
+    run: Handler::Server(list),
+    ..Command::DEFAULT
+};
+
+fn list(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let clients = &call.worker.engine.clients;
+    let listed = match (args.keyword().as_deref(), args.len()) {
+        (None, _) => clients.all(),
+        (Some(b"TYPE"), 1) => {
+            if is_normal_type(args)? {
+                clients.all()
+            } else {
+                Vec::new()
+            }
+        }
+        (Some(b"ID"), 1..) => {
+            let ids: Option<Vec<i64>> = args.rest().iter().map(parse_i64).collect();
+            let ids = ids.ok_or(CommandError::InvalidClientId)?;
+            ids.into_iter().filter_map(|id| clients.get(id as u64)).collect()
+        }
+        _ => return Err(CommandError::Syntax),
+    };
+    write_list(call, &listed, out);
+    Ok(())
+}
+
+/// Reads a type of client. Every client is of the normal one.
+fn is_normal_type(args: &mut Args) -> Result<bool> {
+    let name = args.keyword().ok_or(CommandError::Syntax)?;
+    match &*name {
+        b"NORMAL" => Ok(true),
+        b"MASTER" | b"REPLICA" | b"SLAVE" | b"PUBSUB" => Ok(false),
+        _ => Err(CommandError::unknown_client_type(name.given)),
+    }
+}
+
+fn write_list(call: &Call, clients: &[Arc<Profile>], out: &mut Reply) {
+    call.client.publish(out.resp);
+    let text: String =
+        clients.iter().map(|client| describe(client, call.worker.now_ms())).collect();
+    out.verbatim(text.as_bytes());
+}
+
+fn describe(client: &Profile, now_ms: i64) -> String {
+    let Details { name, library_name, library_version, activity, buffers } =
+        &*client.details.lock();
+    let flags = [
+        (activity.queued_commands.is_some(), 'x'),
+        (activity.is_parked, 'b'),
+        (client.peer.is_unix, 'U'),
+        (activity.no_evict, 'e'),
+        (activity.no_touch, 'T'),
+    ];
+    let flags: String = flags.iter().filter_map(|&(is_set, flag)| is_set.then_some(flag)).collect();
+    // Parsers expect every field that Redis has, including those for buffers that levee lacks.
+    format!(
+        "id={} addr={} laddr={} fd={} name={name} age={} idle={} flags={} db={} sub=0 psub=0 \
+         ssub=0 multi={} watch={} qbuf={} qbuf-free=0 argv-mem=0 multi-mem={} rbs=0 rbp=0 obl=0 \
+         oll=0 omem={} tot-mem={} events={} cmd={} user=default redir=-1 resp={} \
+         lib-name={library_name} lib-ver={library_version}\n",
+        client.id,
+        client.peer.address,
+        client.peer.local_address,
+        client.peer.fd,
+        seconds_since(client.connected_ms, now_ms),
+        seconds_since(activity.last_ms, now_ms),
+        if flags.is_empty() { "N" } else { &flags },
+        activity.db,
+        activity.queued_commands.map_or(-1, |count| count as i64),
+        activity.watched_keys,
+        buffers.input_bytes,
+        buffers.transaction_bytes,
+        buffers.output_bytes,
+        buffers.total_bytes(),
+        if buffers.output_bytes > 0 { "rw" } else { "r" },
+        activity.last_command.unwrap_or("NULL"),
+        activity.resp as u8,
+    )
+}
+
+fn seconds_since(then_ms: i64, now_ms: i64) -> i64 {
+    (now_ms - then_ms).max(0) / 1000
+}
+
+pub(super) const CLIENT_KILL: Command = Command {
+    name: "client|kill",
+    syntax: "<address | <ID id | TYPE type | USER username | ADDR address | LADDR address | SKIPME yes-or-no | MAXAGE seconds> ...>",
+    summary: "Closes the connections that match every filter, and returns how many.",
+    arity: AtLeast(3),
+    flags: OPERATOR.and(Alone),
+    run: Handler::Server(kill),
+    ..Command::DEFAULT
+};
+
+fn kill(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let is_bare_address = args.len() == 1;
+    let victims = if is_bare_address {
+        Victims { address: args.optional(), includes_caller: true, ..Victims::default() }
+    } else {
+        Victims::parse(args)?
+    };
+
+    let (engine, now_ms, mut count) = (call.worker.engine, call.worker.now_ms(), 0);
+    for client in engine.clients.all().iter().filter(|client| victims.include(client, now_ms)) {
+        if client.id != call.client.profile.id {
+            engine.clients.kill(client, &*engine.host);
+            count += 1;
+        } else if victims.includes_caller {
+            call.client.status = Status::Finished;
+            count += 1;
+        }
+    }
+    match (is_bare_address, count) {
+        (true, 0) => return Err(CommandError::NoSuchClient),
+        (true, _) => out.ok(),
+        (false, _) => out.integer(count),
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Victims<'a> {
+    id: Option<i64>,
+    address: Option<&'a [u8]>,
+    local_address: Option<&'a [u8]>,
+    min_age_seconds: i64,
+    spares_normal: bool,
+    includes_caller: bool,
+}
+
+impl<'a> Victims<'a> {
+    fn parse(args: &mut Args<'a>) -> Result<Self> {
+        let mut victims = Self::default();
+        while let Some(filter) = args.keyword() {
+            match &*filter {
+                b"ID" => {
+                    let id = parse_i64(args.bytes()?).filter(|&id| id > 0);
+                    victims.id = Some(id.ok_or(CommandError::NotPositive("client-id"))?);
+                }
+                b"MAXAGE" => match parse_i64(args.bytes()?) {
+                    None => return Err(CommandError::NamedNotAnInteger("maxage")),
+                    Some(..=0) => return Err(CommandError::NotPositive("maxage")),
+                    Some(seconds) => victims.min_age_seconds = seconds,
+                },
+                b"TYPE" => victims.spares_normal = !is_normal_type(args)?,
+                b"ADDR" => victims.address = Some(args.bytes()?),
+                b"LADDR" => victims.local_address = Some(args.bytes()?),
+                b"USER" => match args.bytes()? {
+                    DEFAULT_USER => {}
+                    other => return Err(CommandError::no_such_user(other)),
+                },
+                b"SKIPME" => match args.keyword().as_deref() {
+                    Some(b"YES") => victims.includes_caller = false,
+                    Some(b"NO") => victims.includes_caller = true,
+                    _ => return Err(CommandError::Syntax),
+                },
+                _ => return Err(CommandError::Syntax),
+            }
+        }
+        Ok(victims)
+    }
+
+    fn include(&self, client: &Profile, now_ms: i64) -> bool {
+        !self.spares_normal
+            && self.id.is_none_or(|id| id as u64 == client.id)
+            && self.address.is_none_or(|it| it == client.peer.address.as_bytes())
+            && self.local_address.is_none_or(|it| it == client.peer.local_address.as_bytes())
+            && seconds_since(client.connected_ms, now_ms) >= self.min_age_seconds
+    }
+}

@@ -1,0 +1,107 @@
+//! `CONFIG`: reading and changing settings.
+
+use std::sync::Arc;
+
+use super::client::OPERATOR;
+use super::help::help;
+use super::prelude::*;
+use crate::glob;
+
+pub(super) const COMMANDS: &[Command] = &[CONFIG];
+
+const CONFIG: Command = Command {
+    name: "config",
+    summary: "Reads and changes settings.",
+    arity: AtLeast(2),
+    subcommands: &[CONFIG_GET, CONFIG_SET, CONFIG_REWRITE, CONFIG_RESETSTAT, help("config|help")],
+    ..Command::DEFAULT
+};
+
+const CONFIG_GET: Command = Command {
+    name: "config|get",
+    syntax: "pattern ...",
+    summary: "Returns the settings whose names match any of the patterns.",
+    arity: AtLeast(3),
+    flags: OPERATOR,
+    run: Handler::Server(get),
+    ..Command::DEFAULT
+};
+
+fn get(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let patterns: Vec<&[u8]> = args.rest().iter().collect();
+    let matching = |(name, value): (&'static str, Vec<u8>)| {
+        let pattern = patterns.iter().find(|pattern| glob::matches_name(pattern, name))?;
+        // A name that is given whole comes back as it was spelled.
+        let is_whole = pattern.eq_ignore_ascii_case(name.as_bytes());
+        Some((if is_whole { *pattern } else { name.as_bytes() }, value))
+    };
+    let found: Vec<_> = call.worker.config().entries().filter_map(matching).collect();
+    out.map(found.len());
+    found.into_iter().for_each(|(name, value)| out.field(name).bulk(value));
+    Ok(())
+}
+
+const CONFIG_SET: Command = Command {
+    name: "config|set",
+    syntax: "<name value> ...",
+    summary: "Changes settings: all of them, or on any error none.",
+    arity: AtLeast(4),
+    flags: OPERATOR.and(Alone),
+    tips: &[tips::TO_ALL_NODES, tips::ALL_MUST_SUCCEED],
+    is_secret: |request, position| {
+        request.get(position.wrapping_sub(1)).is_some_and(levee_config::is_secret)
+    },
+    run: Handler::Server(set),
+    ..Command::DEFAULT
+};
+
+fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let mut pairs = Vec::new();
+    while let Some(name) = args.optional() {
+        pairs.push((name, args.bytes()?));
+    }
+    let (engine, old) = (call.worker.engine, call.worker.config());
+    let new = old.with_changes(&pairs).map_err(CommandError::other)?;
+    engine.host.reconfigure(old, &new).map_err(CommandError::other)?;
+    if (new.maxmemory, new.maxmemory_policy) != (old.maxmemory, old.maxmemory_policy) {
+        engine.memory.restart_from(call.worker.used_bytes());
+    }
+    call.worker.change_rules(|rules| rules.config = Arc::new(new));
+    // A modest cut in `maxmemory` has then taken effect by the time it is acknowledged.
+    (0..8).take_while(|_| call.worker.reclaim_in_background()).count();
+    out.ok();
+    Ok(())
+}
+
+const CONFIG_REWRITE: Command = Command {
+    name: "config|rewrite",
+    summary: "Writes the settings back to the configuration file.",
+    arity: Exactly(2),
+    flags: OPERATOR,
+    tips: &[tips::TO_ALL_NODES, tips::ALL_MUST_SUCCEED],
+    run: Handler::Server(rewrite),
+    ..Command::DEFAULT
+};
+
+fn rewrite(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
+    call.worker.engine.host.rewrite_config(call.worker.config()).map_err(CommandError::other)?;
+    out.ok();
+    Ok(())
+}
+
+const CONFIG_RESETSTAT: Command = Command {
+    name: "config|resetstat",
+    summary: "Sets the counters of `INFO` back to zero.",
+    arity: Exactly(2),
+    flags: OPERATOR,
+    tips: &[tips::TO_ALL_NODES, tips::ALL_MUST_SUCCEED],
+    run: Handler::Server(resetstat),
+    ..Command::DEFAULT
+};
+
+fn resetstat(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
+    call.worker.engine.stats.reset();
+    call.worker.engine.memory.reset_peak();
+    out.ok();
+    Ok(())
+}

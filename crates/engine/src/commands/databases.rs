@@ -1,0 +1,83 @@
+//! Commands on whole databases.
+
+use levee_protocol::parse_i64;
+use levee_store::Table;
+
+use super::prelude::*;
+use crate::args::existing_database;
+use crate::keyspace;
+
+pub(super) const COMMANDS: &[Command] = &[DBSIZE, FLUSHDB, FLUSHALL, SWAPDB];
+
+const DBSIZE: Command = Command {
+    name: "dbsize",
+    summary: "Returns the number of keys in the database.",
+    arity: Exactly(1),
+    flags: Flags::of(&[ReadOnly, Fast, Alone]),
+    tips: &[tips::TO_ALL_SHARDS, tips::SUM_REPLIES],
+    run: Handler::Server(dbsize),
+    ..Command::DEFAULT
+};
+
+fn dbsize(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
+    let shards = call.worker.engine.store.each_shard();
+    out.integer(shards.map(|it| it.table(call.client.db).map_or(0, Table::len)).sum::<usize>());
+    Ok(())
+}
+
+const FLUSHDB: Command = Command {
+    name: "flushdb",
+    syntax: "[ASYNC | SYNC]",
+    summary: "Deletes every key in the database at once. Their memory is always freed in the background.",
+    arity: AtLeast(1),
+    flags: Flags::of(&[Write, Dangerous, Alone]),
+    tips: &[tips::TO_ALL_SHARDS, tips::ALL_MUST_SUCCEED],
+    run: Handler::Server(|call, args, out| flush(call, args, Some(call.client.db), out)),
+    ..Command::DEFAULT
+};
+
+const FLUSHALL: Command = Command {
+    name: "flushall",
+    syntax: "[ASYNC | SYNC]",
+    summary: "Deletes every key in every database, in the same way.",
+    arity: AtLeast(1),
+    flags: Flags::of(&[Write, Dangerous, Alone]),
+    tips: &[tips::TO_ALL_SHARDS, tips::ALL_MUST_SUCCEED],
+    run: Handler::Server(|call, args, out| flush(call, args, None, out)),
+    ..Command::DEFAULT
+};
+
+fn flush(call: &mut Call, args: &mut Args, db: Option<usize>, out: &mut Reply) -> Result {
+    if !matches!(args.keyword().as_deref(), None | Some(b"ASYNC" | b"SYNC")) {
+        return Err(CommandError::Syntax);
+    }
+    args.finish()?;
+    keyspace::flush(&call.worker.engine.store, db);
+    out.ok();
+    Ok(())
+}
+
+const SWAPDB: Command = Command {
+    name: "swapdb",
+    syntax: "db1 db2",
+    summary: "Exchanges the keys of two databases, for every client at once.",
+    arity: Exactly(3),
+    flags: Flags::of(&[Write, Fast, Dangerous, Alone]),
+    run: Handler::Server(swapdb),
+    ..Command::DEFAULT
+};
+
+fn swapdb(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let mut number = |which| {
+        let number = parse_i64(args.bytes()?).and_then(|number| i32::try_from(number).ok());
+        number.ok_or(CommandError::InvalidDatabase(which))
+    };
+    let (a, b) = (number("first")?, number("second")?);
+    let databases = call.worker.config().databases;
+    let (a, b) = (existing_database(a, databases)?, existing_database(b, databases)?);
+    if a != b {
+        keyspace::swap(&call.worker.engine.store, a, b);
+    }
+    out.ok();
+    Ok(())
+}

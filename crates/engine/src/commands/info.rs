@@ -1,0 +1,183 @@
+//! `INFO`: the server's state, under the names that monitoring tools know.
+
+use std::fmt::{Display, Write as _};
+
+use super::prelude::*;
+use crate::census::Census;
+use crate::engine::Engine;
+use crate::host::Process;
+use crate::memory::STARTUP_BYTES;
+use crate::stats::Counter;
+use crate::worker::Worker;
+use crate::{REDIS_VERSION, VERSION};
+
+pub(super) const COMMANDS: &[Command] = &[INFO];
+
+type Section = fn(&Facts, &mut Report);
+
+const SECTIONS: &[(&str, Section)] = &[
+    ("Server", server),
+    ("Clients", clients),
+    ("Memory", memory),
+    ("Persistence", persistence),
+    ("Stats", stats),
+    ("Replication", replication),
+    ("CPU", cpu),
+    ("Modules", |_, _| {}),
+    ("Cluster", |_, report| report.add("cluster_enabled", 0)),
+    ("Keyspace", keyspace),
+];
+
+const INFO: Command = Command {
+    name: "info",
+    syntax: "[section ...]",
+    summary: "Returns the server's state and counters, as lines of text.",
+    arity: AtLeast(1),
+    flags: Flags::of(&[Loading, Stale, Dangerous, Alone]),
+    tips: &[tips::VARIES, tips::TO_ALL_SHARDS, tips::SPECIAL_REPLY],
+    run: Handler::Server(info),
+    ..Command::DEFAULT
+};
+
+fn info(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let asked: Vec<&[u8]> = args.rest().iter().collect();
+    let is_asked = |name: &str| asked.iter().any(|it| it.eq_ignore_ascii_case(name.as_bytes()));
+    let wants_all = asked.is_empty() || ["default", "all", "everything"].into_iter().any(is_asked);
+
+    call.client.publish(out.resp);
+    let (worker, engine) = (&*call.worker, call.worker.engine);
+    let facts =
+        Facts { worker, engine, census: Census::take(engine), process: engine.host.process() };
+    let mut sections = Vec::new();
+    for (title, write) in SECTIONS.iter().filter(|(title, _)| wants_all || is_asked(title)) {
+        let mut report = Report(format!("# {title}\r\n"));
+        write(&facts, &mut report);
+        sections.push(report.0);
+    }
+    out.verbatim(sections.join("\r\n").as_bytes());
+    Ok(())
+}
+
+struct Facts<'a> {
+    worker: &'a Worker<'a>,
+    engine: &'a Engine,
+    census: Census,
+    process: Process,
+}
+
+struct Report(String);
+
+impl Report {
+    fn add(&mut self, name: impl Display, value: impl Display) {
+        // A path may hold a line break, which would forge a field.
+        _ = write!(self.0, "{name}:{}\r\n", value.to_string().replace(['\r', '\n'], " "));
+    }
+
+    /// Adds an amount of memory, and the same for people to read.
+    fn add_bytes(&mut self, name: &str, bytes: u64) {
+        self.add(name, bytes);
+        let human = match (bytes.max(1).ilog2() / 10).min(5) {
+            0 => format!("{bytes}B"),
+            power => {
+                let unit = char::from(b" KMGTP"[power as usize]);
+                format!("{:.2}{unit}", bytes as f64 / (1_u64 << (10 * power)) as f64)
+            }
+        };
+        self.add(format_args!("{name}_human"), human);
+    }
+}
+
+fn server(Facts { worker, engine, process, .. }: &Facts, report: &mut Report) {
+    let (config, uptime_seconds) = (worker.config(), (worker.now_ms() - engine.started_ms) / 1000);
+    report.add("redis_version", REDIS_VERSION);
+    report.add("levee_version", VERSION);
+    report.add("redis_mode", "standalone");
+    report.add("os", &process.os);
+    report.add("arch_bits", usize::BITS);
+    report.add("multiplexing_api", "epoll");
+    report.add("process_id", process.id);
+    report.add("run_id", &engine.run_id);
+    report.add("tcp_port", config.port);
+    report.add("server_time_usec", engine.host.now_us());
+    report.add("uptime_in_seconds", uptime_seconds);
+    report.add("uptime_in_days", uptime_seconds / 86_400);
+    report.add("threads", config.threads);
+    report.add("shards", engine.store.shard_count());
+    report.add("executable", process.executable.display());
+    report.add("config_file", config.file.as_deref().unwrap_or("".as_ref()).display());
+}
+
+fn clients(Facts { worker, engine, .. }: &Facts, report: &mut Report) {
+    let (mut connected, mut parked, mut watching, mut max_input, mut max_output) = (0, 0, 0, 0, 0);
+    for client in engine.clients.all() {
+        let details = client.details.lock();
+        connected += 1;
+        parked += usize::from(details.activity.is_parked);
+        watching += usize::from(details.activity.watched_keys > 0);
+        max_input = max_input.max(details.buffers.input_bytes);
+        max_output = max_output.max(details.buffers.output_bytes);
+    }
+    report.add("connected_clients", connected);
+    report.add("maxclients", worker.config().maxclients);
+    report.add("client_recent_max_input_buffer", max_input);
+    report.add("client_recent_max_output_buffer", max_output);
+    report.add("blocked_clients", parked);
+    report.add("watching_clients", watching);
+}
+
+fn memory(Facts { worker, engine, census, process }: &Facts, report: &mut Report) {
+    let (used, resident) = (census.used_bytes, process.resident_bytes);
+    report.add_bytes("used_memory", used as u64);
+    report.add_bytes("used_memory_rss", resident as u64);
+    report.add_bytes("used_memory_peak", census.peak_bytes as u64);
+    report.add("used_memory_peak_perc", format_args!("{:.2}%", census.peak_percent()));
+    report.add("used_memory_overhead", census.overhead_bytes());
+    report.add("used_memory_startup", STARTUP_BYTES);
+    report.add("used_memory_dataset", census.data_bytes());
+    report.add("used_memory_dataset_perc", format_args!("{:.2}%", census.data_percent()));
+    report.add("allocator_allocated", process.heap_allocated_bytes);
+    report.add("allocator_active", process.heap_active_bytes);
+    report.add("allocator_resident", process.heap_resident_bytes);
+    report.add_bytes("total_system_memory", engine.machine.memory_bytes);
+    report.add_bytes("maxmemory", worker.config().maxmemory);
+    report.add("maxmemory_policy", worker.config().maxmemory_policy.name());
+    report.add("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used as f64));
+    report.add("mem_fragmentation_bytes", resident as i64 - used as i64);
+    report.add("mem_not_counted_for_evict", 0);
+    report.add("mem_clients_normal", engine.clients.buffer_bytes());
+    report.add("mem_allocator", "jemalloc");
+    report.add("lazyfree_pending_objects", engine.store.garbage_len());
+}
+
+/// levee has no persistence, but clients wait for `loading` to be 0, and scripts for the others.
+fn persistence(_: &Facts, report: &mut Report) {
+    let fields = ["loading", "rdb_bgsave_in_progress", "aof_enabled", "aof_rewrite_in_progress"];
+    fields.into_iter().for_each(|name| report.add(name, 0));
+}
+
+fn stats(Facts { engine, .. }: &Facts, report: &mut Report) {
+    engine.stats.totals().fields().for_each(|(name, count)| report.add(name, count));
+    let kbps = |counter| format!("{:.2}", engine.stats.per_second(counter) as f64 / 1024.0);
+    report.add("instantaneous_ops_per_sec", engine.stats.per_second(Counter::Commands));
+    report.add("instantaneous_input_kbps", kbps(Counter::InputBytes));
+    report.add("instantaneous_output_kbps", kbps(Counter::OutputBytes));
+}
+
+fn replication(_: &Facts, report: &mut Report) {
+    report.add("role", "master");
+    report.add("connected_slaves", 0);
+}
+
+fn cpu(Facts { process, .. }: &Facts, report: &mut Report) {
+    report.add("used_cpu_sys", format_args!("{:.6}", process.system_cpu.as_secs_f64()));
+    report.add("used_cpu_user", format_args!("{:.6}", process.user_cpu.as_secs_f64()));
+}
+
+fn keyspace(Facts { worker, census, .. }: &Facts, report: &mut Report) {
+    for (number, database) in &census.databases {
+        let (keys, expires) = (database.keys, database.expiring_keys);
+        let ttl_ms = database.mean_ttl_ms(worker.now_ms());
+        let line = format!("keys={keys},expires={expires},avg_ttl={ttl_ms},subexpiry=0");
+        report.add(format_args!("db{number}"), line);
+    }
+}

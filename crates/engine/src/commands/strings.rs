@@ -1,0 +1,205 @@
+//! Reading strings, and changing parts of them.
+
+use levee_store::Key;
+
+use super::expiry::Deadline;
+use super::prelude::*;
+use crate::memory;
+
+pub(super) const COMMANDS: &[Command] =
+    &[GET, MGET, GETDEL, GETEX, STRLEN, GETRANGE, SUBSTR, APPEND, SETRANGE];
+
+const GET: Command = Command {
+    name: "get",
+    syntax: "key",
+    summary: "Returns the string at a key, or nil.",
+    arity: Exactly(2),
+    flags: Flags::of(&[ReadOnly, Fast]),
+    keys: &[KeySpec::at(1, &[Reads, Access])],
+    run: Handler::Keys(get),
+    ..Command::DEFAULT
+};
+
+fn get(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    Str::reply(db.string(args.key()?)?, out);
+    Ok(())
+}
+
+const MGET: Command = Command {
+    name: "mget",
+    syntax: "key ...",
+    summary: "Returns the string at each key, or nil where there is none.",
+    arity: AtLeast(2),
+    flags: Flags::of(&[ReadOnly, Fast]),
+    keys: &[KeySpec::from(1, &[Reads, Access])],
+    tips: &[tips::TO_EACH_KEYS_SHARD],
+    run: Handler::Keys(mget),
+    ..Command::DEFAULT
+};
+
+fn mget(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    out.array(args.len());
+    for key in args.keys() {
+        Str::reply(db.string(key).unwrap_or(None), out);
+    }
+    Ok(())
+}
+
+const GETDEL: Command = Command {
+    name: "getdel",
+    syntax: "key",
+    summary: "Returns the string at a key, and deletes the key.",
+    arity: Exactly(2),
+    flags: Flags::of(&[Write, Fast]),
+    keys: &[KeySpec::at(1, &[Changes, Access, Delete])],
+    run: Handler::Keys(getdel),
+    ..Command::DEFAULT
+};
+
+fn getdel(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    let key = args.key()?;
+    Str::reply(db.string(key)?, out);
+    db.remove(key);
+    Ok(())
+}
+
+const GETEX: Command = Command {
+    name: "getex",
+    syntax: "key [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | PERSIST]",
+    summary: "Returns the string at a key, and sets or removes its expiry.",
+    arity: AtLeast(2),
+    flags: Flags::of(&[Write, Fast]),
+    keys: &[KeySpec::at(1, &[Changes, Access, Update])],
+    run: Handler::Keys(getex),
+    ..Command::DEFAULT
+};
+
+fn getex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    let key = args.key()?;
+    let (mut deadline, mut persist) = (None, false);
+    while let Some(option) = args.keyword() {
+        match &*option {
+            b"PERSIST" if deadline.is_none() => persist = true,
+            unit if !persist => deadline = Some(Deadline::parse(unit, args, deadline)?),
+            _ => return Err(CommandError::Syntax),
+        }
+    }
+
+    let now_ms = db.now_ms();
+    let Some(entry) = db.read(key) else { return Ok(out.null()) };
+    Str::reply(Some(Str::of(entry.value)?), out);
+    if let Some(deadline) = deadline {
+        db.set_expiry(key, Some(deadline.resolve(now_ms, args)?));
+    } else if persist && entry.expiry_ms.is_some() {
+        db.set_expiry(key, None);
+    }
+    Ok(())
+}
+
+const STRLEN: Command = Command {
+    name: "strlen",
+    syntax: "key",
+    summary: "Returns the length in bytes of the string at a key.",
+    arity: Exactly(2),
+    flags: Flags::of(&[ReadOnly, Fast]),
+    keys: &[KeySpec::at(1, &[Reads])],
+    run: Handler::Keys(strlen),
+    ..Command::DEFAULT
+};
+
+fn strlen(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    out.integer(db.string(args.key()?)?.map_or(0, |string| string.bytes().len()));
+    Ok(())
+}
+
+const GETRANGE: Command = Command {
+    name: "getrange",
+    syntax: "key start end",
+    summary: "Returns the bytes of a string from one offset to another. Negative ones count from the end.",
+    arity: Exactly(4),
+    flags: Flags::of(&[ReadOnly, Brief]),
+    keys: &[KeySpec::at(1, &[Reads, Access])],
+    run: Handler::Keys(getrange),
+    ..Command::DEFAULT
+};
+
+const SUBSTR: Command =
+    Command { name: "substr", summary: "An old name for `GETRANGE`.", ..GETRANGE };
+
+fn getrange(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    let (key, start, end) = (args.key()?, args.integer()?, args.integer()?);
+    let string = db.string(key)?.unwrap_or(Str::Inline(b""));
+    let len = string.bytes().len() as i64;
+    let offset = |given: i64| if given < 0 { (len + given).max(0) } else { given };
+    let (first, last) = (offset(start), offset(end).min(len - 1));
+    if first > last || end < start && start < 0 {
+        return Ok(out.bulk(b""));
+    }
+    let range = first as usize..last as usize + 1;
+    match string {
+        Str::Shared(bytes) if range.len() > levee_store::MAX_INLINE_BYTES => {
+            out.shared_bulk(bytes.slice(range));
+        }
+        _ => out.bulk(&string.bytes()[range]),
+    }
+    Ok(())
+}
+
+const APPEND: Command = Command {
+    name: "append",
+    syntax: "key value",
+    summary: "Adds bytes to the end of a string, and returns its new length.",
+    arity: Exactly(3),
+    flags: Flags::of(&[Write, DenyOom, Fast]),
+    keys: &[KeySpec::at(1, &[Changes, Insert])],
+    run: Handler::Keys(append),
+    ..Command::DEFAULT
+};
+
+fn append(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    let key = args.key()?;
+    match db.string_for_write(key)?.map(|string| string.bytes().len()) {
+        Some(len) => out.integer(overwrite(db, key, len, args.bytes()?)?),
+        None => {
+            out.integer(args.rest().get(0).map_or(0, <[u8]>::len));
+            db.put(key, args.string()?, Ttl::Never);
+        }
+    }
+    Ok(())
+}
+
+const SETRANGE: Command = Command {
+    name: "setrange",
+    syntax: "key offset value",
+    summary: "Overwrites part of a string, padding it with zeros if need be, and returns its length.",
+    arity: Exactly(4),
+    flags: Flags::of(&[Write, DenyOom]),
+    keys: &[KeySpec::at(1, &[Changes, Update])],
+    run: Handler::Keys(setrange),
+    ..Command::DEFAULT
+};
+
+fn setrange(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    let key = args.key()?;
+    let offset = usize::try_from(args.integer()?).map_err(|_| CommandError::OffsetOutOfRange)?;
+    let len = db.string_for_write(key)?.map_or(0, |string| string.bytes().len());
+    out.integer(match args.bytes()? {
+        [] => len,
+        bytes => overwrite(db, key, offset, bytes)?,
+    });
+    Ok(())
+}
+
+/// Writes `bytes` into a string, and returns its length.
+fn overwrite(db: &mut Keyspace, key: Key, offset: usize, bytes: &[u8]) -> Result<usize> {
+    let end = offset + bytes.len();
+    if end as u64 > db.config.proto_max_bulk_len {
+        return Err(CommandError::StringTooLong);
+    }
+    // A short request can name a long string, which would cost every other key its place.
+    memory::check_fits_alone(end, db.config)?;
+    Ok(db.edit_string(key, end, |string| {
+        string[offset..end].copy_from_slice(bytes);
+        string.len()
+    }))
+}

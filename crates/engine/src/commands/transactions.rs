@@ -1,0 +1,151 @@
+//! `MULTI` and `EXEC`: several commands as one.
+
+use super::prelude::*;
+use crate::keyspace::Locks;
+use crate::session::Client;
+use crate::transaction::{Transaction, Watches};
+use crate::worker::Worker;
+
+pub(super) const COMMANDS: &[Command] = &[MULTI, DISCARD, EXEC, WATCH, UNWATCH];
+
+const MULTI: Command = Command {
+    name: "multi",
+    summary: "Starts a transaction: later commands are queued until `EXEC`.",
+    arity: Exactly(1),
+    flags: Flags::of(&[NoScript, Loading, Stale, Fast, AllowBusy, Unqueued]),
+    run: Handler::Server(multi),
+    ..Command::DEFAULT
+};
+
+fn multi(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
+    if call.client.transaction.is_some() {
+        return Err(CommandError::NestedMulti);
+    }
+    call.client.transaction = Some(Box::default());
+    out.ok();
+    Ok(())
+}
+
+const DISCARD: Command = Command {
+    name: "discard",
+    summary: "Abandons the transaction, and ends all watches.",
+    arity: Exactly(1),
+    flags: Flags::of(&[NoScript, Loading, Stale, Fast, AllowBusy, Unqueued]),
+    run: Handler::Server(discard),
+    ..Command::DEFAULT
+};
+
+fn discard(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    call.client.transaction.take().ok_or(CommandError::WithoutMulti("DISCARD"))?;
+    unwatch(call, args, out)
+}
+
+const EXEC: Command = Command {
+    name: "exec",
+    summary: "Runs the queued commands as one, unless a watched key has changed.",
+    arity: Exactly(1),
+    flags: Flags::of(&[NoScript, Loading, Stale, SkipSlowLog, Unqueued]),
+    run: Handler::Server(exec),
+    ..Command::DEFAULT
+};
+
+fn exec(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
+    let Call { worker, client } = call;
+    let transaction = client.transaction.take().ok_or(CommandError::WithoutMulti("EXEC"))?;
+    if transaction.spoiled {
+        worker.unwatch(client);
+        return Err(CommandError::TransactionSpoiled);
+    }
+    if transaction.reaches_beyond_keys {
+        worker.alone(|worker| exec_alone(worker, client, &transaction, out));
+    } else {
+        exec_locked(worker, client, &transaction, out);
+    }
+    worker.unwatch(client);
+    Ok(())
+}
+
+/// Runs commands that only work on keys, under the locks of all those keys.
+fn exec_locked(worker: &Worker, client: &Client, transaction: &Transaction, out: &mut Reply) {
+    let watched = client.watches.iter().flat_map(|watches| watches.key_hashes());
+    let locks = Locks::on_keys(&worker.engine.store, transaction.key_hashes().chain(watched));
+    let mut db = worker.keyspace(client, locks);
+    if client.watches.as_ref().is_some_and(|watches| has_changed(&mut db, watches)) {
+        return out.null_array();
+    }
+    out.array(transaction.len());
+    for request in transaction.requests() {
+        worker.execute_locked(&mut db, client, &request, out);
+    }
+}
+
+/// Runs any commands, each taking its own locks, while no other thread runs.
+fn exec_alone(
+    worker: &mut Worker,
+    client: &mut Client,
+    transaction: &Transaction,
+    out: &mut Reply,
+) {
+    if let Some(watches) = &client.watches {
+        let locks = Locks::on_keys(&worker.engine.store, watches.key_hashes());
+        if has_changed(&mut worker.keyspace(client, locks), watches) {
+            return out.null_array();
+        }
+    }
+    out.array(transaction.len());
+    for request in transaction.requests() {
+        worker.execute(client, &request, out);
+    }
+}
+
+fn has_changed(db: &mut Keyspace, watches: &Watches) -> bool {
+    // Looking a key up is what notices that it has expired, and so changed.
+    for (number, key) in watches.keys() {
+        db.in_db(number, |db| db.contains(key));
+    }
+    watches.alarm.is_raised()
+}
+
+const WATCH: Command = Command {
+    name: "watch",
+    syntax: "key ...",
+    summary: "Makes the next `EXEC` fail if any of these keys changes first.",
+    arity: AtLeast(2),
+    flags: Flags::of(&[NoScript, Loading, Stale, Fast, AllowBusy, Unqueued]),
+    keys: &[KeySpec::from(1, &[Reads])],
+    run: Handler::Server(watch),
+    ..Command::DEFAULT
+};
+
+fn watch(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    if call.client.transaction.is_some() {
+        return Err(CommandError::WatchInsideMulti);
+    }
+    let locks = Locks::on_keys(&call.worker.engine.store, args.declared_keys().map(|key| key.hash));
+    let mut keyspace = call.worker.keyspace(call.client, locks);
+    let (db, watches) = (call.client.db, call.client.watches.get_or_insert_default());
+    for key in args.keys() {
+        // A key that has already expired goes now, so that its going is not taken for a change.
+        keyspace.contains(key);
+        if keyspace.annex(key).watchers.add(db, key.bytes, &watches.alarm) {
+            watches.push(db, key);
+        }
+    }
+    out.ok();
+    Ok(())
+}
+
+const UNWATCH: Command = Command {
+    name: "unwatch",
+    summary: "Ends all of the connection's watches.",
+    arity: Exactly(1),
+    flags: Flags::of(&[NoScript, Loading, Stale, Fast, AllowBusy]),
+    run: Handler::Server(unwatch),
+    ..Command::DEFAULT
+};
+
+fn unwatch(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
+    call.worker.unwatch(call.client);
+    out.ok();
+    Ok(())
+}

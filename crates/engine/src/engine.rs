@@ -1,0 +1,90 @@
+//! The state that every thread shares.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crossbeam_utils::CachePadded;
+use levee_config::{Config, Machine};
+use levee_store::Store;
+use parking_lot::Mutex;
+
+use crate::clients::Clients;
+use crate::command::CommandTable;
+use crate::host::Host;
+use crate::keyspace::Annex;
+use crate::memory::Memory;
+use crate::slowlog::SlowLog;
+use crate::stats::Stats;
+
+/// The keyspace, the settings, and what is known of all clients.
+pub struct Engine {
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) machine: Machine,
+    pub(crate) store: Store<Annex>,
+    /// A worker touches the store only while it holds its own gate, so one that holds them all
+    /// has the server to itself. That costs a lock for each thread, not one for each shard.
+    pub(crate) gates: Box<[CachePadded<Mutex<()>>]>,
+    pub(crate) commands: CommandTable,
+    pub(crate) clients: Clients,
+    pub(crate) memory: Memory,
+    pub(crate) stats: Stats,
+    pub(crate) slowlog: Mutex<SlowLog>,
+    pub(crate) started_ms: i64,
+    /// Tells this run of the server from any other.
+    pub(crate) run_id: String,
+    rules: Mutex<Rules>,
+    /// Advances with each change of `rules`, so that workers can keep copies.
+    rules_version: AtomicU64,
+}
+
+/// What an operator has decided. It changes only while one worker holds every gate.
+#[derive(Clone)]
+pub(crate) struct Rules {
+    pub(crate) config: Arc<Config>,
+    pub(crate) pause: Option<Pause>,
+    version: u64,
+}
+
+/// A `CLIENT PAUSE`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Pause {
+    pub(crate) until_ms: i64,
+    pub(crate) reads_too: bool,
+}
+
+impl Engine {
+    /// An empty server, for `config.threads` workers.
+    pub fn new(config: Config, machine: Machine, host: Arc<dyn Host>) -> Self {
+        Self {
+            machine,
+            store: Store::new(config.threads, machine.memory_bytes),
+            gates: (0..config.threads).map(|_| CachePadded::default()).collect(),
+            commands: CommandTable::new(),
+            clients: Clients::default(),
+            memory: Memory::default(),
+            stats: Stats::new(config.threads),
+            slowlog: Mutex::default(),
+            started_ms: host.now_us() / 1000,
+            run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
+            rules: Mutex::new(Rules { config: Arc::new(config), pause: None, version: 0 }),
+            rules_version: AtomicU64::new(0),
+            host,
+        }
+    }
+
+    pub(crate) fn rules(&self) -> Rules {
+        self.rules.lock().clone()
+    }
+
+    #[inline]
+    pub(crate) fn is_current(&self, rules: &Rules) -> bool {
+        self.rules_version.load(Ordering::Acquire) == rules.version
+    }
+
+    pub(crate) fn change_rules(&self, change: impl FnOnce(&mut Rules)) {
+        let mut rules = self.rules.lock();
+        change(&mut rules);
+        rules.version += 1;
+        self.rules_version.store(rules.version, Ordering::Release);
+    }
+}

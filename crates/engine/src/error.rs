@@ -1,0 +1,217 @@
+//! Every error that a command can answer with. Clients match on the text, so it is Redis's.
+
+use levee_protocol::{Args, Reply};
+
+/// How much of a client's own text an error repeats.
+const MAX_QUOTED_BYTES: usize = 128;
+
+pub(crate) type Result<T = ()> = std::result::Result<T, CommandError>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) enum CommandError {
+    #[error("ERR syntax error")]
+    Syntax,
+    #[error("ERR wrong number of arguments for '{0}' command")]
+    WrongArity(&'static str),
+    #[error("OOM command not allowed when used memory > 'maxmemory'.")]
+    OutOfMemory,
+
+    // Numbers
+    #[error("ERR value is not an integer or out of range")]
+    NotAnInteger,
+    #[error("ERR {0} is not an integer or out of range")]
+    NamedNotAnInteger(&'static str),
+    #[error("ERR value is out of range, value must between {} and {}", i32::MIN, i32::MAX)]
+    BeyondI32,
+    #[error("ERR {0} should be greater than 0")]
+    NotPositive(&'static str),
+    #[error("ERR value is not a valid float")]
+    NotAFloat,
+    #[error("ERR increment or decrement would overflow")]
+    Overflow,
+    #[error("ERR decrement would overflow")]
+    DecrementOverflow,
+    #[error("ERR increment would produce NaN or Infinity")]
+    NotFinite,
+    #[error("ERR timeout is negative")]
+    NegativeTimeout,
+    #[error("ERR timeout is out of range")]
+    TimeoutOutOfRange,
+
+    // Strings
+    #[error("ERR offset is out of range")]
+    OffsetOutOfRange,
+    #[error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")]
+    StringTooLong,
+    #[error("ERR If you want both the length and indexes, please just use IDX.")]
+    LcsLenWithIdx,
+    #[error("ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len")]
+    LcsTooLarge,
+
+    // Keys and databases
+    #[error("ERR no such key")]
+    NoSuchKey,
+    #[error("ERR source and destination objects are the same")]
+    SameObject,
+    #[error("ERR invalid expire time in '{0}' command")]
+    InvalidExpireTime(&'static str),
+    #[error("ERR NX and XX, GT or LT options at the same time are not compatible")]
+    ExpireNxWithOthers,
+    #[error("ERR GT and LT options at the same time are not compatible")]
+    ExpireGtWithLt,
+    #[error("ERR invalid cursor")]
+    InvalidCursor,
+    #[error("ERR NOVALUES option can only be used in HSCAN")]
+    NoValuesOutsideHscan,
+    #[error("ERR DB index is out of range")]
+    NoSuchDatabase,
+    #[error("ERR invalid {0} DB index")]
+    InvalidDatabase(&'static str),
+    #[error("ERR An LFU maxmemory policy is selected, idle time not tracked. {POLICY_NOTE}")]
+    IdleTimeUntracked,
+    #[error(
+        "ERR An LFU maxmemory policy is not selected, access frequency not tracked. {POLICY_NOTE}"
+    )]
+    FrequencyUntracked,
+
+    // Connections
+    #[error("NOAUTH Authentication required.")]
+    NotAuthenticated,
+    #[error(
+        "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO \
+         <proto> AUTH <user> <pass> option can be used to authenticate the client and select the \
+         RESP protocol version at the same time"
+    )]
+    HelloNotAuthenticated,
+    #[error("WRONGPASS invalid username-password pair or user is disabled.")]
+    WrongPassword,
+    #[error(
+        "ERR AUTH <password> called without any password configured for the default user. Are \
+         you sure your configuration is correct?"
+    )]
+    NoPasswordSet,
+    #[error("NOPROTO unsupported protocol version")]
+    UnsupportedProtocol,
+    #[error("ERR Client names cannot contain spaces, newlines or special characters.")]
+    InvalidClientName,
+    #[error("ERR No such client")]
+    NoSuchClient,
+    #[error("ERR Invalid client ID")]
+    InvalidClientId,
+    #[error("ERR CLIENT PAUSE mode must be WRITE or ALL")]
+    InvalidPauseMode,
+
+    // Transactions
+    #[error("ERR MULTI calls can not be nested")]
+    NestedMulti,
+    #[error("ERR {0} without MULTI")]
+    WithoutMulti(&'static str),
+    #[error("ERR WATCH inside MULTI is not allowed")]
+    WatchInsideMulti,
+    #[error("ERR Command not allowed inside a transaction")]
+    NotInTransaction,
+    #[error("EXECABORT Transaction discarded because of previous errors.")]
+    TransactionSpoiled,
+    #[error("EXECABORT Transaction discarded because of: {}", without_generic_code(.0))]
+    ExecRefused(Box<CommandError>),
+
+    // The server
+    #[error("ERR Invalid command specified")]
+    InvalidCommand,
+    #[error("ERR Invalid number of arguments specified for command")]
+    InvalidArgumentCount,
+    #[error("ERR The command has no key arguments")]
+    NoKeyArguments,
+    #[error("ERR count should be greater than or equal to -1")]
+    InvalidSlowLogCount,
+    #[error("ERR No shutdown in progress.")]
+    NoShutdownInProgress,
+    #[error("ERR levee has no persistence, so it cannot save before it shuts down")]
+    CannotSave,
+
+    /// A message that repeats the client's bytes, or that another crate has worded.
+    #[error("{}", String::from_utf8_lossy(.0))]
+    Composed(Box<[u8]>),
+}
+
+const POLICY_NOTE: &str = "Please note that when switching between policies at runtime LRU and \
+                           LFU data will take some time to adjust.";
+
+fn without_generic_code(error: &CommandError) -> String {
+    error.to_string().trim_start_matches("ERR ").to_owned()
+}
+
+impl CommandError {
+    #[cold]
+    pub(crate) fn write_to(&self, out: &mut Reply) {
+        match self {
+            Self::Composed(message) => out.error(message),
+            other => out.error(other.to_string().as_bytes()),
+        }
+    }
+
+    pub(crate) fn other(message: impl std::fmt::Display) -> Self {
+        Self::Composed(format!("ERR {message}").into_bytes().into())
+    }
+
+    pub(crate) fn unknown_command(request: Args) -> Self {
+        let mut args = request.iter();
+        let name = args.next().unwrap_or_default();
+        let mut listed = Vec::new();
+        for arg in args {
+            let Some(room @ 1..) = MAX_QUOTED_BYTES.checked_sub(listed.len()) else { break };
+            listed.extend([b"'", excerpt(arg, room), b"' "].concat());
+        }
+        let name = excerpt(name, MAX_QUOTED_BYTES);
+        let parts = [b"ERR unknown command '", name, b"', with args beginning with: ", &listed];
+        Self::Composed(parts.concat().into())
+    }
+
+    pub(crate) fn unknown_subcommand(container: &str, given: &[u8]) -> Self {
+        Self::quoting("unknown subcommand '", given, &try_help(container))
+    }
+
+    pub(crate) fn subcommand_misused(container: &str, given: &[u8]) -> Self {
+        let before = "unknown subcommand or wrong number of arguments for '";
+        Self::quoting(before, given, &try_help(container))
+    }
+
+    pub(crate) fn unsupported_option(given: &[u8]) -> Self {
+        Self::quoting("Unsupported option ", given, "")
+    }
+
+    pub(crate) fn unrecognized_option(given: &[u8]) -> Self {
+        Self::quoting("Unrecognized option '", given, "'")
+    }
+
+    pub(crate) fn bad_hello_option(given: &[u8]) -> Self {
+        Self::quoting("Syntax error in HELLO option '", given, "'")
+    }
+
+    pub(crate) fn invalid_client_attribute(given: &[u8]) -> Self {
+        Self::quoting("", given, " cannot contain spaces, newlines or special characters.")
+    }
+
+    pub(crate) fn unknown_client_type(given: &[u8]) -> Self {
+        Self::quoting("Unknown client type '", given, "'")
+    }
+
+    pub(crate) fn no_such_user(given: &[u8]) -> Self {
+        Self::quoting("No such user '", given, "'")
+    }
+
+    fn quoting(before: &str, given: &[u8], after: &str) -> Self {
+        let given = excerpt(given, MAX_QUOTED_BYTES);
+        Self::Composed([b"ERR ", before.as_bytes(), given, after.as_bytes()].concat().into())
+    }
+}
+
+fn try_help(container: &str) -> String {
+    format!("'. Try {} HELP.", container.to_ascii_uppercase())
+}
+
+/// The start of `text`, which as in Redis ends at a zero byte.
+fn excerpt(text: &[u8], max_bytes: usize) -> &[u8] {
+    let text = &text[..text.len().min(max_bytes)];
+    text.split(|&byte| byte == 0).next().unwrap_or(text)
+}

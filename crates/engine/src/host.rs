@@ -1,0 +1,48 @@
+//! What the engine needs from the process that it runs in.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use levee_config::{Config, SetError};
+
+use crate::clients::ClientAddress;
+
+/// The clock, the sockets, the files and the allocator.
+pub trait Host: Send + Sync {
+    /// Microseconds since the Unix epoch.
+    fn now_us(&self) -> i64;
+
+    fn process(&self) -> Process;
+
+    /// Has a client's own thread look at it again.
+    fn wake(&self, client: ClientAddress);
+
+    /// Brings listeners and logging into line with new settings, or fails and changes nothing.
+    fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError>;
+
+    /// Writes the settings back to the file that they came from. The error is for the client.
+    fn rewrite_config(&self, config: &Config) -> Result<(), String>;
+
+    /// Has the allocator give its free memory back to the system.
+    fn release_free_memory(&self);
+
+    /// Asks every thread to stop.
+    fn shut_down(&self);
+}
+
+/// Facts about the running process, for `INFO` and `MEMORY`.
+#[derive(Debug, Clone, Default)]
+pub struct Process {
+    pub id: u32,
+    pub os: String,
+    pub executable: PathBuf,
+    pub user_cpu: Duration,
+    pub system_cpu: Duration,
+    pub resident_bytes: usize,
+    /// Bytes in use on the heap, which the pages of small entries are not part of.
+    pub heap_allocated_bytes: usize,
+    /// The pages that those lie in.
+    pub heap_active_bytes: usize,
+    /// Those, with the free pages that the allocator has kept.
+    pub heap_resident_bytes: usize,
+}

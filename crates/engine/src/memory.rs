@@ -1,0 +1,134 @@
+//! `maxmemory`: what counts against it, and making room under it.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use levee_config::{Config, MaxmemoryPolicy};
+use levee_store::{MemoryUse, Order, Policy};
+
+use crate::error::{CommandError, Result};
+use crate::worker::Worker;
+
+/// What is counted for an empty server.
+pub(crate) const STARTUP_BYTES: usize = 256 * 1024;
+
+/// The process also needs memory for its code, its buffers and its partly filled pages. An eighth
+/// is added to the data for those, up to this, so that even a tiny limit leaves room for keys.
+const MAX_FIXED_BYTES: usize = 8 * 1024 * 1024;
+
+/// `used_memory`, which is what `maxmemory` limits.
+#[inline]
+pub(crate) fn used_bytes(store: MemoryUse) -> usize {
+    let data_bytes = store.charged_bytes + store.excess_bytes;
+    STARTUP_BYTES + data_bytes + (data_bytes / 8).min(MAX_FIXED_BYTES)
+}
+
+#[derive(Default)]
+pub(crate) struct Memory {
+    /// Lowering `maxmemory` may call for more eviction than any one write should wait for. Writes
+    /// then need only stay under this, while housekeeping brings it down.
+    ceiling_bytes: AtomicUsize,
+    peak_bytes: AtomicUsize,
+}
+
+impl Memory {
+    /// For when the limit or the policy has changed.
+    pub(crate) fn restart_from(&self, used_bytes: usize) {
+        self.ceiling_bytes.store(used_bytes, Ordering::Relaxed);
+    }
+
+    /// Records a reading, and returns the highest so far.
+    pub(crate) fn peak_bytes(&self, used_bytes: usize) -> usize {
+        self.peak_bytes.fetch_max(used_bytes, Ordering::Relaxed).max(used_bytes)
+    }
+
+    pub(crate) fn reset_peak(&self) {
+        self.peak_bytes.store(0, Ordering::Relaxed);
+    }
+}
+
+#[inline]
+pub(crate) fn limit_bytes(config: &Config) -> usize {
+    if config.maxmemory == 0 { usize::MAX } else { config.maxmemory as usize }
+}
+
+/// Refuses a value that would not fit in an empty server, so that no key is evicted for it.
+pub(crate) fn check_fits_alone(bytes: usize, config: &Config) -> Result {
+    let fits =
+        used_bytes(MemoryUse { charged_bytes: bytes, excess_bytes: 0 }) <= limit_bytes(config);
+    if fits { Ok(()) } else { Err(CommandError::OutOfMemory) }
+}
+
+/// How uses of keys are recorded, and how keys are evicted if they may be.
+pub(crate) fn policy(config: &Config) -> (Order, Option<Policy>) {
+    let lfu =
+        Order::Lfu { log_factor: config.lfu_log_factor, decay_minutes: config.lfu_decay_time };
+    let (order, expiring_only) = match config.maxmemory_policy {
+        MaxmemoryPolicy::NoEviction => return (Order::Lru, None),
+        MaxmemoryPolicy::AllKeysLru => (Order::Lru, false),
+        MaxmemoryPolicy::AllKeysLfu => (lfu, false),
+        MaxmemoryPolicy::AllKeysRandom => (Order::Random, false),
+        MaxmemoryPolicy::AllKeysFifo => (Order::Fifo, false),
+        MaxmemoryPolicy::AllKeysS3Fifo => (Order::S3Fifo, false),
+        MaxmemoryPolicy::VolatileLru => (Order::Lru, true),
+        MaxmemoryPolicy::VolatileLfu => (lfu, true),
+        MaxmemoryPolicy::VolatileRandom => (Order::Random, true),
+        MaxmemoryPolicy::VolatileTtl => (Order::Ttl, true),
+    };
+    (order, Some(Policy { order, expiring_only, samples: config.maxmemory_samples }))
+}
+
+impl Worker<'_> {
+    /// Makes room for a write of about `incoming_bytes`. No shard may be locked.
+    #[inline]
+    pub(crate) fn make_room(&mut self, incoming_bytes: usize) -> Result {
+        if self.used_bytes() + incoming_bytes <= limit_bytes(self.config()) {
+            return Ok(());
+        }
+        self.reclaim_for(incoming_bytes)
+    }
+
+    /// Takes a step back towards the limit, and says whether it took one.
+    pub(crate) fn reclaim_in_background(&mut self) -> bool {
+        let over_bytes = self.used_bytes().saturating_sub(limit_bytes(self.config()));
+        let stepped = over_bytes > 0 && self.reclaim(over_bytes);
+        let ceiling = &self.engine.memory.ceiling_bytes;
+        if ceiling.load(Ordering::Relaxed) > 0 {
+            ceiling.fetch_min(if stepped { self.used_bytes() } else { 0 }, Ordering::Relaxed);
+        }
+        stepped
+    }
+
+    #[inline]
+    pub(crate) fn used_bytes(&self) -> usize {
+        used_bytes(self.engine.store.memory_use())
+    }
+
+    fn reclaim_for(&mut self, incoming_bytes: usize) -> Result {
+        check_fits_alone(incoming_bytes, self.config())?;
+        let limit = limit_bytes(self.config());
+        let target = limit.max(self.engine.memory.ceiling_bytes.load(Ordering::Relaxed));
+        let mut over_bytes = (self.used_bytes() + incoming_bytes).saturating_sub(target);
+        while self.reclaim(over_bytes.max(1)) {
+            over_bytes = (self.used_bytes() + incoming_bytes).saturating_sub(target);
+            if over_bytes == 0 {
+                return Ok(());
+            }
+        }
+        // The running total lags a little, and a refusal must not rest on that.
+        let fits = used_bytes(self.engine.store.settle()) + incoming_bytes <= limit;
+        if fits { Ok(()) } else { Err(CommandError::OutOfMemory) }
+    }
+
+    /// Takes one step towards freeing `wanted_bytes`, unless there is none to take.
+    fn reclaim(&mut self, wanted_bytes: usize) -> bool {
+        let (store, counters) = (&self.engine.store, self.counters);
+        if store.memory_use().excess_bytes > 0 && self.evictor.compact(store) {
+            return true;
+        }
+        self.policy.is_some_and(|policy| {
+            self.evictor.evict(store, policy, self.moment.now_ms, wanted_bytes, |annex, removal| {
+                annex.key_dropped(removal, counters);
+            })
+        })
+    }
+}

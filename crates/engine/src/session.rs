@@ -1,0 +1,127 @@
+//! One connection: its input, its output and the client's own state.
+
+use std::sync::Arc;
+
+use levee_protocol::{Input, Mark, Reply, Resp};
+
+use crate::clients::{Activity, Buffers, Profile};
+use crate::transaction::{Transaction, Watches};
+
+/// A connection without its socket.
+pub struct Session {
+    pub input: Input,
+    pub output: Reply,
+    pub(crate) client: Client,
+    /// What the client was last recorded as holding.
+    pub(crate) buffers: Buffers,
+    /// When its output went over the soft limit, if it still is.
+    pub(crate) over_soft_limit_since_ms: Option<i64>,
+}
+
+/// Why a session's commands stopped running.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    /// Every whole request has been run.
+    Idle,
+    /// It has had its share of this turn, and has more to run.
+    Ready,
+    /// It has more to run once its client has read some replies.
+    Slowed,
+    /// Its next command must wait.
+    Parked,
+    /// It is to be closed once its output has been sent.
+    Finished,
+    /// It is to be closed now.
+    Aborted,
+}
+
+/// The state that commands read and change. Only the client's own thread sees it.
+pub(crate) struct Client {
+    pub(crate) profile: Arc<Profile>,
+    pub(crate) status: Status,
+    pub(crate) db: usize,
+    pub(crate) authenticated: bool,
+    pub(crate) replies: Replies,
+    pub(crate) no_touch: bool,
+    pub(crate) no_evict: bool,
+    pub(crate) transaction: Option<Box<Transaction>>,
+    pub(crate) watches: Option<Box<Watches>>,
+    pub(crate) last_command: Option<&'static str>,
+    pub(crate) last_active_ms: i64,
+}
+
+/// `CLIENT REPLY`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replies {
+    On,
+    Off,
+    /// Set by the command that asks for it, and becomes `SkipThis` for the one after.
+    SkipNext,
+    SkipThis,
+}
+
+impl Replies {
+    /// Takes back the reply written since `start`, if the client does not want it.
+    #[inline]
+    pub(crate) fn filter(&mut self, start: Mark, out: &mut Reply) {
+        *self = match self {
+            Self::On => return,
+            Self::Off => Self::Off,
+            Self::SkipNext => Self::SkipThis,
+            Self::SkipThis => Self::On,
+        };
+        out.rewind(start);
+    }
+}
+
+impl Session {
+    #[inline]
+    pub fn status(&self) -> Status {
+        self.client.status
+    }
+
+    /// The memory held for the client, as of its last turn.
+    pub fn buffer_bytes(&self) -> usize {
+        self.buffers.total_bytes()
+    }
+}
+
+impl Client {
+    pub(crate) fn new(profile: Arc<Profile>, authenticated: bool) -> Self {
+        Self {
+            status: Status::Idle,
+            db: 0,
+            authenticated,
+            replies: Replies::On,
+            no_touch: false,
+            no_evict: false,
+            transaction: None,
+            watches: None,
+            last_command: None,
+            last_active_ms: profile.connected_ms,
+            profile,
+        }
+    }
+
+    /// Brings what `CLIENT LIST` shows up to date.
+    #[inline]
+    pub(crate) fn publish(&self, resp: Resp) {
+        self.profile.details.lock().activity = Activity {
+            last_ms: self.last_active_ms,
+            last_command: self.last_command,
+            db: self.db,
+            resp,
+            queued_commands: self.transaction.as_deref().map(Transaction::len),
+            watched_keys: self.watches.as_ref().map_or(0, |watches| watches.keys().len()),
+            no_touch: self.no_touch,
+            no_evict: self.no_evict,
+            is_parked: self.status == Status::Parked,
+        };
+    }
+
+    #[inline]
+    pub(crate) fn transaction_bytes(&self) -> usize {
+        self.transaction.as_deref().map_or(0, Transaction::heap_bytes)
+            + self.watches.as_deref().map_or(0, Watches::heap_bytes)
+    }
+}

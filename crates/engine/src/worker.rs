@@ -1,0 +1,143 @@
+//! One thread's way into the engine.
+
+mod batch;
+mod dispatch;
+mod housekeeping;
+mod sessions;
+
+use levee_config::Config;
+use levee_store::{Evictor, Moment, Policy};
+use parking_lot::MutexGuard;
+
+use self::batch::Batch;
+use crate::engine::{Engine, Pause, Rules};
+use crate::keyspace::{Keyspace, Locks};
+use crate::memory;
+use crate::session::Client;
+use crate::stats::{Counter, Counters};
+
+/// Runs commands and housekeeping on the calling thread.
+pub struct Worker<'e> {
+    pub(crate) engine: &'e Engine,
+    pub(crate) counters: &'e Counters,
+    /// The time, which is read once for a whole batch.
+    pub(crate) moment: Moment,
+    pub(crate) policy: Option<Policy>,
+    pub(crate) evictor: Evictor,
+    number: usize,
+    rules: Rules,
+    /// None between batches, this worker's own during one, and all of them while it runs alone.
+    gates: Vec<MutexGuard<'e, ()>>,
+    /// Lent out while it is being run.
+    batch: Option<Box<Batch>>,
+    /// The shard that housekeeping is at.
+    tending: usize,
+}
+
+/// What a command that is not about keys has to work with.
+pub(crate) struct Call<'a, 'e> {
+    pub(crate) worker: &'a mut Worker<'e>,
+    pub(crate) client: &'a mut Client,
+}
+
+impl<'e> Worker<'e> {
+    /// There must be one worker for each `number` below the `threads` setting.
+    pub fn new(engine: &'e Engine, number: usize) -> Self {
+        let rules = engine.rules();
+        let (order, policy) = memory::policy(&rules.config);
+        Self {
+            engine,
+            counters: engine.stats.of_thread(number),
+            moment: Moment { now_ms: engine.started_ms, order },
+            policy,
+            evictor: Evictor::default(),
+            number,
+            rules,
+            gates: Vec::new(),
+            batch: None,
+            tending: number,
+        }
+    }
+
+    /// The settings, as of this worker's last batch.
+    #[inline]
+    pub fn config(&self) -> &Config {
+        &self.rules.config
+    }
+
+    #[inline]
+    pub fn count(&self, counter: Counter, amount: usize) {
+        self.counters.add(counter, amount);
+    }
+
+    #[inline]
+    pub(crate) fn now_ms(&self) -> i64 {
+        self.moment.now_ms
+    }
+
+    /// The `CLIENT PAUSE` that is in force.
+    #[inline]
+    pub(crate) fn pause(&self) -> Option<Pause> {
+        self.rules.pause.filter(|pause| self.now_ms() < pause.until_ms)
+    }
+
+    /// Changes the rules for every thread. The worker must be running alone.
+    pub(crate) fn change_rules(&mut self, change: impl FnOnce(&mut Rules)) {
+        self.engine.change_rules(change);
+        self.adopt_rules();
+    }
+
+    /// A client's view of the shards in `locks`.
+    #[inline]
+    pub(crate) fn keyspace<'a>(&'a self, client: &Client, locks: Locks<'a>) -> Keyspace<'a> {
+        Keyspace {
+            locks,
+            store: &self.engine.store,
+            counters: self.counters,
+            config: self.config(),
+            moment: self.moment,
+            db: client.db,
+            touches: !client.no_touch,
+        }
+    }
+
+    /// Does some work with this worker's gate held.
+    #[inline]
+    fn through_gate<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.gates.push(self.engine.gates[self.number].lock());
+        self.catch_up();
+        let result = work(self);
+        self.gates.clear();
+        result
+    }
+
+    /// Does some work while every other worker waits at its gate. No shard may be locked.
+    pub(crate) fn alone<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        if self.gates.len() == self.engine.gates.len() {
+            return work(self);
+        }
+        // Two workers that each kept their own gate would wait for each other for ever.
+        self.gates.clear();
+        self.gates.extend(self.engine.gates.iter().map(|gate| gate.lock()));
+        self.catch_up();
+        let result = work(self);
+        self.gates.swap(0, self.number);
+        self.gates.truncate(1);
+        result
+    }
+
+    /// Reads the clock, and takes up any change of the rules.
+    #[inline]
+    fn catch_up(&mut self) {
+        self.moment.now_ms = self.engine.host.now_us() / 1000;
+        if !self.engine.is_current(&self.rules) {
+            self.adopt_rules();
+        }
+    }
+
+    #[cold]
+    fn adopt_rules(&mut self) {
+        self.rules = self.engine.rules();
+        (self.moment.order, self.policy) = memory::policy(self.config());
+    }
+}

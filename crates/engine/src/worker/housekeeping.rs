@@ -1,0 +1,50 @@
+//! Work that no client asks for: freeing, evicting, expiring and compacting.
+
+use levee_store::Removal;
+
+use super::Worker;
+
+impl Worker<'_> {
+    /// Takes the readings that rates and peaks are made of. Call it several times a second.
+    pub fn tick(&mut self) {
+        self.catch_up();
+        if self.number == 0 {
+            self.engine.stats.sample(self.now_ms());
+            self.engine.memory.peak_bytes(self.used_bytes());
+            self.enforce_client_budget();
+        }
+    }
+
+    /// Takes a step of well under a millisecond, and says whether there is more to do.
+    pub fn housekeep(&mut self) -> bool {
+        let freed = self.engine.store.collect_garbage();
+        // A pause promises that the data will not change.
+        let tended = self.through_gate(|worker| {
+            worker.pause().is_none() && (worker.reclaim_in_background() | worker.tend_shards())
+        });
+        freed || tended
+    }
+
+    /// Goes through this worker's share of the shards, stopping at the first that needs more.
+    fn tend_shards(&mut self) -> bool {
+        let (store, now_ms) = (&self.engine.store, self.now_ms());
+        while self.tending < store.shard_count() {
+            let mut shard = store.lock(self.tending);
+            let (mut tables, annex) = shard.tables_mut();
+            let progress = tables.find_map(|(db, table)| {
+                let expired = |key: &[u8]| {
+                    annex.key_dropped(Removal { db, key, expired: true }, self.counters);
+                };
+                let worked =
+                    table.sweep(now_ms, expired) || table.is_fragmented() && table.compact();
+                worked.then_some(())
+            });
+            if progress.is_some() {
+                return true;
+            }
+            self.tending += self.engine.gates.len();
+        }
+        self.tending = self.number;
+        false
+    }
+}

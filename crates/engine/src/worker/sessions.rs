@@ -1,0 +1,197 @@
+//! The life of a session, and the limits on what it may hold.
+//!
+//! Invariant: a client's buffers are kept within bounds by slowing or closing that client, and
+//! never by evicting keys.
+
+use std::time::Duration;
+
+use levee_protocol::{Input, ProtocolError, Reply};
+use levee_store::MAX_KEY_BYTES;
+
+use super::Worker;
+use crate::clients::{Buffers, ClientAddress, Peer, Refusal};
+use crate::session::{Client, Session, Status};
+use crate::stats::Counter;
+
+/// A client with this much output unsent runs no more commands until it has read some.
+const SLOW_AT_BYTES: usize = 256 * 1024;
+
+/// The most input, and the most output, that is held for a client before it authenticates.
+const MAX_UNAUTHENTICATED_BYTES: usize = 1024 * 1024;
+
+impl Worker<'_> {
+    /// Admits a new client.
+    pub fn open(&mut self, peer: Peer, token: usize) -> Result<Session, Refusal> {
+        self.catch_up();
+        let (config, address) = (self.config(), ClientAddress { thread: self.number, token });
+        let is_open = config.requirepass.is_none();
+        let profile = if is_open && config.protected_mode && !peer.is_local {
+            Err(Refusal::ProtectedMode)
+        } else {
+            self.engine.clients.register(peer, address, self.now_ms(), config.maxclients)
+        };
+        let profile = profile.inspect_err(|_| self.count(Counter::RejectedConnections, 1))?;
+        self.count(Counter::Connections, 1);
+        tracing::debug!("Accepted client {} at {}", profile.id, profile.peer.address);
+        Ok(Session {
+            input: Input::default(),
+            output: Reply::default(),
+            client: Client::new(profile, is_open),
+            buffers: Buffers::default(),
+            over_soft_limit_since_ms: None,
+        })
+    }
+
+    pub fn close(&mut self, mut session: Session) {
+        if session.client.watches.is_some() {
+            self.through_gate(|worker| worker.unwatch(&mut session.client));
+        }
+        let profile = &session.client.profile;
+        self.engine.clients.record_buffers(profile, Buffers::default());
+        self.engine.clients.unregister(profile);
+        tracing::debug!("Closed client {}", profile.id);
+    }
+
+    /// Accounts for what a session still holds at the end of its turn, and aborts it if that is
+    /// too much.
+    #[inline]
+    pub fn account(&mut self, session: &mut Session) {
+        let buffers = Buffers {
+            input_bytes: session.input.pending_bytes(),
+            output_bytes: session.output.unsent_bytes(),
+            transaction_bytes: session.client.transaction_bytes(),
+        };
+        if buffers != session.buffers {
+            session.buffers = buffers;
+            self.enforce_limits(session);
+        }
+    }
+
+    /// Whether a session has been silent, or over its soft limit, for longer than is allowed.
+    pub fn has_timed_out(&self, session: &Session) -> bool {
+        let has_lasted = |since_ms: i64, limit: Duration| {
+            self.now_ms() - since_ms > i64::try_from(limit.as_millis()).unwrap_or(i64::MAX)
+        };
+        let config = self.config();
+        let soft_for = config.client_output_buffer_limit.normal.soft_for;
+        if session.over_soft_limit_since_ms.is_some_and(|since_ms| has_lasted(since_ms, soft_for)) {
+            self.report_output_limit(session);
+            return true;
+        }
+        session.status() != Status::Parked
+            && config.timeout.is_some_and(|limit| has_lasted(session.client.last_active_ms, limit))
+    }
+
+    /// Whether [`has_timed_out`](Self::has_timed_out) can be true under the present settings.
+    pub fn has_timeouts(&self) -> bool {
+        let config = self.config();
+        config.timeout.is_some() || config.client_output_buffer_limit.normal.soft_bytes > 0
+    }
+
+    /// Readies a session to have its requests run.
+    #[inline]
+    pub(super) fn resume(&self, session: &mut Session) {
+        let client = &mut session.client;
+        client.last_active_ms = self.now_ms();
+        client.status = match client.status {
+            _ if client.profile.is_killed() => Status::Aborted,
+            Status::Finished | Status::Aborted => return,
+            Status::Idle | Status::Ready | Status::Slowed | Status::Parked => Status::Ready,
+        };
+        session.output.set_limit(self.max_output_bytes(client));
+    }
+
+    /// Whether to hold a client's requests back until it has read some replies.
+    ///
+    /// Some clients send a whole pipeline before they read, so its requests or its replies have
+    /// to be held. Running only while the replies are the smaller keeps that near the minimum.
+    #[inline]
+    pub(super) fn must_slow(&self, session: &Session) -> bool {
+        let unsent = session.output.unsent_bytes();
+        unsent > SLOW_AT_BYTES && {
+            // An operator who sets a limit wants such a client closed when it gets there.
+            let limit = self.config().client_output_buffer_limit.normal;
+            let configured = limit.hard_bytes.max(limit.soft_bytes) as usize;
+            unsent > session.input.pending_bytes().max(configured)
+        }
+    }
+
+    #[inline]
+    pub(crate) fn max_bulk_bytes(&self) -> usize {
+        (self.config().proto_max_bulk_len as usize).min(MAX_KEY_BYTES)
+    }
+
+    pub(super) fn refuse_frame(&self, session: &mut Session, error: ProtocolError) {
+        let address = &session.client.profile.peer.address;
+        if error == ProtocolError::Http {
+            tracing::warn!("Closing the client at {address}: it sent an HTTP request");
+            session.client.status = Status::Aborted;
+        } else {
+            tracing::debug!("Closing the client at {address}: {error:?}");
+            self.count(Counter::ErrorReplies, 1);
+            session.output.error(&error.message());
+            session.client.status = Status::Finished;
+        }
+    }
+
+    pub(super) fn abort_for_output(&self, session: &mut Session) {
+        self.report_output_limit(session);
+        session.client.status = Status::Aborted;
+    }
+
+    fn report_output_limit(&self, session: &Session) {
+        let (id, address) = (session.client.profile.id, &session.client.profile.peer.address);
+        tracing::warn!("Closing client {id} at {address}: its unread replies are over the limit");
+        self.count(Counter::OutputLimitDisconnections, 1);
+    }
+
+    #[inline]
+    fn max_output_bytes(&self, client: &Client) -> usize {
+        let config = self.config();
+        let hard = Some(config.client_output_buffer_limit.normal.hard_bytes).filter(|&it| it > 0);
+        let budget = config.client_budget_bytes().filter(|_| !client.no_evict);
+        hard.unwrap_or(u64::MAX).min(budget.unwrap_or(u64::MAX)) as usize
+    }
+
+    fn enforce_limits(&self, session: &mut Session) {
+        let (config, clients, buffers) = (self.config(), &self.engine.clients, session.buffers);
+        clients.record_buffers(&session.client.profile, buffers);
+
+        let soft_bytes = config.client_output_buffer_limit.normal.soft_bytes as usize;
+        let over_since_ms = session.over_soft_limit_since_ms.unwrap_or(self.now_ms());
+        let is_over = (1..buffers.output_bytes).contains(&soft_bytes);
+        session.over_soft_limit_since_ms = is_over.then_some(over_since_ms);
+
+        let (held_bytes, max_bytes) = if self.is_authenticated(&session.client) {
+            let limit = config.client_query_buffer_limit as usize;
+            (buffers.input_bytes + buffers.transaction_bytes, limit)
+        } else {
+            (buffers.total_bytes(), MAX_UNAUTHENTICATED_BYTES)
+        };
+        if held_bytes > max_bytes {
+            let (id, address) = (session.client.profile.id, &session.client.profile.peer.address);
+            tracing::warn!("Closing client {id} at {address}: its requests are over the limit");
+            self.count(Counter::InputLimitDisconnections, 1);
+            session.client.status = Status::Aborted;
+        } else {
+            self.enforce_client_budget();
+        }
+    }
+
+    pub(super) fn enforce_client_budget(&self) {
+        let clients = &self.engine.clients;
+        if let Some(budget) = self.config().client_budget_bytes().map(|bytes| bytes as usize)
+            && clients.buffer_bytes() > budget
+        {
+            self.count(Counter::EvictedClients, clients.evict_down_to(budget, &*self.engine.host));
+        }
+    }
+
+    /// Ends all of a client's watches. No shard may be locked.
+    pub(crate) fn unwatch(&self, client: &mut Client) {
+        let (Some(watches), store) = (client.watches.take(), &self.engine.store) else { return };
+        for (_, key) in watches.keys() {
+            store.lock(store.shard_of(key.hash)).annex.watchers.remove(key.bytes, &watches.alarm);
+        }
+    }
+}

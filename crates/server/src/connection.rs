@@ -1,0 +1,190 @@
+//! One client's socket.
+//!
+//! Without pipelining the kernel takes nearly all the time, so a turn makes one read and one
+//! write and no other system call. Events are edge-triggered: a short read or write is taken to
+//! mean that the socket has no more to give or to take, until the next event says otherwise.
+
+use std::io::{self, IoSlice};
+use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
+
+use levee_engine::{Counter, Refusal, Session, Status, Worker};
+use mio::event::Event;
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use rustix::buffer::spare_capacity;
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendFlags};
+use socket2::{Socket, TcpKeepalive};
+
+/// A client whose commands cannot run is still read from, since it may be waiting to finish
+/// sending before it reads. Once this much is held for it, that is done only at the rate below.
+const THROTTLE_AT_BYTES: usize = 32 * 1024 * 1024;
+const THROTTLED_BYTES_PER_SECOND: u32 = 16 * 1024 * 1024;
+
+const MAX_PIECES_PER_WRITE: usize = 128;
+
+pub(crate) struct Connection {
+    pub(crate) session: Session,
+    pub(crate) token: usize,
+    /// Whether it is in the loop's list of those to be given a turn.
+    pub(crate) is_queued: bool,
+    socket: Socket,
+    inflow: Inflow,
+    /// The client has stopped sending, though what it sent may not all have been read.
+    hung_up: bool,
+    /// The socket took less than it was offered.
+    is_full: bool,
+    hears_of_room: bool,
+    is_broken: bool,
+    throttled_until: Option<Instant>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Inflow {
+    MayHaveMore,
+    Drained,
+    Ended,
+}
+
+/// What a connection needs after its turn.
+pub(crate) enum Next {
+    Event,
+    Turn,
+    /// Another turn in a little while.
+    Retry,
+    Close,
+}
+
+/// Tells a client why it is not wanted, and closes its socket.
+pub(crate) fn turn_away(socket: Socket, refusal: Refusal) {
+    let flags = SendFlags::NOSIGNAL | SendFlags::DONTWAIT;
+    _ = rustix::net::send(&socket, format!("-{refusal}\r\n").as_bytes(), flags);
+}
+
+impl Connection {
+    pub(crate) fn new(socket: Socket, session: Session, token: usize, registry: &Registry) -> Self {
+        let source = &mut SourceFd(&socket.as_raw_fd());
+        let is_broken = registry.register(source, Token(token), Interest::READABLE).is_err();
+        Self {
+            session,
+            token,
+            is_queued: false,
+            socket,
+            inflow: Inflow::MayHaveMore,
+            hung_up: false,
+            is_full: false,
+            hears_of_room: false,
+            is_broken,
+            throttled_until: None,
+        }
+    }
+
+    /// Has the kernel close the connection if the peer vanishes, within about twice `idle`.
+    pub(crate) fn keep_alive(&self, idle: Duration) {
+        let interval = (idle / 3).max(Duration::from_secs(1));
+        let probes = TcpKeepalive::new().with_time(idle).with_interval(interval).with_retries(3);
+        _ = self.socket.set_tcp_keepalive(&probes);
+    }
+
+    #[inline]
+    pub(crate) fn note(&mut self, event: &Event) {
+        self.hung_up |= event.is_read_closed() || event.is_error();
+        if self.inflow == Inflow::Drained && (event.is_readable() || self.hung_up) {
+            self.inflow = Inflow::MayHaveMore;
+        }
+        self.is_full &= !(event.is_writable() || event.is_write_closed());
+    }
+
+    /// Reads once, if there is anything to read and reason to.
+    #[inline]
+    pub(crate) fn read(&mut self, worker: &Worker) {
+        self.throttled_until.take_if(|until| *until <= Instant::now());
+        let status = self.session.status();
+        if self.inflow != Inflow::MayHaveMore
+            || status == Status::Ready
+            || self.throttled_until.is_some()
+        {
+            return;
+        }
+        let waiting = || rustix::io::ioctl_fionread(&self.socket).unwrap_or(0) as usize;
+        let buffer = self.session.input.buffer_to_fill(waiting);
+        match rustix::net::recv(&self.socket, spare_capacity(buffer), RecvFlags::empty()) {
+            Ok((0, _)) => self.inflow = Inflow::Ended,
+            Ok((count, _)) => {
+                if buffer.len() < buffer.capacity() && !self.hung_up {
+                    self.inflow = Inflow::Drained;
+                }
+                if status != Status::Idle && self.session.buffer_bytes() > THROTTLE_AT_BYTES {
+                    let delay = Duration::from_secs(count as u64) / THROTTLED_BYTES_PER_SECOND;
+                    self.throttled_until = Some(Instant::now() + delay);
+                }
+                worker.count(Counter::Reads, 1);
+                worker.count(Counter::InputBytes, count);
+            }
+            Err(Errno::AGAIN) => self.inflow = Inflow::Drained,
+            Err(Errno::INTR) => {}
+            Err(_) => self.is_broken = true,
+        }
+    }
+
+    /// Writes once, if there is anything to write and room for it.
+    #[inline]
+    pub(crate) fn write(&mut self, worker: &Worker, registry: &Registry) {
+        let output = &mut self.session.output;
+        if output.unsent_bytes() == 0 || self.is_full || self.is_broken {
+            return;
+        }
+        let (offered, result) = match output.contiguous() {
+            Some(bytes) => {
+                (bytes.len(), rustix::net::send(&self.socket, bytes, SendFlags::NOSIGNAL))
+            }
+            None => {
+                let pieces: Vec<IoSlice> = output.pieces().take(MAX_PIECES_PER_WRITE).collect();
+                let offered = pieces.iter().map(|piece| piece.len()).sum();
+                (offered, rustix::io::writev(&self.socket, &pieces))
+            }
+        };
+        match result {
+            Ok(count) => {
+                output.advance(count);
+                self.is_full = count < offered;
+                worker.count(Counter::Writes, 1);
+                worker.count(Counter::OutputBytes, count);
+            }
+            Err(Errno::AGAIN) => self.is_full = true,
+            Err(Errno::INTR) => {}
+            Err(_) => self.is_broken = true,
+        }
+        if self.is_full && !self.hears_of_room {
+            self.is_broken = self.listen_for_room(registry).is_err();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn next(&self) -> Next {
+        let (status, is_sent) = (self.session.status(), self.session.output.unsent_bytes() == 0);
+        let can_read = self.inflow == Inflow::MayHaveMore;
+        match status {
+            _ if self.is_broken => Next::Close,
+            Status::Aborted => Next::Close,
+            Status::Finished if is_sent => Next::Close,
+            Status::Idle if is_sent && self.inflow == Inflow::Ended => Next::Close,
+            Status::Ready => Next::Turn,
+            Status::Slowed if !self.is_full => Next::Turn,
+            _ if !is_sent && !self.is_full => Next::Turn,
+            _ if can_read && self.throttled_until.is_none() => Next::Turn,
+            Status::Parked => Next::Retry,
+            _ if can_read => Next::Retry,
+            Status::Idle | Status::Slowed | Status::Finished => Next::Event,
+        }
+    }
+
+    /// Most connections never fill their socket, and are spared the events that say it has room.
+    #[cold]
+    fn listen_for_room(&mut self, registry: &Registry) -> io::Result<()> {
+        self.hears_of_room = true;
+        let both = Interest::READABLE | Interest::WRITABLE;
+        registry.reregister(&mut SourceFd(&self.socket.as_raw_fd()), Token(self.token), both)
+    }
+}

@@ -1,0 +1,69 @@
+//! The process, as the engine sees it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
+
+use levee_config::{Config, Rejection, SetError};
+use levee_engine::{ClientAddress, Host, Process};
+use parking_lot::Mutex;
+
+use crate::listeners::Listeners;
+use crate::mailbox::{Letter, Mailbox};
+use crate::{heap, log, process};
+
+/// What the accepting thread, the loops and the engine share.
+pub(crate) struct Shared {
+    pub(crate) listeners: Mutex<Listeners>,
+    /// One for each loop.
+    pub(crate) mailboxes: Box<[Mailbox]>,
+    /// Set by `SHUTDOWN` and by signals.
+    pub(crate) stopping: Arc<AtomicBool>,
+    /// Interrupts the accepting thread's wait.
+    pub(crate) waker: mio::Waker,
+}
+
+impl Host for Shared {
+    fn now_us(&self) -> i64 {
+        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as i64)
+    }
+
+    fn process(&self) -> Process {
+        process::describe()
+    }
+
+    fn wake(&self, client: ClientAddress) {
+        self.mailboxes[client.thread].send(Letter::Wake(client.token));
+    }
+
+    fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError> {
+        if (new.port, &new.bind) != (old.port, &old.bind) {
+            let name = if new.port == old.port { "bind" } else { "port" };
+            let mut listeners = self.listeners.lock();
+            listeners.move_tcp(old, new).map_err(|error| SetError::Rejected {
+                name: name.to_owned(),
+                reason: Rejection::NotApplied(error.to_string()),
+            })?;
+            tracing::info!("Now listening on {}", listeners.addresses().join(", "));
+        }
+        if new.loglevel != old.loglevel {
+            log::set_level(new.loglevel);
+        }
+        Ok(())
+    }
+
+    fn rewrite_config(&self, config: &Config) -> Result<(), String> {
+        config.rewrite().map_err(|error| error.to_string())
+    }
+
+    fn release_free_memory(&self) {
+        heap::release_free_pages();
+    }
+
+    fn shut_down(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+        // Whoever asked should find the port closed as soon as their own connection is.
+        self.listeners.lock().close();
+        _ = self.waker.wake();
+    }
+}
