@@ -37,7 +37,7 @@ pub(crate) struct Args<'a> {
 impl<'a> Args<'a> {
     #[inline]
     pub(crate) fn new(request: &'a Request<'a>) -> Self {
-        Self { request, position: request.target.name_args, keys: request.keys }
+        Self { request, position: request.target.name_args.into(), keys: request.keys }
     }
 
     pub(crate) fn command(&self) -> &'static Command {

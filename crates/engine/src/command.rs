@@ -179,10 +179,6 @@ impl Command {
         format!("{name} {}", self.syntax).trim_end().to_owned()
     }
 
-    pub(crate) fn subcommand(&self, name: &[u8]) -> Option<&'static Command> {
-        self.subcommands.iter().find(|sub| name.eq_ignore_ascii_case(sub.own_name().as_bytes()))
-    }
-
     /// The command's ACL categories, in Redis's order.
     pub(crate) fn categories(&self, family: &Family) -> impl Iterator<Item = &'static str> {
         let own = family.category.filter(|_| !matches!(self.run, Handler::Container));

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::clients::Clients;
 use crate::command::CommandTable;
+use crate::command_stats::CommandStats;
 use crate::host::Host;
 use crate::keyspace::Annex;
 use crate::memory::Memory;
@@ -28,6 +29,8 @@ pub struct Engine {
     pub(crate) clients: Clients,
     pub(crate) memory: Memory,
     pub(crate) stats: Stats,
+    /// One for each thread.
+    pub(crate) command_stats: Box<[CommandStats]>,
     pub(crate) slowlog: Mutex<SlowLog>,
     pub(crate) started_ms: i64,
     /// Tells this run of the server from any other.
@@ -63,8 +66,11 @@ impl Engine {
             clients: Clients::default(),
             memory: Memory::default(),
             stats: Stats::new(config.threads),
+            command_stats: (0..config.threads)
+                .map(|_| CommandStats::new(CommandTable::all().count()))
+                .collect(),
             slowlog: Mutex::default(),
-            started_ms: host.now_us() / 1000,
+            started_ms: host.now_ms(),
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
             rules: Mutex::new(Rules { config: Arc::new(config), pause: None, version: 0 }),
             rules_version: AtomicU64::new(0),

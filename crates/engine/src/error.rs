@@ -1,8 +1,8 @@
 //! Every error that a command can answer with. Clients match on the text, so it is Redis's.
 
-use levee_protocol::{Args, Reply};
+use levee_protocol::Args;
 
-/// How much of a client's own text an error repeats.
+/// How much of an unknown command an error repeats.
 const MAX_QUOTED_BYTES: usize = 128;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, CommandError>;
@@ -142,11 +142,10 @@ fn without_generic_code(error: &CommandError) -> String {
 }
 
 impl CommandError {
-    #[cold]
-    pub(crate) fn write_to(&self, out: &mut Reply) {
+    pub(crate) fn into_message(self) -> Vec<u8> {
         match self {
-            Self::Composed(message) => out.error(message),
-            other => out.error(other.to_string().as_bytes()),
+            Self::Composed(message) => message.into(),
+            other => other.to_string().into(),
         }
     }
 
@@ -168,12 +167,16 @@ impl CommandError {
     }
 
     pub(crate) fn unknown_subcommand(container: &str, given: &[u8]) -> Self {
-        Self::quoting("unknown subcommand '", given, &try_help(container))
+        Self::quoting(
+            "unknown subcommand '",
+            excerpt(given, MAX_QUOTED_BYTES),
+            &try_help(container),
+        )
     }
 
     pub(crate) fn subcommand_misused(container: &str, given: &[u8]) -> Self {
         let before = "unknown subcommand or wrong number of arguments for '";
-        Self::quoting(before, given, &try_help(container))
+        Self::quoting(before, excerpt(given, MAX_QUOTED_BYTES), &try_help(container))
     }
 
     pub(crate) fn unsupported_option(given: &[u8]) -> Self {
@@ -201,7 +204,7 @@ impl CommandError {
     }
 
     fn quoting(before: &str, given: &[u8], after: &str) -> Self {
-        let given = excerpt(given, MAX_QUOTED_BYTES);
+        let given = excerpt(given, usize::MAX);
         Self::Composed([b"ERR ", before.as_bytes(), given, after.as_bytes()].concat().into())
     }
 }

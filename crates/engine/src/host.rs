@@ -9,8 +9,16 @@ use crate::clients::ClientAddress;
 
 /// The clock, the sockets, the files and the allocator.
 pub trait Host: Send + Sync {
-    /// Microseconds since the Unix epoch.
-    fn now_us(&self) -> i64;
+    /// Nanoseconds since the Unix epoch.
+    fn now_ns(&self) -> i64;
+
+    fn now_us(&self) -> i64 {
+        self.now_ns() / 1000
+    }
+
+    fn now_ms(&self) -> i64 {
+        self.now_ns() / 1_000_000
+    }
 
     fn process(&self) -> Process;
 

@@ -10,6 +10,7 @@ mod args;
 mod census;
 mod clients;
 mod command;
+mod command_stats;
 mod commands;
 mod engine;
 mod error;

@@ -3,10 +3,11 @@
 use std::array;
 use std::collections::VecDeque;
 use std::ops::Index;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
+
+use crate::command_stats::Count;
 
 macro_rules! counters {
     ($($counter:ident = $field:literal,)+) => {
@@ -44,14 +45,12 @@ const RATE_WINDOW_MS: i64 = 1500;
 
 /// One thread's counters. Only that thread adds to them.
 #[derive(Default)]
-pub(crate) struct Counters([AtomicU64; FIELDS.len()]);
+pub(crate) struct Counters([Count; FIELDS.len()]);
 
 impl Counters {
-    /// With a single writer, a load and a store do the work of a slower atomic addition.
     #[inline]
     pub(crate) fn add(&self, counter: Counter, amount: usize) {
-        let count = &self.0[counter as usize];
-        count.store(count.load(Ordering::Relaxed) + amount as u64, Ordering::Relaxed);
+        self.0[counter as usize].add(amount as u64);
     }
 }
 
@@ -122,8 +121,6 @@ impl Stats {
     }
 
     fn sums(&self) -> Totals {
-        Totals(array::from_fn(|at| {
-            self.threads.iter().map(|counters| counters.0[at].load(Ordering::Relaxed)).sum()
-        }))
+        Totals(array::from_fn(|at| self.threads.iter().map(|counters| counters.0[at].get()).sum()))
     }
 }

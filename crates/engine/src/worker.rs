@@ -3,6 +3,7 @@
 mod batch;
 mod dispatch;
 mod housekeeping;
+mod recording;
 mod sessions;
 
 use levee_config::Config;
@@ -10,6 +11,7 @@ use levee_store::{Evictor, Moment, Policy};
 use parking_lot::MutexGuard;
 
 use self::batch::Batch;
+use crate::command_stats::CommandStats;
 use crate::engine::{Engine, Pause, Rules};
 use crate::keyspace::{Keyspace, Locks};
 use crate::memory;
@@ -20,6 +22,7 @@ use crate::stats::{Counter, Counters};
 pub struct Worker<'e> {
     pub(crate) engine: &'e Engine,
     pub(crate) counters: &'e Counters,
+    pub(crate) command_stats: &'e CommandStats,
     /// The time, which is read once for a whole batch.
     pub(crate) moment: Moment,
     pub(crate) policy: Option<Policy>,
@@ -48,6 +51,7 @@ impl<'e> Worker<'e> {
         Self {
             engine,
             counters: engine.stats.of_thread(number),
+            command_stats: &engine.command_stats[number],
             moment: Moment { now_ms: engine.started_ms, order },
             policy,
             evictor: Evictor::default(),
@@ -129,7 +133,7 @@ impl<'e> Worker<'e> {
     /// Reads the clock, and takes up any change of the rules.
     #[inline]
     fn catch_up(&mut self) {
-        self.moment.now_ms = self.engine.host.now_us() / 1000;
+        self.moment.now_ms = self.engine.host.now_ms();
         if !self.engine.is_current(&self.rules) {
             self.adopt_rules();
         }

@@ -24,8 +24,8 @@ pub(crate) struct Shared {
 }
 
 impl Host for Shared {
-    fn now_us(&self) -> i64 {
-        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as i64)
+    fn now_ns(&self) -> i64 {
+        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as i64)
     }
 
     fn process(&self) -> Process {

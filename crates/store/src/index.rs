@@ -281,15 +281,13 @@ impl Index {
     }
 
     pub(crate) fn random_slot(&self) -> Option<Slot> {
-        while self.len > 0 {
+        let try_one = || {
             let segment = fastrand::usize(..self.segments.len());
             let bucket = fastrand::usize(..self.segments[segment].buckets.len());
             let place = Place { segment: segment as u32, bucket: bucket as u16 };
-            if let Some(slot) = self.slots(place).nth(fastrand::usize(..bucket::LANES)) {
-                return Some(slot);
-            }
-        }
-        None
+            self.slots(place).nth(fastrand::usize(..bucket::LANES))
+        };
+        if self.len == 0 { None } else { std::iter::repeat_with(try_one).flatten().next() }
     }
 
     /// Moves a clock hand on to the next bucket that may have a key due by `limit`, and round to

@@ -230,7 +230,8 @@ impl Table {
 
     pub fn set_expiry(&mut self, slot: Slot, key: Key, expiry_ms: Option<i64>) {
         let Record { kind, value, .. } = self.entries.record(slot.handle);
-        self.rewrite(slot, key, kind, &value.to_vec(), expiry_ms);
+        let value = value.to_vec();
+        self.rewrite(slot, key, kind, &value, expiry_ms);
     }
 
     /// Pads the string in `slot` with zeros to at least `min_len`, and lets `edit` change it.

@@ -11,7 +11,7 @@ const SLOTS: usize = 1024;
 
 /// An open-addressed table whose hash ignores letter case.
 pub(crate) struct CommandTable {
-    slots: Box<[Option<&'static Command>; SLOTS]>,
+    slots: Box<[Option<Target>; SLOTS]>,
 }
 
 /// The command that a request names.
@@ -19,15 +19,20 @@ pub(crate) struct CommandTable {
 pub(crate) struct Target {
     pub(crate) command: &'static Command,
     /// How many arguments name it: two for a subcommand.
-    pub(crate) name_args: usize,
+    pub(crate) name_args: u8,
+    /// Its position among [`CommandTable::all`].
+    pub(crate) number: u16,
 }
 
 impl CommandTable {
     pub(crate) fn new() -> Self {
         let mut slots = Box::new([None; SLOTS]);
+        let mut number = 0;
         for (_, command) in Self::top_level() {
             let free = probe(command.name.as_bytes()).find(|&slot| slots[slot].is_none());
-            slots[free.expect("there are more slots than commands")] = Some(command);
+            slots[free.expect("there are more slots than commands")] =
+                Some(Target { command, name_args: 1, number });
+            number += 1 + command.subcommands.len() as u16;
         }
         Self { slots }
     }
@@ -48,19 +53,28 @@ impl CommandTable {
 
     #[inline]
     pub(crate) fn get(&self, name: &[u8]) -> Option<&'static Command> {
+        self.find(name).map(|target| target.command)
+    }
+
+    #[inline]
+    fn find(&self, name: &[u8]) -> Option<Target> {
         probe(name)
             .map_while(|slot| self.slots[slot])
-            .find(|command| name.eq_ignore_ascii_case(command.name.as_bytes()))
+            .find(|target| name.eq_ignore_ascii_case(target.command.name.as_bytes()))
     }
 
     /// The command or subcommand that `args` begin with, whether or not it accepts that many.
     #[inline]
     pub(crate) fn target(&self, args: Args) -> Option<Target> {
-        let command = self.get(args.get(0)?)?;
-        if command.subcommands.is_empty() || args.len() == 1 {
-            return Some(Target { command, name_args: 1 });
+        let outer = self.find(args.get(0)?)?;
+        if outer.command.subcommands.is_empty() || args.len() == 1 {
+            return Some(outer);
         }
-        Some(Target { command: command.subcommand(args.get(1)?)?, name_args: 2 })
+        let (name, mut subcommands) =
+            (args.get(1)?, (outer.number + 1..).zip(outer.command.subcommands));
+        let (number, command) = subcommands
+            .find(|(_, command)| name.eq_ignore_ascii_case(command.own_name().as_bytes()))?;
+        Some(Target { command, name_args: 2, number })
     }
 
     /// Why `args` have no [`target`](Self::target).

@@ -21,7 +21,7 @@ pub(super) const CLIENT_INFO: Command = Command {
 };
 
 fn info(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
-    write_list(call, &[call.client.profile.clone()], out);
+    write_list(call, std::slice::from_ref(&call.client.profile), out);
     Ok(())
 }
 

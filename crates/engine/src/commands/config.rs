@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::client::OPERATOR;
 use super::help::help;
 use super::prelude::*;
+use crate::command_stats::CommandStats;
 use crate::glob;
 
 pub(super) const COMMANDS: &[Command] = &[CONFIG];
@@ -93,7 +94,7 @@ const CONFIG_RESETSTAT: Command = Command {
     name: "config|resetstat",
     summary: "Sets the counters of `INFO` back to zero.",
     arity: Exactly(2),
-    flags: OPERATOR,
+    flags: OPERATOR.and(Alone),
     tips: &[tips::TO_ALL_NODES, tips::ALL_MUST_SUCCEED],
     run: Handler::Server(resetstat),
     ..Command::DEFAULT
@@ -101,6 +102,7 @@ const CONFIG_RESETSTAT: Command = Command {
 
 fn resetstat(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     call.worker.engine.stats.reset();
+    call.worker.engine.command_stats.iter().for_each(CommandStats::reset);
     call.worker.engine.memory.reset_peak();
     out.ok();
     Ok(())

@@ -4,6 +4,8 @@ use std::fmt::{Display, Write as _};
 
 use super::prelude::*;
 use crate::census::Census;
+use crate::command::CommandTable;
+use crate::command_stats::{Calls, calls, errors};
 use crate::engine::Engine;
 use crate::host::Process;
 use crate::memory::STARTUP_BYTES;
@@ -15,6 +17,9 @@ pub(super) const COMMANDS: &[Command] = &[INFO];
 
 type Section = fn(&Facts, &mut Report);
 
+/// The one section that is left out by default.
+const ONLY_IF_ASKED: &str = "Commandstats";
+
 const SECTIONS: &[(&str, Section)] = &[
     ("Server", server),
     ("Clients", clients),
@@ -24,6 +29,8 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Replication", replication),
     ("CPU", cpu),
     ("Modules", |_, _| {}),
+    (ONLY_IF_ASKED, command_stats),
+    ("Errorstats", error_stats),
     ("Cluster", |_, report| report.add("cluster_enabled", 0)),
     ("Keyspace", keyspace),
 ];
@@ -42,14 +49,16 @@ const INFO: Command = Command {
 fn info(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let asked: Vec<&[u8]> = args.rest().iter().collect();
     let is_asked = |name: &str| asked.iter().any(|it| it.eq_ignore_ascii_case(name.as_bytes()));
-    let wants_all = asked.is_empty() || ["default", "all", "everything"].into_iter().any(is_asked);
+    let (wants_all, wants_default) =
+        (is_asked("all") || is_asked("everything"), asked.is_empty() || is_asked("default"));
+    let is_wanted = |title| wants_all || wants_default && title != ONLY_IF_ASKED || is_asked(title);
 
     call.client.publish(out.resp);
     let (worker, engine) = (&*call.worker, call.worker.engine);
     let facts =
         Facts { worker, engine, census: Census::take(engine), process: engine.host.process() };
     let mut sections = Vec::new();
-    for (title, write) in SECTIONS.iter().filter(|(title, _)| wants_all || is_asked(title)) {
+    for (title, write) in SECTIONS.iter().filter(|(title, _)| is_wanted(title)) {
         let mut report = Report(format!("# {title}\r\n"));
         write(&facts, &mut report);
         sections.push(report.0);
@@ -171,6 +180,28 @@ fn replication(_: &Facts, report: &mut Report) {
 fn cpu(Facts { process, .. }: &Facts, report: &mut Report) {
     report.add("used_cpu_sys", format_args!("{:.6}", process.system_cpu.as_secs_f64()));
     report.add("used_cpu_user", format_args!("{:.6}", process.user_cpu.as_secs_f64()));
+}
+
+fn command_stats(Facts { engine, .. }: &Facts, report: &mut Report) {
+    for (number, (_, command)) in CommandTable::all().enumerate() {
+        let Calls { run, rejected, failed, nanoseconds } = calls(&engine.command_stats, number);
+        if run + rejected > 0 {
+            let (usec, per_call) =
+                (nanoseconds / 1000, nanoseconds as f64 / 1000.0 / run.max(1) as f64);
+            let line = format!(
+                "calls={run},usec={usec},usec_per_call={per_call:.2},rejected_calls={rejected},\
+                 failed_calls={failed}"
+            );
+            report.add(format_args!("cmdstat_{}", command.name), line);
+        }
+    }
+}
+
+fn error_stats(Facts { engine, .. }: &Facts, report: &mut Report) {
+    for (code, count) in errors(&engine.command_stats) {
+        report
+            .add(format_args!("errorstat_{}", code.escape_ascii()), format_args!("count={count}"));
+    }
 }
 
 fn keyspace(Facts { worker, census, .. }: &Facts, report: &mut Report) {

@@ -182,7 +182,10 @@ fn copy(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     }
 
     let mut buffer = Vec::new();
-    let Some(entry) = db.read(from) else { return Ok(out.flag(false)) };
+    let Some(entry) = db.read(from) else {
+        out.flag(false);
+        return Ok(());
+    };
     let (value, ttl) = (entry.value.copy_into(&mut buffer), entry.expiry_ms.into());
     db.in_db(to_db, |db| {
         let copies = replace || !db.contains(to);

@@ -131,7 +131,8 @@ fn randomkey(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
         let table = shard.table(db).expect("the shard has keys");
         let name = table.entry(table.random_slot().expect("the table has keys")).key.to_vec();
         if call.worker.keyspace(call.client, Locks::One(number, shard)).contains(store.key(&name)) {
-            return Ok(out.bulk(name));
+            out.bulk(name);
+            return Ok(());
         }
         sizes[number] -= 1;
     }

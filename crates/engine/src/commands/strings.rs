@@ -86,7 +86,10 @@ fn getex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     }
 
     let now_ms = db.now_ms();
-    let Some(entry) = db.read(key) else { return Ok(out.null()) };
+    let Some(entry) = db.read(key) else {
+        out.null();
+        return Ok(());
+    };
     Str::reply(Some(Str::of(entry.value)?), out);
     if let Some(deadline) = deadline {
         db.set_expiry(key, Some(deadline.resolve(now_ms, args)?));
@@ -133,7 +136,8 @@ fn getrange(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let offset = |given: i64| if given < 0 { (len + given).max(0) } else { given };
     let (first, last) = (offset(start), offset(end).min(len - 1));
     if first > last || end < start && start < 0 {
-        return Ok(out.bulk(b""));
+        out.bulk(b"");
+        return Ok(());
     }
     let range = first as usize..last as usize + 1;
     match string {

@@ -12,7 +12,7 @@ use levee_store::{KeyHash, Table};
 use super::Worker;
 use super::dispatch::Outcome;
 use crate::args::{KeyArg, Request, nearly_fills};
-use crate::command::Target;
+use crate::command::{Flag, Target};
 use crate::session::{Session, Status};
 
 /// How many requests are parsed ahead: enough to hide memory's latency, and few enough that what
@@ -117,7 +117,7 @@ impl Worker<'_> {
                 Ok(Some(frame)) => frame,
                 Ok(None) => return Then::Nothing,
                 Err(error) if batch.requests.len() == first => return Then::Broken(error),
-                // A request before it, such as `AUTH`, may yet change the limits.
+                // A request before it, such as `CONFIG SET`, may yet change the limits.
                 Err(_) => return Then::Unparsed,
             };
             let args = batch.args.args(&frame, session.input.bytes());
@@ -137,8 +137,9 @@ impl Worker<'_> {
                     });
                 }
             }
-            // A request that may keep its buffer must be the last parsed from it.
-            let is_last = nearly_fills(frame.bytes.len(), session.input.capacity());
+            // Nothing is parsed past a request that may keep its buffer, or change the limits.
+            let is_last = nearly_fills(frame.bytes.len(), session.input.capacity())
+                || target.is_some_and(|target| target.command.has(Flag::NoAuth));
             batch.requests.push(Parsed { frame, target, keys: first_key..batch.keys.len() });
             if is_last {
                 break;

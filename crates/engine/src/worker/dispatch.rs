@@ -8,12 +8,6 @@ use crate::command::{Flag, Flags, Handler};
 use crate::error::{CommandError, Result};
 use crate::keyspace::{Keyspace, Locks};
 use crate::session::Client;
-use crate::stats::Counter;
-
-/// Reading the clock twice would cost a `GET` a third of its time. So a command that is quick for
-/// its size is timed only if it is larger than this, or the slow log's threshold is lower.
-const MAX_UNTIMED_BYTES: usize = 16 * 1024;
-const MIN_UNTIMED_THRESHOLD_US: i64 = 1000;
 
 pub(super) enum Outcome {
     Done,
@@ -36,6 +30,7 @@ impl Worker<'_> {
         }
         let start = out.mark();
         if let Err(error) = self.admit(client, request) {
+            self.calls(request).rejected.add(1);
             self.refuse(client, command.name, error, out);
         } else if let Some(transaction) = &mut client.transaction
             && !command.has(Flag::Unqueued)
@@ -80,10 +75,10 @@ impl Worker<'_> {
             }
             Handler::Server(handler) => {
                 let mut run = |worker: &mut Self| {
-                    let (start, started_us) = (out.mark(), worker.start_timing(request));
+                    let start = worker.begin(request, out);
                     let result =
                         handler(&mut Call { worker, client }, &mut Args::new(request), out);
-                    worker.conclude(client, request, started_us, result, start, out);
+                    worker.conclude(client, request, start, result, out);
                 };
                 if command.has(Flag::Alone) { self.alone(run) } else { run(self) }
             }
@@ -103,9 +98,9 @@ impl Worker<'_> {
         let Handler::Keys(handler) = request.target.command.run else {
             unreachable!("only a command on keys runs with shards locked")
         };
-        let (start, started_us) = (out.mark(), self.start_timing(request));
+        let start = self.begin(request, out);
         let result = handler(keyspace, &mut Args::new(request), out);
-        self.conclude(client, request, started_us, result, start, out);
+        self.conclude(client, request, start, result, out);
     }
 
     #[inline]
@@ -143,49 +138,7 @@ impl Worker<'_> {
         } else if let Some(transaction) = &mut client.transaction {
             transaction.spoiled = true;
         }
-        self.count(Counter::ErrorReplies, 1);
-        error.write_to(out);
-    }
-
-    #[inline]
-    fn start_timing(&self, request: &Request) -> Option<i64> {
-        let (command, threshold_us) =
-            (request.target.command, self.config().slowlog_log_slower_than);
-        let is_quick = (command.has(Flag::Fast) || command.has(Flag::Brief))
-            && request.len_bytes <= MAX_UNTIMED_BYTES
-            && threshold_us >= MIN_UNTIMED_THRESHOLD_US;
-        (!is_quick && !command.has(Flag::SkipSlowLog)).then(|| self.engine.host.now_us())
-    }
-
-    #[inline]
-    fn conclude(
-        &self,
-        client: &Client,
-        request: &Request,
-        started_us: Option<i64>,
-        result: Result,
-        start: levee_protocol::Mark,
-        out: &mut Reply,
-    ) {
-        self.count(Counter::Commands, 1);
-        if let Err(error) = result {
-            self.count(Counter::ErrorReplies, 1);
-            out.rewind(start);
-            error.write_to(out);
-        }
-        if let Some(started_us) = started_us {
-            self.log_if_slow(client, request, started_us);
-        }
-    }
-
-    fn log_if_slow(&self, client: &Client, request: &Request, started_us: i64) {
-        let (config, now_us) = (self.config(), self.engine.host.now_us());
-        let duration_us = (now_us - started_us).max(0);
-        if (0..=duration_us).contains(&config.slowlog_log_slower_than) {
-            let mut slowlog = self.engine.slowlog.lock();
-            slowlog.record(request, &client.profile, now_us / 1000, duration_us);
-            slowlog.entries.truncate(config.slowlog_max_len);
-        }
+        self.write_error(&error.into_message(), out);
     }
 }
 

@@ -19,6 +19,8 @@ const SLOW_AT_BYTES: usize = 256 * 1024;
 /// The most input, and the most output, that is held for a client before it authenticates.
 const MAX_UNAUTHENTICATED_BYTES: usize = 1024 * 1024;
 
+const OVER_OUTPUT_LIMIT: &str = "its unread replies are over client-output-buffer-limit";
+
 impl Worker<'_> {
     /// Admits a new client.
     pub fn open(&mut self, peer: Peer, token: usize) -> Result<Session, Refusal> {
@@ -75,7 +77,7 @@ impl Worker<'_> {
         let config = self.config();
         let soft_for = config.client_output_buffer_limit.normal.soft_for;
         if session.over_soft_limit_since_ms.is_some_and(|since_ms| has_lasted(since_ms, soft_for)) {
-            self.report_output_limit(session);
+            self.report_closing(session, Counter::OutputLimitDisconnections, OVER_OUTPUT_LIMIT);
             return true;
         }
         session.status() != Status::Parked
@@ -128,21 +130,29 @@ impl Worker<'_> {
             session.client.status = Status::Aborted;
         } else {
             tracing::debug!("Closing the client at {address}: {error:?}");
-            self.count(Counter::ErrorReplies, 1);
-            session.output.error(&error.message());
+            self.write_error(&error.message(), &mut session.output);
             session.client.status = Status::Finished;
         }
     }
 
     pub(super) fn abort_for_output(&self, session: &mut Session) {
-        self.report_output_limit(session);
+        let hard_bytes = self.config().client_output_buffer_limit.normal.hard_bytes;
+        if self.max_output_bytes(&session.client) as u64 == hard_bytes {
+            self.report_closing(session, Counter::OutputLimitDisconnections, OVER_OUTPUT_LIMIT);
+        } else {
+            self.report_closing(
+                session,
+                Counter::EvictedClients,
+                "its replies alone are over maxmemory-clients",
+            );
+        }
         session.client.status = Status::Aborted;
     }
 
-    fn report_output_limit(&self, session: &Session) {
+    fn report_closing(&self, session: &Session, counter: Counter, reason: &str) {
         let (id, address) = (session.client.profile.id, &session.client.profile.peer.address);
-        tracing::warn!("Closing client {id} at {address}: its unread replies are over the limit");
-        self.count(Counter::OutputLimitDisconnections, 1);
+        tracing::warn!("Closing client {id} at {address}: {reason}");
+        self.count(counter, 1);
     }
 
     #[inline]
@@ -169,9 +179,9 @@ impl Worker<'_> {
             (buffers.total_bytes(), MAX_UNAUTHENTICATED_BYTES)
         };
         if held_bytes > max_bytes {
-            let (id, address) = (session.client.profile.id, &session.client.profile.peer.address);
-            tracing::warn!("Closing client {id} at {address}: its requests are over the limit");
-            self.count(Counter::InputLimitDisconnections, 1);
+            let reason =
+                "its requests are over client-query-buffer-limit, or it has not authenticated";
+            self.report_closing(session, Counter::InputLimitDisconnections, reason);
             session.client.status = Status::Aborted;
         } else {
             self.enforce_client_budget();

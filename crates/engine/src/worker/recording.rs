@@ -1,0 +1,95 @@
+//! What is recorded of each command that runs: its counts, its time, and whether it was slow.
+//!
+//! Reading the clock twice would cost a `GET` a third of its time. So a command that cannot be
+//! slow is timed only now and then, and each such reading stands for the calls in between.
+
+use levee_protocol::{Mark, Reply};
+
+use super::Worker;
+use crate::args::Request;
+use crate::command::Flag;
+use crate::command_stats::{Calls, Count};
+use crate::error::Result;
+use crate::session::Client;
+use crate::stats::Counter;
+
+/// A command that is quick for its size cannot be slow if it is no larger than this, and the slow
+/// log's threshold is no lower than that.
+const MAX_QUICK_BYTES: usize = 16 * 1024;
+const MIN_QUICK_THRESHOLD_US: i64 = 1000;
+
+/// Prime, so that it does not fall in step with a pipeline.
+const SAMPLE_EVERY: u64 = 127;
+
+/// The moment before a command runs.
+pub(super) struct Start {
+    output: Mark,
+    clock_ns: i64,
+    /// How many calls this one's time stands for. If none, the clock was not read.
+    weight: u64,
+}
+
+impl Worker<'_> {
+    #[inline]
+    pub(super) fn calls(&self, request: &Request) -> &Calls<Count> {
+        &self.command_stats.commands[usize::from(request.target.number)]
+    }
+
+    #[inline]
+    pub(super) fn begin(&self, request: &Request, out: &Reply) -> Start {
+        let (command, calls) = (request.target.command, self.calls(request).run.get());
+        let is_quick = (command.has(Flag::Fast) || command.has(Flag::Brief))
+            && request.len_bytes <= MAX_QUICK_BYTES
+            && !(0..MIN_QUICK_THRESHOLD_US).contains(&self.config().slowlog_log_slower_than);
+        let weight = match calls {
+            _ if !is_quick || calls < SAMPLE_EVERY => 1,
+            _ if calls.is_multiple_of(SAMPLE_EVERY) => SAMPLE_EVERY,
+            _ => 0,
+        };
+        let clock_ns = if weight > 0 { self.engine.host.now_ns() } else { 0 };
+        Start { output: out.mark(), clock_ns, weight }
+    }
+
+    /// Records a command that has run, and if it failed replaces its output with the error.
+    #[inline]
+    pub(super) fn conclude(
+        &self,
+        client: &Client,
+        request: &Request,
+        start: Start,
+        result: Result,
+        out: &mut Reply,
+    ) {
+        self.count(Counter::Commands, 1);
+        self.calls(request).run.add(1);
+        if let Err(error) = result {
+            self.calls(request).failed.add(1);
+            out.rewind(start.output);
+            self.write_error(&error.into_message(), out);
+        }
+        if start.weight > 0 {
+            self.record_time(client, request, &start);
+        }
+    }
+
+    #[cold]
+    pub(super) fn write_error(&self, message: &[u8], out: &mut Reply) {
+        self.count(Counter::ErrorReplies, 1);
+        self.command_stats.count_error(message);
+        out.error(message);
+    }
+
+    fn record_time(&self, client: &Client, request: &Request, start: &Start) {
+        let duration_ns = (self.engine.host.now_ns() - start.clock_ns).max(0);
+        self.calls(request).nanoseconds.add(duration_ns as u64 * start.weight);
+
+        let (config, duration_us) = (self.config(), duration_ns / 1000);
+        if (0..=duration_us).contains(&config.slowlog_log_slower_than)
+            && !request.target.command.has(Flag::SkipSlowLog)
+        {
+            let mut slowlog = self.engine.slowlog.lock();
+            slowlog.record(request, &client.profile, self.now_ms(), duration_us);
+            slowlog.entries.truncate(config.slowlog_max_len);
+        }
+    }
+}
