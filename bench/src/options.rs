@@ -34,7 +34,7 @@ pub struct Options {
     pub rounds: Option<NonZeroUsize>,
 
     /// The length of one turn in the speed scenarios
-    #[arg(long = "seconds", value_name = "SECONDS", default_value = "1", value_parser = seconds)]
+    #[arg(long = "seconds", value_name = "SECONDS", default_value = "0.2", value_parser = seconds)]
     pub turn: Duration,
 
     /// How many keys with small values to load, in `pipeline`, `shapes` and `overhead`

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use crate::server::Kind;
-use crate::target::{Baseline, Better, Figures, Target};
+use crate::target::{Baseline, Better, Target};
 
 const ABSENT: &str = "–";
 
@@ -57,8 +57,9 @@ impl Row {
 
     /// `None` if no target was missed, but some could not be judged by the servers that ran.
     pub fn met(&self) -> Option<bool> {
-        let figures = self.figures();
-        let verdicts: Vec<_> = self.targets.iter().map(|target| target.met(&figures)).collect();
+        let verdict =
+            |target: &Target| Some(target.is_met_by(self.ratio(target.baseline, target.better)?));
+        let verdicts: Vec<_> = self.targets.iter().map(verdict).collect();
         if verdicts.contains(&Some(false)) {
             return Some(false);
         }
@@ -73,18 +74,34 @@ impl Row {
         })
     }
 
-    fn figures(&self) -> Figures {
-        self.turns.keys().filter_map(|&kind| Some((kind, self.median(kind)?.value))).collect()
+    /// The median of each round's ratio to a rival, for the rival that makes that worst.
+    ///
+    /// A machine's speed drifts for seconds at a time, so only neighbouring turns are compared.
+    fn ratio(&self, baseline: Baseline, better: Better) -> Option<f64> {
+        let levee = self.turns.get(&Kind::Levee)?;
+        if baseline == Baseline::Absolute {
+            return Some(self.median(Kind::Levee)?.value);
+        }
+        let against = |rival| {
+            let rounds = levee.iter().zip(self.turns.get(rival)?);
+            median(rounds.map(|(ours, theirs)| ours.value / theirs.value).collect())
+        };
+        baseline.rivals().iter().filter_map(against).reduce(match better {
+            Better::Higher => f64::min,
+            Better::Lower => f64::max,
+        })
     }
 
     fn cells(&self, kinds: &BTreeSet<Kind>, better: Better) -> Vec<String> {
-        let figures = self.figures();
-        let describe = |target: &Target| match (target.baseline, target.reached(&figures)) {
-            // No other column shows these ratios.
-            (Baseline::Echo | Baseline::EveryPeer, Some(ratio)) => format!("{target} ({ratio:.2})"),
-            _ => target.to_string(),
-        };
-        let ratio = Baseline::RedisOrValkey.ratio(&figures, better);
+        let describe =
+            |target: &Target| match (target.baseline, self.ratio(target.baseline, better)) {
+                // No other column shows these ratios.
+                (Baseline::Echo | Baseline::EveryPeer, Some(ratio)) => {
+                    format!("{target} ({ratio:.2})")
+                }
+                _ => target.to_string(),
+            };
+        let ratio = self.ratio(Baseline::RedisOrValkey, better);
 
         let mut cells = vec![self.name.clone()];
         cells.extend(kinds.iter().map(|&kind| or_absent(self.median(kind))));
@@ -165,6 +182,24 @@ mod tests {
         assert_eq!(median(vec![7.0]), Some(7.0));
         assert_eq!(median(vec![100.0, 1.0, 2.0]), Some(2.0));
         assert_eq!(median(vec![4.0, 100.0, 1.0, 2.0]), Some(3.0));
+    }
+
+    #[test]
+    fn levee_is_held_to_the_best_rival_round_by_round() {
+        let mut row = Row::new("GET", &[]);
+        for round in [[6.0, 2.0, 3.0, 8.0], [60.0, 20.0, 30.0, 80.0], [3.0, 20.0, 30.0, 80.0]] {
+            let kinds = [Kind::Levee, Kind::Redis, Kind::Valkey, Kind::Memcached];
+            kinds.into_iter().zip(round).for_each(|(kind, value)| row.record(kind, value.into()));
+        }
+        for (baseline, better, ratio) in [
+            (Baseline::RedisOrValkey, Better::Higher, Some(2.0)),
+            (Baseline::RedisOrValkey, Better::Lower, Some(3.0)),
+            (Baseline::EveryPeer, Better::Higher, Some(0.75)),
+            (Baseline::Echo, Better::Higher, None),
+            (Baseline::Absolute, Better::Lower, Some(6.0)),
+        ] {
+            assert_eq!(row.ratio(baseline, better), ratio);
+        }
     }
 
     #[test]

@@ -1,12 +1,8 @@
 //! What levee must reach, and whether it has.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::server::Kind;
-
-/// Each server's figure for one row.
-pub type Figures = BTreeMap<Kind, f64>;
 
 #[derive(Clone, Copy)]
 pub enum Better {
@@ -27,26 +23,19 @@ pub enum Baseline {
 }
 
 impl Baseline {
-    /// levee's figure over the best of this baseline's servers, if both sides ran.
-    pub fn ratio(self, figures: &Figures, better: Better) -> Option<f64> {
-        let levee = *figures.get(&Kind::Levee)?;
-        let rivals: &[Kind] = match self {
+    pub fn rivals(self) -> &'static [Kind] {
+        match self {
             Self::RedisOrValkey => &[Kind::Redis, Kind::Valkey],
             Self::EveryPeer => &[Kind::Redis, Kind::Valkey, Kind::Memcached],
             Self::Echo => &[Kind::Echo],
-            Self::Absolute => return Some(levee),
-        };
-        let best = match better {
-            Better::Higher => f64::max,
-            Better::Lower => f64::min,
-        };
-        Some(levee / rivals.iter().filter_map(|kind| figures.get(kind).copied()).reduce(best)?)
+            Self::Absolute => &[],
+        }
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Target {
-    better: Better,
+    pub better: Better,
     bound: f64,
     pub baseline: Baseline,
 }
@@ -62,16 +51,11 @@ impl Target {
         Self { better: Better::Lower, bound, baseline }
     }
 
-    pub fn reached(self, figures: &Figures) -> Option<f64> {
-        self.baseline.ratio(figures, self.better)
-    }
-
-    /// `None` if the servers that ran cannot tell.
-    pub fn met(self, figures: &Figures) -> Option<bool> {
-        self.reached(figures).map(|reached| match self.better {
+    pub fn is_met_by(self, reached: f64) -> bool {
+        match self.better {
             Better::Higher => reached >= self.bound,
             Better::Lower => reached <= self.bound,
-        })
+        }
     }
 }
 
@@ -88,31 +72,5 @@ impl fmt::Display for Target {
             Baseline::Absolute => "",
         };
         write!(f, "{sign} {}{baseline}", self.bound)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn levee_is_held_to_the_best_rival() {
-        let figures = Figures::from([
-            (Kind::Levee, 6.0),
-            (Kind::Redis, 2.0),
-            (Kind::Valkey, 3.0),
-            (Kind::Memcached, 8.0),
-        ]);
-        for (target, met) in [
-            (Target::at_least(2.0, Baseline::RedisOrValkey), Some(true)),
-            (Target::at_least(2.1, Baseline::RedisOrValkey), Some(false)),
-            (Target::at_least(1.0, Baseline::EveryPeer), Some(false)),
-            (Target::at_least(0.9, Baseline::Echo), None),
-            (Target::at_most(3.0, Baseline::RedisOrValkey), Some(true)),
-            (Target::at_most(2.9, Baseline::RedisOrValkey), Some(false)),
-            (Target::at_most(5.0, Baseline::Absolute), Some(false)),
-        ] {
-            assert_eq!(target.met(&figures), met, "{target}");
-        }
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::bench::{Bench, NOISY_ROUNDS};
+use crate::bench::Bench;
 use crate::load::{Load, Traffic};
 use crate::report::{Figure, Row, Table};
 use crate::request::Operation;
@@ -18,7 +18,9 @@ use crate::target::{Better, Target};
 use crate::workload::Workload;
 
 pub const CONNECTIONS: usize = 64;
-const WARM_UP: Duration = Duration::from_millis(100);
+/// Many short turns keep those that are compared close together.
+const ROUNDS: usize = 15;
+const WARM_UP: Duration = Duration::from_millis(50);
 /// Reading the clock for every request would be much of the load generator's work.
 const REQUESTS_PER_CLOCK_READ: usize = 64;
 
@@ -83,7 +85,7 @@ impl Dataset {
         }
         for Case { row, workload, traffic } in cases {
             let take_turn = |server: &Server| turn(server, &workload, traffic, bench.options.turn);
-            bench.measure(table, row, self.kinds, NOISY_ROUNDS, |kind| match kind {
+            bench.measure(table, row, self.kinds, ROUNDS, |kind| match kind {
                 Kind::Echo => {
                     take_turn(&bench.start(kind, Setup::Answering(workload.operations[0]))?)
                 }

@@ -1,9 +1,10 @@
 //! A request, and a cursor over its arguments.
 
+use std::cell::Cell;
 use std::ops::Deref;
 
 use levee_protocol::{SharedInput, parse_i64};
-use levee_store::{Blob, Key, KeyHash, NewValue, Object};
+use levee_store::{Blob, Key, KeyHash, NewValue, Object, Slot};
 
 use crate::command::{Command, Target};
 use crate::error::{CommandError, Result};
@@ -11,7 +12,7 @@ use crate::error::{CommandError, Result};
 /// A request whose command is known, and whose keys have been hashed.
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
-    pub(crate) target: Target,
+    pub(crate) target: &'static Target,
     pub(crate) args: levee_protocol::Args<'a>,
     /// In the order of their positions.
     pub(crate) keys: &'a [KeyArg],
@@ -21,10 +22,20 @@ pub(crate) struct Request<'a> {
 }
 
 /// An argument that is a key.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct KeyArg {
     pub(crate) position: usize,
     pub(crate) hash: KeyHash,
+    /// The database that it is expected in, and where a prefetch found it there.
+    pub(crate) db: usize,
+    pub(crate) hint: Cell<Option<Slot>>,
+}
+
+impl KeyArg {
+    #[inline]
+    fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
+        Key { bytes, hash: self.hash, hint: self.hint.get() }
+    }
 }
 
 /// The arguments that a handler has yet to read. Reading past the last is a syntax error.
@@ -37,7 +48,7 @@ pub(crate) struct Args<'a> {
 impl<'a> Args<'a> {
     #[inline]
     pub(crate) fn new(request: &'a Request<'a>) -> Self {
-        Self { request, position: request.target.name_args.into(), keys: request.keys }
+        Self { request, position: request.target.name_args, keys: request.keys }
     }
 
     pub(crate) fn command(&self) -> &'static Command {
@@ -80,7 +91,7 @@ impl<'a> Args<'a> {
         loop {
             let key = self.keys.split_off_first().expect("commands declare their keys");
             if key.position == position {
-                return Ok(Key { bytes, hash: key.hash });
+                return Ok(key.key(bytes));
             }
         }
     }
@@ -93,8 +104,7 @@ impl<'a> Args<'a> {
     /// Every key of the request, whether or not it has been read.
     pub(crate) fn declared_keys(&self) -> impl Iterator<Item = Key<'a>> + use<'a> {
         let Request { args, keys, .. } = *self.request;
-        keys.iter()
-            .filter_map(move |key| Some(Key { bytes: args.get(key.position)?, hash: key.hash }))
+        keys.iter().filter_map(move |key| Some(key.key(args.get(key.position)?)))
     }
 
     #[inline]
@@ -109,7 +119,7 @@ impl<'a> Args<'a> {
     }
 
     /// A string to be stored. One that fills its buffer stays there.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn string(&mut self) -> Result<NewValue<'a>> {
         let bytes = self.bytes()?;
         Ok(match self.request.buffer {

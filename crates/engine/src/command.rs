@@ -45,12 +45,14 @@ pub(crate) enum Arity {
 #[derive(Clone, Copy)]
 pub(crate) enum Handler {
     /// Works on the keys that the command declares, whose shards are locked for it.
-    Keys(fn(&mut Keyspace, &mut Args, &mut Reply) -> Result),
+    Keys(KeysHandler),
     /// Works on the client or the server, and locks any shards itself.
     Server(fn(&mut Call, &mut Args, &mut Reply) -> Result),
     /// The command is only a name for its subcommands.
     Container,
 }
+
+pub(crate) type KeysHandler = fn(&mut Keyspace, &mut Args, &mut Reply) -> Result;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Flag {

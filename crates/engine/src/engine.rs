@@ -25,7 +25,7 @@ pub struct Engine {
     /// A worker touches the store only while it holds its own gate, so one that holds them all
     /// has the server to itself. That costs a lock for each thread, not one for each shard.
     pub(crate) gates: Box<[CachePadded<Mutex<()>>]>,
-    pub(crate) commands: CommandTable,
+    pub(crate) commands: &'static CommandTable,
     pub(crate) clients: Clients,
     pub(crate) memory: Memory,
     pub(crate) stats: Stats,
@@ -62,7 +62,7 @@ impl Engine {
             machine,
             store: Store::new(config.threads, machine.memory_bytes),
             gates: (0..config.threads).map(|_| CachePadded::default()).collect(),
-            commands: CommandTable::new(),
+            commands: CommandTable::shared(),
             clients: Clients::default(),
             memory: Memory::default(),
             stats: Stats::new(config.threads),

@@ -9,13 +9,15 @@ use bytes::Bytes;
 use levee_config::Config;
 use levee_protocol::Reply;
 use levee_store::{
-    Entry, Key, KeyHash, Kind, Moment, NewValue, Object, Removal, Shard, ShardGuard, Slot, Store,
-    Table, Value,
+    Entry, Found, Key, KeyHash, Kind, Moment, NewValue, Object, Removal, Shard, ShardGuard, Store,
+    Value,
 };
 
 use crate::error::Result;
+use crate::session::Client;
 use crate::stats::{Counter, Counters};
 use crate::watch::Watchers;
+use crate::worker::Worker;
 
 /// What the engine keeps about a shard's keys, under the shard's lock.
 #[derive(Default)]
@@ -30,7 +32,6 @@ impl Annex {
     }
 
     /// For a key that is being expired or evicted.
-    #[inline]
     pub(crate) fn key_dropped(&mut self, removal: Removal, counters: &Counters) {
         counters.add(if removal.expired { Counter::ExpiredKeys } else { Counter::EvictedKeys }, 1);
         self.key_changed(removal.db, removal.key);
@@ -85,7 +86,7 @@ impl<'a> Str<'a> {
     }
 
     /// Answers with the string, or with nil if there is none.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reply(string: Option<Self>, out: &mut Reply) {
         match string {
             Some(Self::Inline(bytes)) => out.bulk(bytes),
@@ -95,21 +96,41 @@ impl<'a> Str<'a> {
     }
 }
 
-/// Locked shards.
-pub(crate) enum Locks<'a> {
-    One(usize, ShardGuard<'a, Annex>),
+/// One client's view of some locked shards.
+pub(crate) struct Keyspace<'a> {
+    shards: Shards<'a>,
+    worker: &'a Worker<'a>,
+    /// The database that keys are looked for in.
+    pub(crate) db: usize,
+    /// Whether using a key counts towards keeping it.
+    pub(crate) touches: bool,
+}
+
+enum Shards<'a> {
+    One(&'a mut Shard<Annex>),
     /// In order of number.
     Many(Vec<(usize, ShardGuard<'a, Annex>)>),
 }
 
-impl<'a> Locks<'a> {
-    #[inline]
-    pub(crate) fn on_shard(store: &'a Store<Annex>, number: usize) -> Self {
-        Self::One(number, store.lock(number))
+/// Locking.
+impl<'a> Keyspace<'a> {
+    /// For keys that are all in one shard, which the caller has locked.
+    #[inline(always)]
+    pub(crate) fn of_shard(
+        worker: &'a Worker,
+        client: &Client,
+        shard: &'a mut Shard<Annex>,
+    ) -> Self {
+        Self { shards: Shards::One(shard), worker, db: client.db, touches: !client.no_touch }
     }
 
     /// Locks the shards of some keys, in the order that rules out deadlock.
-    pub(crate) fn on_keys(store: &'a Store<Annex>, keys: impl Iterator<Item = KeyHash>) -> Self {
+    pub(crate) fn lock(
+        worker: &'a Worker,
+        client: &Client,
+        keys: impl Iterator<Item = KeyHash>,
+    ) -> Self {
+        let store = &worker.engine.store;
         let mut wanted = [0_u64; levee_store::MAX_SHARDS / 64];
         let wanted = &mut wanted[..store.shard_count().div_ceil(64)];
         for number in keys.map(|hash| store.shard_of(hash)) {
@@ -124,67 +145,70 @@ impl<'a> Locks<'a> {
                 *word &= *word - 1;
             }
         }
-        Self::Many(guards)
+        Self { shards: Shards::Many(guards), worker, db: client.db, touches: !client.no_touch }
     }
 
-    #[inline]
-    fn shard(&mut self, number: usize) -> &mut Shard<Annex> {
-        match self {
-            Self::One(held, guard) if *held == number => guard,
-            Self::One(..) => unreachable!("commands declare their keys"),
-            Self::Many(guards) => {
-                let found = guards.binary_search_by_key(&number, |(held, _)| *held);
-                &mut guards[found.expect("commands declare their keys")].1
-            }
+    #[inline(always)]
+    fn shard(&mut self, key: Key) -> &mut Shard<Annex> {
+        match &mut self.shards {
+            Shards::One(shard) => shard,
+            Shards::Many(guards) => among(guards, self.worker.engine.store.shard_of(key.hash)),
         }
     }
 }
 
-/// One client's view of some locked shards.
-pub(crate) struct Keyspace<'a> {
-    pub(crate) locks: Locks<'a>,
-    pub(crate) store: &'a Store<Annex>,
-    pub(crate) counters: &'a Counters,
-    pub(crate) config: &'a Config,
-    pub(crate) moment: Moment,
-    /// The database that keys are looked for in.
-    pub(crate) db: usize,
-    /// Whether using a key counts towards keeping it.
-    pub(crate) touches: bool,
+#[inline(never)]
+fn among<'a>(guards: &'a mut [(usize, ShardGuard<Annex>)], number: usize) -> &'a mut Shard<Annex> {
+    let found = guards.binary_search_by_key(&number, |(held, _)| *held);
+    &mut guards[found.expect("commands declare their keys")].1
 }
 
 /// Reading.
-impl Keyspace<'_> {
+impl<'a> Keyspace<'a> {
     #[inline]
     pub(crate) fn now_ms(&self) -> i64 {
-        self.moment.now_ms
+        self.worker.now_ms()
+    }
+
+    pub(crate) fn moment(&self) -> Moment {
+        self.worker.moment
+    }
+
+    pub(crate) fn config(&self) -> &'a Config {
+        self.worker.config()
     }
 
     /// Looks a key up for a client to see. It counts as a use, and as a hit or a miss.
     #[inline(always)]
-    pub(crate) fn read(&mut self, key: Key) -> Option<Entry<'_>> {
-        counted(self.counters, self.read_for_write(key))
+    pub(crate) fn read(&mut self, key: Key) -> Option<Value<'_>> {
+        counted(self.worker.counters, self.read_for_write(key))
     }
 
-    /// Looks up a fact about a key. It counts as a hit or a miss, but not as a use.
+    /// Looks up the facts about a key. It counts as a hit or a miss, but not as a use.
     pub(crate) fn inspect(&mut self, key: Key) -> Option<Entry<'_>> {
-        counted(self.counters, self.find(key, false).map(|(table, slot)| table.entry(slot)))
+        counted(self.worker.counters, self.find(key, false).map(Found::into_entry))
     }
 
     /// Looks a key up in order to change it. It counts only as a use.
     #[inline(always)]
-    pub(crate) fn read_for_write(&mut self, key: Key) -> Option<Entry<'_>> {
-        self.find(key, self.touches).map(|(table, slot)| table.entry(slot))
+    pub(crate) fn read_for_write(&mut self, key: Key) -> Option<Value<'_>> {
+        let touch = self.touches.then_some(self.worker.moment);
+        Some(self.find(key, false)?.into_value(touch))
+    }
+
+    /// When a key expires, if there is such a key. It counts as a use.
+    pub(crate) fn ttl(&mut self, key: Key) -> Option<Ttl> {
+        self.find(key, self.touches).map(|found| found.expiry_ms().into())
     }
 
     #[inline(always)]
     pub(crate) fn string(&mut self, key: Key) -> Result<Option<Str<'_>>> {
-        self.read(key).map(|entry| Str::of(entry.value)).transpose()
+        self.read(key).map(Str::of).transpose()
     }
 
     #[inline]
     pub(crate) fn string_for_write(&mut self, key: Key) -> Result<Option<Str<'_>>> {
-        self.read_for_write(key).map(|entry| Str::of(entry.value)).transpose()
+        self.read_for_write(key).map(Str::of).transpose()
     }
 
     /// Whether a key exists. It counts as nothing.
@@ -195,7 +219,7 @@ impl Keyspace<'_> {
 
     /// The memory that a key accounts for.
     pub(crate) fn key_bytes(&mut self, key: Key) -> Option<usize> {
-        self.find(key, false).map(|(table, slot)| table.key_bytes(slot))
+        self.find(key, false).map(|found| found.memory_bytes())
     }
 
     /// Does something in another database.
@@ -211,45 +235,34 @@ impl Keyspace<'_> {
     }
 
     #[inline(always)]
-    fn shard(&mut self, key: Key) -> &mut Shard<Annex> {
-        self.locks.shard(self.store.shard_of(key.hash))
-    }
-
-    #[inline(always)]
-    fn find(&mut self, key: Key, touch: bool) -> Option<(&mut Table, Slot)> {
-        let (db, moment, counters) = (self.db, self.moment, self.counters);
+    fn find(&mut self, key: Key, touch: bool) -> Option<Found<'_>> {
+        let (db, worker) = (self.db, self.worker);
         let (table, annex) = self.shard(key).table_and_annex(db);
-        let table = table?;
-        let slot = table.find(key)?;
-        if table.entry(slot).is_expired(moment.now_ms) {
-            expire(table, slot, annex, Removal { db, key: key.bytes, expired: true }, counters);
+        let mut found = table?.find(key)?;
+        if found.is_expired(worker.now_ms()) {
+            annex.key_dropped(Removal { db, key: key.bytes, expired: true }, worker.counters);
+            found.remove();
             return None;
         }
         if touch {
-            table.touch(slot, moment);
+            found.touch(worker.moment);
         }
-        Some((table, slot))
+        Some(found)
     }
 }
 
 #[inline(always)]
-fn counted<'a>(counters: &Counters, entry: Option<Entry<'a>>) -> Option<Entry<'a>> {
-    counters.add(if entry.is_some() { Counter::Hits } else { Counter::Misses }, 1);
-    entry
-}
-
-#[cold]
-fn expire(table: &mut Table, slot: Slot, annex: &mut Annex, key: Removal, counters: &Counters) {
-    annex.key_dropped(key, counters);
-    table.remove(slot);
+fn counted<T>(counters: &Counters, found: Option<T>) -> Option<T> {
+    counters.add(if found.is_some() { Counter::Hits } else { Counter::Misses }, 1);
+    found
 }
 
 /// Writing.
 impl Keyspace<'_> {
     /// Stores a value under a key, whatever was there.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put(&mut self, key: Key, value: NewValue, ttl: Ttl) {
-        let (db, moment) = (self.db, self.moment);
+        let (db, moment) = (self.db, self.worker.moment);
         let expiry_ms = match ttl {
             Ttl::Until(at) if at <= moment.now_ms => {
                 self.remove(key);
@@ -259,10 +272,9 @@ impl Keyspace<'_> {
             Ttl::Keep | Ttl::Never => None,
         };
         match self.find(key, self.touches) {
-            Some((table, slot)) => {
-                let expiry_ms =
-                    if ttl == Ttl::Keep { table.entry(slot).expiry_ms } else { expiry_ms };
-                table.replace(slot, key, value, expiry_ms);
+            Some(found) => {
+                let expiry_ms = if ttl == Ttl::Keep { found.expiry_ms() } else { expiry_ms };
+                found.replace(key, value, expiry_ms);
             }
             None => {
                 self.shard(key)
@@ -278,7 +290,7 @@ impl Keyspace<'_> {
         if expiry_ms.is_some_and(|at| at <= self.now_ms()) {
             return self.remove(key);
         }
-        self.change(key, |table, slot| table.set_expiry(slot, key, expiry_ms)).is_some()
+        self.change(key, |found| found.set_expiry(key, expiry_ms)).is_some()
     }
 
     /// Pads a string with zeros to at least `min_len`, creating it if need be, and lets `edit`
@@ -292,14 +304,14 @@ impl Keyspace<'_> {
         if !self.contains(key) {
             self.put(key, NewValue::string(b""), Ttl::Never);
         }
-        let edit = |table: &mut Table, slot| table.edit_string(slot, key, min_len, edit);
-        self.change(key, edit).expect("the key was just found or made")
+        self.change(key, |found| found.edit_string(key, min_len, edit))
+            .expect("the key was just found or made")
     }
 
     /// Deletes a key, and says whether there was one.
     #[inline]
     pub(crate) fn remove(&mut self, key: Key) -> bool {
-        self.change(key, Table::remove).is_some()
+        self.change(key, |found| found.remove()).is_some()
     }
 
     /// Deletes a key and returns its value and expiry. A short value is copied to `buffer`.
@@ -308,20 +320,20 @@ impl Keyspace<'_> {
         key: Key,
         buffer: &'b mut Vec<u8>,
     ) -> Option<(NewValue<'b>, Ttl)> {
-        self.change(key, |table, slot| {
-            let ttl = table.entry(slot).expiry_ms.into();
-            (table.take(slot, buffer), ttl)
+        self.change(key, |found| {
+            let ttl = found.expiry_ms().into();
+            (found.take(buffer), ttl)
         })
     }
 
     #[inline]
-    fn change<T>(&mut self, key: Key, change: impl FnOnce(&mut Table, Slot) -> T) -> Option<T> {
-        let result = self.find(key, false).map(|(table, slot)| change(table, slot))?;
+    fn change<T>(&mut self, key: Key, change: impl FnOnce(Found) -> T) -> Option<T> {
+        let result = self.find(key, false).map(change)?;
         self.changed(key);
         Some(result)
     }
 
-    #[inline]
+    #[inline(always)]
     fn changed(&mut self, key: Key) {
         let db = self.db;
         self.annex(key).key_changed(db, key.bytes);
@@ -349,7 +361,7 @@ pub(crate) fn swap(store: &Store<Annex>, a: usize, b: usize) {
 }
 
 fn holds(store: &Store<Annex>, shard: &Shard<Annex>, db: usize, key: &[u8]) -> bool {
-    shard.table(db).is_some_and(|table| table.find(store.key(key)).is_some())
+    shard.table(db).is_some_and(|table| table.contains(store.key(key)))
 }
 
 /// The name that `TYPE` gives a value.

@@ -81,10 +81,12 @@ impl Worker<'_> {
     /// Makes room for a write of about `incoming_bytes`. No shard may be locked.
     #[inline]
     pub(crate) fn make_room(&mut self, incoming_bytes: usize) -> Result {
-        if self.used_bytes() + incoming_bytes <= limit_bytes(self.config()) {
-            return Ok(());
-        }
-        self.reclaim_for(incoming_bytes)
+        if self.has_room(incoming_bytes) { Ok(()) } else { self.reclaim_for(incoming_bytes) }
+    }
+
+    #[inline]
+    pub(crate) fn has_room(&self, incoming_bytes: usize) -> bool {
+        self.used_bytes() + incoming_bytes <= limit_bytes(self.config())
     }
 
     /// Takes a step back towards the limit, and says whether it took one.

@@ -1,8 +1,6 @@
 //! What a client has queued since `MULTI`, and the keys that it watches.
 
-use std::ops::Range;
-
-use levee_protocol::Args;
+use levee_protocol::{Args, Span};
 use levee_store::{Key, KeyHash};
 
 use crate::args::{KeyArg, Request};
@@ -14,7 +12,7 @@ use crate::watch::Alarm;
 pub(crate) struct Transaction {
     queued: Vec<Queued>,
     bytes: Vec<u8>,
-    spans: Vec<Range<usize>>,
+    spans: Vec<Span>,
     keys: Vec<KeyArg>,
     /// Every flag that any of the commands has.
     pub(crate) flags: Flags,
@@ -25,9 +23,9 @@ pub(crate) struct Transaction {
 }
 
 struct Queued {
-    target: Target,
-    spans: Range<usize>,
-    keys: Range<usize>,
+    target: &'static Target,
+    spans: Span,
+    keys: Span,
     len_bytes: usize,
 }
 
@@ -50,14 +48,14 @@ impl Transaction {
     pub(crate) fn push(&mut self, request: &Request) {
         let (first_span, first_key) = (self.spans.len(), self.keys.len());
         for arg in request.args.iter() {
-            self.spans.push(self.bytes.len()..self.bytes.len() + arg.len());
+            self.spans.push((self.bytes.len()..self.bytes.len() + arg.len()).into());
             self.bytes.extend_from_slice(arg);
         }
         self.keys.extend_from_slice(request.keys);
         self.queued.push(Queued {
             target: request.target,
-            spans: first_span..self.spans.len(),
-            keys: first_key..self.keys.len(),
+            spans: (first_span..self.spans.len()).into(),
+            keys: (first_key..self.keys.len()).into(),
             len_bytes: request.len_bytes,
         });
         self.flags = self.flags.union(request.target.command.flags);
@@ -71,8 +69,8 @@ impl Transaction {
     pub(crate) fn requests(&self) -> impl Iterator<Item = Request<'_>> {
         self.queued.iter().map(|queued| Request {
             target: queued.target,
-            args: Args::new(&self.bytes, &self.spans[queued.spans.clone()]),
-            keys: &self.keys[queued.keys.clone()],
+            args: Args::new(&self.bytes, queued.spans.of(&self.spans)),
+            keys: queued.keys.of(&self.keys),
             len_bytes: queued.len_bytes,
             buffer: None,
         })
@@ -106,6 +104,6 @@ impl Watches {
 
     /// Each key, with its database.
     pub(crate) fn keys(&self) -> impl ExactSizeIterator<Item = (usize, Key<'_>)> {
-        self.keys.iter().map(|(db, bytes, hash)| (*db, Key { bytes, hash: *hash }))
+        self.keys.iter().map(|(db, bytes, hash)| (*db, Key::new(bytes, *hash)))
     }
 }

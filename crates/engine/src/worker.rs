@@ -11,9 +11,8 @@ use levee_store::{Evictor, Moment, Policy};
 use parking_lot::MutexGuard;
 
 use self::batch::Batch;
-use crate::command_stats::CommandStats;
+use crate::command_stats::{Calls, CommandStats, Count};
 use crate::engine::{Engine, Pause, Rules};
-use crate::keyspace::{Keyspace, Locks};
 use crate::memory;
 use crate::session::Client;
 use crate::stats::{Counter, Counters};
@@ -23,12 +22,14 @@ pub struct Worker<'e> {
     pub(crate) engine: &'e Engine,
     pub(crate) counters: &'e Counters,
     pub(crate) command_stats: &'e CommandStats,
+    calls: &'e [Calls<Count>],
     /// The time, which is read once for a whole batch.
     pub(crate) moment: Moment,
     pub(crate) policy: Option<Policy>,
     pub(crate) evictor: Evictor,
     number: usize,
     rules: Rules,
+    max_quick_bytes: usize,
     /// None between batches, this worker's own during one, and all of them while it runs alone.
     gates: Vec<MutexGuard<'e, ()>>,
     /// Lent out while it is being run.
@@ -52,10 +53,12 @@ impl<'e> Worker<'e> {
             engine,
             counters: engine.stats.of_thread(number),
             command_stats: &engine.command_stats[number],
+            calls: &engine.command_stats[number].commands,
             moment: Moment { now_ms: engine.started_ms, order },
             policy,
             evictor: Evictor::default(),
             number,
+            max_quick_bytes: recording::max_quick_bytes(&rules.config),
             rules,
             gates: Vec::new(),
             batch: None,
@@ -82,27 +85,13 @@ impl<'e> Worker<'e> {
     /// The `CLIENT PAUSE` that is in force.
     #[inline]
     pub(crate) fn pause(&self) -> Option<Pause> {
-        self.rules.pause.filter(|pause| self.now_ms() < pause.until_ms)
+        self.rules.pause
     }
 
     /// Changes the rules for every thread. The worker must be running alone.
     pub(crate) fn change_rules(&mut self, change: impl FnOnce(&mut Rules)) {
         self.engine.change_rules(change);
         self.adopt_rules();
-    }
-
-    /// A client's view of the shards in `locks`.
-    #[inline]
-    pub(crate) fn keyspace<'a>(&'a self, client: &Client, locks: Locks<'a>) -> Keyspace<'a> {
-        Keyspace {
-            locks,
-            store: &self.engine.store,
-            counters: self.counters,
-            config: self.config(),
-            moment: self.moment,
-            db: client.db,
-            touches: !client.no_touch,
-        }
     }
 
     /// Does some work with this worker's gate held.
@@ -137,11 +126,13 @@ impl<'e> Worker<'e> {
         if !self.engine.is_current(&self.rules) {
             self.adopt_rules();
         }
+        self.rules.pause.take_if(|pause| pause.until_ms <= self.moment.now_ms);
     }
 
     #[cold]
     fn adopt_rules(&mut self) {
         self.rules = self.engine.rules();
         (self.moment.order, self.policy) = memory::policy(self.config());
+        self.max_quick_bytes = recording::max_quick_bytes(self.config());
     }
 }

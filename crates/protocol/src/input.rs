@@ -4,7 +4,8 @@ use std::mem;
 
 use bytes::Bytes;
 
-use crate::request::{ArgsTable, Frame, Limits, Parser, ProtocolError};
+use crate::args::{ArgsTable, Frame};
+use crate::request::{Limits, Opening, Parser, ProtocolError};
 
 /// The least room that a read is offered, unless less is known to be wanted.
 const MIN_READ_BYTES: usize = 16 * 1024;
@@ -49,14 +50,22 @@ impl Input {
     }
 
     /// Parses the request after the last one parsed, if it has all arrived.
-    #[inline]
+    #[inline(always)]
     pub fn parse_next(
         &mut self,
         limits: Limits,
         table: &mut ArgsTable,
     ) -> Result<Option<Frame>, ProtocolError> {
         let frame = self.parser.parse(&self.buffer, self.parsed, limits, table)?;
-        Ok(frame.inspect(|frame| self.parsed = frame.bytes.end))
+        Ok(frame.inspect(|frame| self.parsed = frame.bytes.end()))
+    }
+
+    /// The same, but only if it has the `opening` of the one just parsed.
+    #[inline(always)]
+    pub fn parse_repeat(&mut self, opening: &Opening, table: &mut ArgsTable) -> Option<Frame> {
+        opening
+            .parse(&self.buffer, self.parsed, table)
+            .inspect(|frame| self.parsed = frame.bytes.end())
     }
 
     #[inline]
@@ -66,9 +75,9 @@ impl Input {
 
     /// Records that `frame` has been acted on.
     #[inline]
-    pub fn consume(&mut self, frame: &Frame) {
+    pub fn consume(&mut self, frame: Frame) {
         // A frame that kept its buffer is no longer here.
-        self.consumed = frame.bytes.end.min(self.parsed);
+        self.consumed = frame.bytes.end().min(self.parsed);
     }
 
     /// Forgets the requests that were parsed but not acted on, so that they are parsed again.
@@ -180,7 +189,7 @@ mod tests {
     fn a_long_value_ends_in_a_buffer_of_its_own_size() {
         let (mut input, request) = (Input::default(), array(&[3, 16, 3_000_000, 2, 2]));
         let (frame, growths) = receive(&mut input, &request, 50_000);
-        assert_eq!(frame.unwrap().bytes, 0..request.len());
+        assert_eq!(frame.unwrap().bytes.len(), request.len());
         assert!(input.capacity() <= request.len() + TRAILER_BYTES && growths < 12, "{growths}");
     }
 
@@ -195,7 +204,7 @@ mod tests {
         let (mut input, mut kept) = (Input::default(), Bytes::new());
         let frame = receive(&mut input, b"*1\r\n$4\r\nkept\r\nPING\r\n", 100).0.unwrap();
         input.share(|shared| kept = shared.bytes.slice(8..12));
-        input.consume(&frame);
+        input.consume(frame);
         assert_eq!(input.pending_bytes(), 6);
         assert_eq!((&kept[..], input.bytes()), (&b"kept"[..], &b"PING\r\n"[..]));
     }

@@ -3,16 +3,18 @@
 //! Nothing here touches a socket: [`Parser`] reads from a slice, and [`Reply`] collects bytes
 //! for someone else to send.
 
+mod args;
 mod input;
 mod integer;
 mod reply;
 mod request;
 mod words;
 
+pub use args::{Args, ArgsTable, Frame, Span};
 pub use input::{Input, SharedInput};
 pub use integer::parse_i64;
 pub use reply::{Mark, Reply, Resp};
 pub use request::{
-    Args, ArgsTable, Frame, Limits, MAX_ARGS, MAX_LINE_BYTES, Parser, ProtocolError,
+    Limits, MAX_ARGS, MAX_INPUT_BYTES, MAX_LINE_BYTES, Opening, Parser, ProtocolError,
 };
 pub use words::{UnbalancedQuotes, split_words};

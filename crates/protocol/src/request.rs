@@ -8,11 +8,15 @@
 
 use std::ops::Range;
 
+use crate::args::{Args, ArgsTable, Frame, Span};
 use crate::integer::parse_i64;
 use crate::words::Words;
 
 /// The longest inline command, and the longest line that may hold a length.
 pub const MAX_LINE_BYTES: usize = 64 * 1024;
+
+/// The most input that may be held for one connection, and so the longest request.
+pub const MAX_INPUT_BYTES: usize = 2000 * 1024 * 1024;
 
 /// The most arguments in one request.
 pub const MAX_ARGS: usize = 1 << 24;
@@ -63,87 +67,6 @@ impl ProtocolError {
     }
 }
 
-/// One whole request. It has no arguments if it was a blank line or an empty array.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Frame {
-    /// Where in the input the request lies.
-    pub bytes: Range<usize>,
-    /// Which of the table's arguments are its own.
-    pub args: Range<usize>,
-    inline: bool,
-}
-
-impl Frame {
-    /// Whether its arguments are copies, and not part of the input.
-    pub fn is_inline(&self) -> bool {
-        self.inline
-    }
-}
-
-/// The arguments of a batch of requests.
-#[derive(Debug, Default)]
-pub struct ArgsTable {
-    spans: Vec<Range<usize>>,
-    /// The words of inline commands, which may differ from the input by their escapes.
-    unescaped: Vec<u8>,
-}
-
-impl ArgsTable {
-    /// The arguments of `frame`, which was parsed from `input` into this table.
-    #[inline]
-    pub fn args<'a>(&'a self, frame: &Frame, input: &'a [u8]) -> Args<'a> {
-        let bytes = if frame.inline { &self.unescaped } else { input };
-        Args { bytes, spans: &self.spans[frame.args.clone()] }
-    }
-
-    /// Forgets every argument, and frees the room that an unusually long request needed.
-    pub fn clear(&mut self) {
-        self.spans.clear();
-        self.spans.shrink_to(4096);
-        self.unescaped.clear();
-        self.unescaped.shrink_to(MAX_LINE_BYTES);
-    }
-}
-
-/// The arguments of one request, the command's name first.
-#[derive(Debug, Clone, Copy)]
-pub struct Args<'a> {
-    bytes: &'a [u8],
-    spans: &'a [Range<usize>],
-}
-
-impl<'a> Args<'a> {
-    /// Arguments that lie at `spans` within `bytes`.
-    pub fn new(bytes: &'a [u8], spans: &'a [Range<usize>]) -> Self {
-        Self { bytes, spans }
-    }
-
-    #[inline]
-    pub fn len(&self) -> usize {
-        self.spans.len()
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.spans.is_empty()
-    }
-
-    #[inline]
-    pub fn get(&self, position: usize) -> Option<&'a [u8]> {
-        self.spans.get(position).map(|span| &self.bytes[span.clone()])
-    }
-
-    /// All but the first `count`.
-    pub fn skip(&self, count: usize) -> Self {
-        Self { bytes: self.bytes, spans: self.spans.get(count..).unwrap_or_default() }
-    }
-
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &'a [u8]> + use<'a> {
-        let bytes = self.bytes;
-        self.spans.iter().map(move |span| &bytes[span.clone()])
-    }
-}
-
 /// Finds the requests in one connection's input.
 #[derive(Debug, Default)]
 pub struct Parser {
@@ -170,7 +93,7 @@ enum Bulk {
 impl Parser {
     /// Parses the request that begins at `input[start]`, or returns `None` if it has not all
     /// arrived. After `None`, the next call must be for the same request, which may have moved.
-    #[inline]
+    #[inline(always)]
     pub fn parse(
         &mut self,
         input: &[u8],
@@ -178,22 +101,46 @@ impl Parser {
         limits: Limits,
         table: &mut ArgsTable,
     ) -> Result<Option<Frame>, ProtocolError> {
+        let first_arg = table.spans.len();
+        let found = match self.unfinished {
+            None if limits.authenticated => parse_usual_array(input, start, &mut table.spans),
+            _ => None,
+        };
+        let (end, is_inline) = match found {
+            Some(end) => (end, false),
+            None => {
+                table.spans.truncate(first_arg);
+                let Some(end) = self.parse_any(input, start, limits, table)? else {
+                    table.spans.truncate(first_arg);
+                    return Ok(None);
+                };
+                (end, input[start] != b'*')
+            }
+        };
+        let args = (first_arg..table.spans.len()).into();
+        Ok(Some(Frame { bytes: (start..end).into(), args, is_inline }))
+    }
+
+    /// Returns where the request ends.
+    #[inline(never)]
+    fn parse_any(
+        &mut self,
+        input: &[u8],
+        start: usize,
+        limits: Limits,
+        table: &mut ArgsTable,
+    ) -> Result<Option<usize>, ProtocolError> {
         if let Some(unfinished) = self.unfinished {
             self.unfinished = unfinished.advance(&input[start..], limits)?;
             if self.unfinished.is_some() {
                 return Ok(None);
             }
         }
-        let first_arg = table.spans.len();
-        let (end, inline) = match input.get(start) {
-            None => return Ok(None),
-            Some(b'*') => (self.parse_array(input, start, limits, table)?, false),
-            Some(_) => (parse_inline(input, start, table)?, true),
-        };
-        if end.is_none() {
-            table.spans.truncate(first_arg);
+        match input.get(start) {
+            None => Ok(None),
+            Some(b'*') => self.parse_array(input, start, limits, table),
+            Some(_) => parse_inline(input, start, table),
         }
-        Ok(end.map(|end| Frame { bytes: start..end, args: first_arg..table.spans.len(), inline }))
     }
 
     /// The length that the unfinished request has declared so far, or 0.
@@ -206,7 +153,6 @@ impl Parser {
         self.unfinished.is_some_and(|array| array.next_bulk < array.known_bytes / 8)
     }
 
-    #[inline]
     fn parse_array(
         &mut self,
         input: &[u8],
@@ -219,7 +165,7 @@ impl Parser {
             match parse_bulk(input, at, limits)? {
                 Bulk::Whole(span) => {
                     at = span.end + 2;
-                    table.spans.push(span);
+                    table.spans.push(span.into());
                 }
                 Bulk::Cut { end } => {
                     self.unfinished = Some(Unfinished {
@@ -250,23 +196,110 @@ impl Unfinished {
     }
 }
 
+/// How an array begins: its count, and the command's name.
+///
+/// A pipeline is mostly runs of one command, and one comparison can tell that a request begins as
+/// the last did. Its name then needs neither parsing nor looking up.
+#[derive(Debug, Clone, Copy)]
+pub struct Opening {
+    bytes: u128,
+    mask: u128,
+    len: usize,
+    name_len: usize,
+    other_args: usize,
+}
+
+impl Opening {
+    /// `None` unless the frame is an array with a name of up to six letters.
+    #[inline]
+    pub fn of(frame: Frame, input: &[u8], table: &ArgsTable) -> Option<Self> {
+        let (name, others) =
+            frame.args.of(&table.spans).split_first().filter(|_| !frame.is_inline)?;
+        let request = frame.bytes.of(input);
+        let len = name.end() + 2 - (frame.bytes.end() - request.len());
+        let mask = u128::MAX >> (8 * 16_usize.checked_sub(len)?);
+        let bytes = u128::from_le_bytes(*request.first_chunk()?) & mask;
+        Some(Self { bytes, mask, len, name_len: name.len(), other_args: others.len() })
+    }
+
+    /// Parses the request at `input[start]`, if it opens in this way and is otherwise usual.
+    #[inline(always)]
+    pub(crate) fn parse(&self, input: &[u8], start: usize, table: &mut ArgsTable) -> Option<Frame> {
+        let request = input.get(start..)?;
+        if u128::from_le_bytes(*request.first_chunk()?) & self.mask != self.bytes {
+            return None;
+        }
+        let (first_arg, name_end) = (table.spans.len(), start + self.len - 2);
+        table.spans.push((name_end - self.name_len..name_end).into());
+        let end =
+            parse_usual_bulks(input, &request[self.len..], self.other_args, &mut table.spans)?;
+        let args = (first_arg..table.spans.len()).into();
+        Some(Frame { bytes: (start..end).into(), args, is_inline: false })
+    }
+}
+
+/// Nearly every request has arrived whole, and has only lengths of up to four digits, which no
+/// limit is low enough to refuse. Returns where such an array ends, and `None` for anything else.
+#[inline(always)]
+fn parse_usual_array(input: &[u8], start: usize, spans: &mut Vec<Span>) -> Option<usize> {
+    let (count, rest) = short_header(input.get(start..)?, b'*')?;
+    parse_usual_bulks(input, rest, count, spans)
+}
+
+/// Reads `count` bulk strings from `rest`, which is the end of `input`.
+#[inline(always)]
+fn parse_usual_bulks(
+    input: &[u8],
+    mut rest: &[u8],
+    count: usize,
+    spans: &mut Vec<Span>,
+) -> Option<usize> {
+    for _ in 0..count {
+        let (len, data) = short_header(rest, b'$')?;
+        let [b'\r', b'\n', after @ ..] = data.get(len..)? else { return None };
+        let first = input.len() - data.len();
+        spans.push((first..first + len).into());
+        rest = after;
+    }
+    Some(input.len() - rest.len())
+}
+
+/// The number in a header, and what follows its line.
+#[inline(always)]
+fn short_header(line: &[u8], marker: u8) -> Option<(usize, &[u8])> {
+    // This leaves only the value of a single digit, if the rest is as it should be.
+    let first_four = u32::from_le_bytes(*line.first_chunk()?);
+    let single = (first_four ^ u32::from_le_bytes([marker, b'0', b'\r', b'\n'])).rotate_right(8);
+    if single < 10 {
+        return Some((single as usize, &line[4..]));
+    }
+    let digit = |byte: u8| usize::from(byte - b'0');
+    let [first, a @ b'1'..=b'9', b @ b'0'..=b'9', rest @ ..] = *line.first_chunk::<7>()? else {
+        return None;
+    };
+    let two = digit(a) * 10 + digit(b);
+    match rest {
+        _ if first != marker => None,
+        [b'\r', b'\n', ..] => Some((two, &line[5..])),
+        [c @ b'0'..=b'9', b'\r', b'\n', _] => Some((two * 10 + digit(c), &line[6..])),
+        [c @ b'0'..=b'9', d @ b'0'..=b'9', b'\r', b'\n'] => {
+            Some((two * 100 + digit(c) * 10 + digit(d), &line[7..]))
+        }
+        _ => None,
+    }
+}
+
 /// Reads `*count`, and returns the count with the offset after its line.
-#[inline]
 fn parse_count(
     input: &[u8],
     at: usize,
     limits: Limits,
 ) -> Result<Option<(usize, usize)>, ProtocolError> {
-    let (count, next) = match short_header(&input[at..], b'*') {
-        Some((count, line_bytes)) => (count, at + line_bytes),
-        None => {
-            let Some(line) = header_line(&input[at..], ProtocolError::CountLineTooLong)? else {
-                return Ok(None);
-            };
-            let count = header_number(line).ok_or(ProtocolError::InvalidCount)?;
-            (usize::try_from(count).unwrap_or(0), at + line.len())
-        }
+    let Some(line) = header_line(&input[at..], ProtocolError::CountLineTooLong)? else {
+        return Ok(None);
     };
+    let count = header_number(line).ok_or(ProtocolError::InvalidCount)?;
+    let (count, next) = (usize::try_from(count).unwrap_or(0), at + line.len());
     if count > MAX_ARGS {
         Err(ProtocolError::InvalidCount)
     } else if count > MAX_UNAUTHENTICATED_ARGS && !limits.authenticated {
@@ -276,33 +309,17 @@ fn parse_count(
     }
 }
 
-#[inline(always)]
 fn parse_bulk(input: &[u8], at: usize, limits: Limits) -> Result<Bulk, ProtocolError> {
     let header = match short_header(&input[at..], b'$') {
-        Some(header) => Some(header),
-        None => long_bulk_header(&input[at..], limits)?,
+        Some((len, data)) => Some((len, input.len() - data.len())),
+        None => long_bulk_header(&input[at..], limits)?.map(|(len, line)| (len, at + line)),
     };
-    let Some((len, line_bytes)) = header else { return Ok(Bulk::Cut { end: input.len() + 1 }) };
-    let span = at + line_bytes..at + line_bytes + len;
+    let Some((len, first)) = header else { return Ok(Bulk::Cut { end: input.len() + 1 }) };
+    let span = first..first + len;
     match input.get(span.end..span.end + 2) {
         Some(b"\r\n") => Ok(Bulk::Whole(span)),
         Some(_) => Err(ProtocolError::UnterminatedBulk),
         None => Ok(Bulk::Cut { end: span.end + 2 }),
-    }
-}
-
-/// The number and the length of a header with up to three digits, which nearly all have, and
-/// which no limit on bulk strings is low enough to refuse.
-#[inline(always)]
-fn short_header(input: &[u8], marker: u8) -> Option<(usize, usize)> {
-    let digit = |byte: u8| usize::from(byte - b'0');
-    match *input.strip_prefix(&[marker])? {
-        [a @ b'0'..=b'9', b'\r', b'\n', ..] => Some((digit(a), 4)),
-        [a @ b'1'..=b'9', b @ b'0'..=b'9', b'\r', b'\n', ..] => Some((digit(a) * 10 + digit(b), 5)),
-        [a @ b'1'..=b'9', b @ b'0'..=b'9', c @ b'0'..=b'9', b'\r', b'\n', ..] => {
-            Some((digit(a) * 100 + digit(b) * 10 + digit(c), 6))
-        }
-        _ => None,
     }
 }
 
@@ -353,7 +370,7 @@ fn parse_inline(
     let mut words = Words::new(&input[..len]);
     let (first_word, mut word_start) = (table.spans.len(), table.unescaped.len());
     while words.append_next(&mut table.unescaped).map_err(|_| ProtocolError::UnbalancedQuotes)? {
-        table.spans.push(word_start..table.unescaped.len());
+        table.spans.push((word_start..table.unescaped.len()).into());
         word_start = table.unescaped.len();
     }
     if is_http(Args::new(&table.unescaped, &table.spans[first_word..])) {

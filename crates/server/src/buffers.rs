@@ -12,7 +12,7 @@ const MIN_OUTPUT_BYTES: usize = 16 * 1024;
 /// An output buffer that has grown beyond this is freed after its use.
 const MAX_OUTPUT_BYTES: usize = 512 * 1024;
 
-const MAX_SPARES: usize = 32;
+const MAX_SPARES: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Buffers {

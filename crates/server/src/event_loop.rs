@@ -16,8 +16,9 @@ use crate::heap::Trimmer;
 use crate::mailbox::{Letter, MAIL, Mailbox};
 
 /// Connections are read until there are this many, or this much input, and then served together.
-const GROUP_CONNECTIONS: usize = 16;
-const GROUP_BYTES: usize = 2048;
+/// Writes that follow each other closely find their clients awake, and waking one is costly.
+const GROUP_CONNECTIONS: usize = 64;
+const GROUP_BYTES: usize = 128 * 1024;
 
 const RETRY_DELAY: Duration = Duration::from_millis(5);
 

@@ -15,7 +15,7 @@ use self::bins::Bins;
 use self::holes::hole_size;
 use self::page::{PAGE_BYTES, Page};
 use crate::heap::allocation_bytes;
-use crate::prefetch::prefetch;
+use crate::prefetch::Prefetch;
 
 const HOLE: u8 = 1;
 const AFTER_HOLE: u8 = 2;
@@ -106,22 +106,26 @@ fn charge(size: usize) -> usize {
 
 impl Arena {
     /// The bytes from `handle` to the end of its page.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bytes(&self, handle: Handle) -> &[u8] {
         &self.pages[handle.page()][handle.offset()..]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bytes_mut(&mut self, handle: Handle) -> &mut [u8] {
         &mut self.pages[handle.page()][handle.offset()..]
     }
 
-    /// Starts loading a block's first 64 bytes, which seldom lie within one cache line.
+    /// A block's first 64 bytes, which seldom lie within one cache line.
+    #[inline]
+    pub(crate) fn first_lines(&self, handle: Handle) -> Prefetch {
+        let start = self.pages[handle.page()].as_ptr().wrapping_add(handle.offset());
+        Prefetch::of(start, start.wrapping_add(63))
+    }
+
     #[inline]
     pub(crate) fn prefetch(&self, handle: Handle) {
-        let start = self.pages[handle.page()].as_ptr().wrapping_add(handle.offset());
-        prefetch(start);
-        prefetch(start.wrapping_add(63));
+        self.first_lines(handle).start();
     }
 
     pub(crate) fn charged_bytes(&self) -> usize {

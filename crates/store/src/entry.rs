@@ -12,13 +12,13 @@
 use std::ops::Range;
 
 use crate::arena::{ARENA_BITS, BLOCK_ALIGN};
-use crate::usage::Usage;
+use crate::usage::{Moment, Usage};
 
 /// A longer value lives apart from its entry, as an [`Object`](crate::Object).
 pub const MAX_INLINE_BYTES: usize = 8 * 1024;
 
 /// The longest key, which with the rest of its entry must fit a 32-bit size.
-pub const MAX_KEY_BYTES: usize = 4000 * 1024 * 1024;
+const MAX_KEY_BYTES: usize = 4000 * 1024 * 1024;
 
 const LONG: u8 = 1 << 2;
 const EXPIRES: u8 = 1 << 3;
@@ -64,12 +64,12 @@ pub(crate) struct Record<'a> {
 }
 
 /// Where the fields of an entry lie.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Layout {
     flags: u8,
-    key_at: usize,
-    key_len: usize,
-    value_len: usize,
+    key_at: u8,
+    value_len: u16,
+    key_len: u32,
 }
 
 impl Layout {
@@ -79,29 +79,49 @@ impl Layout {
         if flags & LONG == 0 {
             Self::new(flags, key_len.into(), value_len.into())
         } else {
-            let key_len = u32::from_le_bytes(field(block, 5));
-            Self::new(flags, key_len as usize, u16::from_le_bytes(field(block, 9)).into())
+            std::hint::cold_path();
+            Self::new(
+                flags,
+                u32::from_le_bytes(field(block, 5)),
+                u16::from_le_bytes(field(block, 9)),
+            )
         }
     }
 
     #[inline(always)]
-    fn new(flags: u8, key_len: usize, value_len: usize) -> Self {
+    fn new(flags: u8, key_len: u32, value_len: u16) -> Self {
         let (header, expiry) = match flags & LONG {
             0 => (SHORT_HEADER_BYTES, SHORT_EXPIRY_BYTES),
             _ => (LONG_HEADER_BYTES, LONG_EXPIRY_BYTES),
         };
         let key_at = header + if flags & EXPIRES == 0 { 0 } else { expiry };
-        Self { flags, key_at, key_len, value_len }
+        Self { flags: flags & !ARENA_BITS, key_at: key_at as u8, key_len, value_len }
+    }
+
+    /// `None` if the value is the number of an object.
+    #[inline]
+    pub(crate) fn kind(self) -> Option<Kind> {
+        Kind::from_bits(self.flags >> KIND_SHIFT)
+    }
+
+    #[inline(always)]
+    pub(crate) fn expiry_ms(self, block: &[u8]) -> Option<i64> {
+        if self.flags & EXPIRES == 0 {
+            return None;
+        }
+        // Either form is read as the eight bytes before the key. A short one is the last six.
+        let bits = u64::from_le_bytes(field(block, usize::from(self.key_at) - LONG_EXPIRY_BYTES));
+        Some(if self.flags & LONG == 0 { bits >> 16 } else { bits }.cast_signed())
     }
 
     #[inline]
     pub(crate) fn key(self) -> Range<usize> {
-        self.key_at..self.key_at + self.key_len
+        usize::from(self.key_at)..usize::from(self.key_at) + self.key_len as usize
     }
 
     #[inline]
     pub(crate) fn value(self) -> Range<usize> {
-        self.key().end..self.key().end + self.value_len
+        self.key().end..self.key().end + usize::from(self.value_len)
     }
 
     #[inline]
@@ -114,53 +134,58 @@ impl<'a> Record<'a> {
     #[inline(always)]
     pub(crate) fn read(block: &'a [u8]) -> Self {
         let layout = Layout::of(block);
-        let expiry_ms = match layout.flags & (EXPIRES | LONG) {
-            0 | LONG => None,
-            // One load of eight bytes that end with the expiry, less the two before it.
-            EXPIRES => Some((u64::from_le_bytes(field(block, layout.key_at - 8)) >> 16) as i64),
-            _ => Some(i64::from_le_bytes(field(block, LONG_HEADER_BYTES))),
-        };
         Self {
             key: &block[layout.key()],
-            kind: Kind::from_bits(layout.flags >> KIND_SHIFT),
+            kind: layout.kind(),
             value: &block[layout.value()],
-            expiry_ms,
+            expiry_ms: layout.expiry_ms(block),
             usage: read_usage(block),
         }
     }
 
     /// The layout that [`write`](Self::write) needs.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn layout(&self) -> Layout {
-        assert!(self.key.len() <= MAX_KEY_BYTES && self.value.len() <= MAX_INLINE_BYTES);
-        let short = self.key.len().max(self.value.len()) <= u8::MAX.into()
+        let short = self.key.len() | self.value.len() <= u8::MAX.into()
             && self.expiry_ms.is_none_or(|at| at >> (8 * SHORT_EXPIRY_BYTES) == 0);
+        assert!(short || self.key.len() <= MAX_KEY_BYTES && self.value.len() <= MAX_INLINE_BYTES);
         let flags = self.kind.map_or(OBJECT, |kind| kind as u8) << KIND_SHIFT
             | if short { 0 } else { LONG }
             | if self.expiry_ms.is_some() { EXPIRES } else { 0 };
-        Layout::new(flags, self.key.len(), self.value.len())
+        Layout::new(flags, self.key.len() as u32, self.value.len() as u16)
     }
 
     #[inline]
     pub(crate) fn write(&self, layout: Layout, block: &mut [u8]) {
         block[0] = block[0] & ARENA_BITS | layout.flags;
         write_usage(block, self.usage);
-        let expiry = self.expiry_ms.map(i64::to_le_bytes);
         if layout.flags & LONG == 0 {
             block[5..7].copy_from_slice(&[layout.key_len as u8, layout.value_len as u8]);
-            if let Some(expiry) = expiry {
-                block[7..13].copy_from_slice(&expiry[..SHORT_EXPIRY_BYTES]);
-            }
         } else {
-            block[5..9].copy_from_slice(&(layout.key_len as u32).to_le_bytes());
-            block[9..11].copy_from_slice(&(layout.value_len as u16).to_le_bytes());
-            if let Some(expiry) = expiry {
-                block[11..19].copy_from_slice(&expiry);
-            }
+            block[5..9].copy_from_slice(&layout.key_len.to_le_bytes());
+            block[9..11].copy_from_slice(&layout.value_len.to_le_bytes());
         }
         block[layout.key()].copy_from_slice(self.key);
+        self.write_over_its_like(layout, block);
+    }
+
+    /// Writes only what can differ from an entry with the same key and layout.
+    #[inline(always)]
+    pub(crate) fn write_over_its_like(&self, layout: Layout, block: &mut [u8]) {
+        match self.expiry_ms.map(i64::to_le_bytes) {
+            Some(expiry) if layout.flags & LONG == 0 => {
+                block[7..13].copy_from_slice(&expiry[..SHORT_EXPIRY_BYTES]);
+            }
+            Some(expiry) => block[11..19].copy_from_slice(&expiry),
+            None => {}
+        }
         block[layout.value()].copy_from_slice(self.value);
     }
+}
+
+#[inline(always)]
+pub(crate) fn touch(block: &mut [u8], moment: Moment) {
+    write_usage(block, read_usage(block).touched(moment));
 }
 
 #[inline]

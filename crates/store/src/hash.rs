@@ -1,9 +1,17 @@
 //! Key hashes, and which of their bits each level of the store uses.
 //!
-//! Clients choose keys and see the order of `SCAN`, so the hash is SipHash under a secret key:
-//! nobody can pick keys that collide.
+//! Clients choose keys and see the order of `SCAN`, so the hash must be a keyed pseudorandom
+//! function: then nobody can pick keys that collide. SipHash-1-3 is one, but takes a tenth of a
+//! `GET`. For short keys, on a processor with AES, CBC-MAC is another that takes a third of that.
+
+#[cfg(target_arch = "x86_64")]
+mod cbc_mac;
+
+use std::sync::Arc;
 
 use siphasher::sip::SipHasher13;
+
+use crate::index::Slot;
 
 pub(crate) const SHARD_BITS: u32 = 10;
 pub(crate) const SEGMENT_BITS: u32 = 22;
@@ -13,6 +21,15 @@ pub(crate) const SEGMENT_BITS: u32 = 22;
 pub struct Key<'a> {
     pub bytes: &'a [u8],
     pub hash: KeyHash,
+    /// Where a prefetch found it. It is checked before it is trusted.
+    pub hint: Option<Slot>,
+}
+
+impl<'a> Key<'a> {
+    #[inline]
+    pub fn new(bytes: &'a [u8], hash: KeyHash) -> Self {
+        Self { bytes, hash, hint: None }
+    }
 }
 
 /// From the low bits up: a tag of 8, 8 spare, a bucket of 16, a shard and a segment.
@@ -47,22 +64,63 @@ impl KeyHash {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Hasher(SipHasher13);
+#[derive(Clone)]
+pub(crate) struct Hasher(Arc<Secrets>);
+
+struct Secrets {
+    sip: SipHasher13,
+    #[cfg(target_arch = "x86_64")]
+    aes: Option<cbc_mac::CbcMac>,
+}
 
 impl Hasher {
     pub(crate) fn random() -> Self {
-        let mut secret = [0; 16];
-        getrandom::fill(&mut secret).expect("the system has a source of random bytes");
-        Self::with_secret(secret)
+        Self::new(|| getrandom::u64().expect("the system has a source of random bytes"))
     }
 
-    pub(crate) fn with_secret(secret: [u8; 16]) -> Self {
-        Self(SipHasher13::new_with_key(&secret))
+    #[cfg(test)]
+    pub(crate) fn seeded(seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        Self::new(|| random.u64(..))
     }
 
-    #[inline]
+    fn new(mut secret: impl FnMut() -> u64) -> Self {
+        Self(Arc::new(Secrets {
+            sip: SipHasher13::new_with_keys(secret(), secret()),
+            #[cfg(target_arch = "x86_64")]
+            aes: cbc_mac::CbcMac::new(secret),
+        }))
+    }
+
+    #[inline(always)]
     pub(crate) fn hash(&self, key: &[u8]) -> KeyHash {
-        KeyHash(self.0.hash(key))
+        #[cfg(target_arch = "x86_64")]
+        if let Some(hash) = self.0.aes.as_ref().and_then(|aes| aes.hash(key)) {
+            return KeyHash(hash);
+        }
+        self.sip(key)
+    }
+
+    #[inline(never)]
+    fn sip(&self, key: &[u8]) -> KeyHash {
+        KeyHash(self.0.sip.hash(key))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn the_length_and_every_byte_count() {
+        let (hasher, mut seen) = (Hasher::seeded(1), HashSet::new());
+        for len in 0..100 {
+            for changed in 0..=len {
+                let key: Vec<u8> = (0..len).map(|at| u8::from(at == changed)).collect();
+                assert!(seen.insert(hasher.hash(&key).0), "{key:?}");
+            }
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! The index from key hashes to handles.
 //!
 //! It is a list of segments under linear hashing: as the index grows one segment at a time is
-//! split, in a fixed order, so there is no directory and no step that touches more than about a
+//! split, in a fixed order, so there is no directory and no step that touches more than about two
 //! thousand keys. Between splits each segment grows in small steps of its own, which holds the
 //! cost at about seven bytes a key.
 //!
@@ -16,11 +16,11 @@ use self::bucket::Bucket;
 use self::segment::Segment;
 use crate::arena::Handle;
 use crate::hash::KeyHash;
-use crate::prefetch::prefetch;
+use crate::prefetch::Prefetch;
 
 /// The average number of keys in a segment above which one is split, and below which two merge.
-const SPLIT_AT: usize = 512;
-const MERGE_AT: usize = 128;
+const SPLIT_AT: usize = 1024;
+const MERGE_AT: usize = 256;
 
 /// What the index spends on each key, on average.
 pub(crate) const BYTES_PER_KEY: usize = 7;
@@ -55,7 +55,7 @@ pub(crate) struct Place {
     bucket: u16,
 }
 
-/// Where a key was found. It is good until its table next gains or loses a key, or is compacted.
+/// Where a key was found. It may be wrong once its table gains or loses a key, or is compacted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Slot {
     pub(crate) place: Place,
@@ -96,36 +96,32 @@ impl Index {
     }
 
     #[inline]
-    pub(crate) fn prefetch(&self, hash: KeyHash) {
+    pub(crate) fn buckets(&self, hash: KeyHash) -> Prefetch {
         let segment = &self.segments[self.segment_number(hash.segment_bits())];
-        for home in segment.homes(hash) {
-            prefetch(segment.buckets.as_ptr().wrapping_add(home));
-        }
+        let [first, second] =
+            segment.homes(hash).map(|home| segment.buckets.as_ptr().wrapping_add(home));
+        Prefetch::of(first, second)
     }
 
-    /// The first slot whose tag matches `hash` and whose handle is `wanted`.
+    /// The slots whose tags match `hash`.
+    ///
+    /// Which of its two buckets a key is in cannot be predicted, so both are searched at once.
     #[inline(always)]
-    pub(crate) fn find(
-        &self,
-        hash: KeyHash,
-        mut wanted: impl FnMut(Handle) -> bool,
-    ) -> Option<Slot> {
+    pub(crate) fn matching(&self, hash: KeyHash) -> impl Iterator<Item = Slot> {
         let number = self.segment_number(hash.segment_bits());
         let segment = &self.segments[number];
-        for home in segment.homes(hash) {
-            let bucket = &segment.buckets[home];
-            for lane in bucket.with_tag(hash.tag()) {
-                let handle = bucket.handles[lane];
-                if wanted(handle) {
-                    let place = Place { segment: number as u32, bucket: home as u16 };
-                    return Some(Slot { place, lane: lane as u8, handle });
-                }
-            }
-        }
-        None
+        let homes = segment.homes(hash);
+        let buckets = [&segment.buckets[homes[0]], &segment.buckets[homes[1]]];
+        let lanes = buckets[0].with_tag(hash.tag()).chain_lanes(buckets[1].with_tag(hash.tag()));
+        lanes.map(move |(which, lane)| Slot {
+            place: Place { segment: number as u32, bucket: homes[which] as u16 },
+            lane: lane as u8,
+            handle: buckets[which].handles[lane],
+        })
     }
 
     /// Whether a slot that was found some time ago is still good.
+    #[inline(always)]
     pub(crate) fn holds(&self, slot: Slot) -> bool {
         let lane = usize::from(slot.lane);
         self.bucket(slot.place)
@@ -179,6 +175,7 @@ impl Index {
         self.mask.count_ones() - u32::from(number | top_bit >= self.segments.len())
     }
 
+    #[inline]
     fn bucket(&self, place: Place) -> Option<&Bucket> {
         self.segments.get(place.segment as usize)?.buckets.get(usize::from(place.bucket))
     }

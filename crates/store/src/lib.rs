@@ -1,7 +1,7 @@
 //! The keyspace: shards of tables, each with its own index, entries, expiry and eviction.
 //!
 //! A [`Store`] is a fixed number of locked [`Shard`]s, and a shard has a [`Table`] for each
-//! database in use. The store never reads a clock: times are arguments, in Unix milliseconds.
+//! database in use. The time of day is always an argument, in Unix milliseconds.
 
 mod arena;
 mod entry;
@@ -11,6 +11,7 @@ mod hash;
 mod heap;
 mod index;
 mod ledger;
+mod lock;
 mod object;
 mod prefetch;
 mod shard;
@@ -18,13 +19,14 @@ mod store;
 mod table;
 mod usage;
 
-pub use entry::{Kind, MAX_INLINE_BYTES, MAX_KEY_BYTES};
+pub use entry::{Kind, MAX_INLINE_BYTES};
 pub use eviction::{Evictor, Policy, Removal};
 pub use hash::{Key, KeyHash};
 pub use index::Slot;
 pub use ledger::MemoryUse;
 pub use object::{Blob, Object};
+pub use prefetch::Prefetch;
 pub use shard::Shard;
 pub use store::{MAX_SHARDS, ShardGuard, Store};
-pub use table::{Entry, Footprint, NewValue, Table, Value};
+pub use table::{Entry, Footprint, Found, NewValue, Table, Value};
 pub use usage::{Moment, Order, Usage};

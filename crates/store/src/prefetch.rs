@@ -1,9 +1,38 @@
 //! Asking the processor for memory before it is needed.
 
-/// Starts loading the cache line at `address`, which need not be valid.
+use std::ptr;
+
+/// Two cache lines that are about to be needed. The addresses need not stay valid.
+///
+/// A prefetch holds up what follows it until its address has been translated, and only those
+/// that are close together are translated at the same time. So it pays to work out a dozen of
+/// these first, and then to start them all.
+#[derive(Debug, Clone, Copy)]
+#[must_use]
+pub struct Prefetch([*const u8; 2]);
+
+impl Prefetch {
+    #[inline]
+    pub(crate) fn of<T>(first: *const T, second: *const T) -> Self {
+        Self([first.cast(), second.cast()])
+    }
+
+    /// Something that is in the cache already. A null address would cost a walk of the page table.
+    #[inline]
+    pub fn nothing() -> Self {
+        static ANYTHING: u8 = 0;
+        Self([ptr::from_ref(&ANYTHING); 2])
+    }
+
+    #[inline(always)]
+    pub fn start(self) {
+        self.0.into_iter().for_each(start_loading);
+    }
+}
+
 #[inline(always)]
 #[allow(unsafe_code)]
-pub(crate) fn prefetch<T>(address: *const T) {
+fn start_loading(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is only a hint: it never faults and has no effect that a program can see.
     unsafe {

@@ -34,8 +34,9 @@ impl<A> Shard<A> {
     #[inline]
     pub fn table_or_new(&mut self, db: usize, now_ms: i64) -> &mut Table {
         self.make_room_for(db);
-        self.tables[db]
-            .get_or_insert_with(|| Box::new(Table::new(self.hasher, self.ledger.clone(), now_ms)))
+        self.tables[db].get_or_insert_with(|| {
+            Box::new(Table::new(self.hasher.clone(), self.ledger.clone(), now_ms))
+        })
     }
 
     /// Each table, with its database's number.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
-use parking_lot::{Mutex, MutexGuard};
 
 use crate::hash::{Hasher, Key, KeyHash, SHARD_BITS};
 use crate::ledger::{Ledger, MemoryUse};
+use crate::lock::{Mutex, MutexGuard, RawLock};
 use crate::shard::Shard;
 
 pub const MAX_SHARDS: usize = 1 << SHARD_BITS;
@@ -25,22 +25,28 @@ pub struct Store<A> {
 impl<A: Default> Store<A> {
     /// A store with enough shards that `threads` seldom meet, and that all of `memory_bytes`
     /// would fill each table to only a quarter of what its handles can name.
+    /// A store for one thread must be used by only one.
     pub fn new(threads: usize, memory_bytes: u64) -> Self {
         let wanted = (threads * 8).max((memory_bytes >> 31) as usize);
-        Self::with_hasher(wanted.next_power_of_two().clamp(16, MAX_SHARDS), Hasher::random())
+        Self::with_hasher(
+            threads,
+            wanted.next_power_of_two().clamp(16, MAX_SHARDS),
+            Hasher::random(),
+        )
     }
 
-    pub(crate) fn with_hasher(shards: usize, hasher: Hasher) -> Self {
+    pub(crate) fn with_hasher(threads: usize, shards: usize, hasher: Hasher) -> Self {
         let ledger = Arc::<Ledger>::default();
-        let shard = || Mutex::new(Shard::new(hasher, ledger.clone(), A::default())).into();
-        Self { shards: (0..shards).map(|_| shard()).collect(), hasher, ledger }
+        let shard = || Shard::new(hasher.clone(), ledger.clone(), A::default());
+        let locked = |_| Mutex::from_raw(RawLock::for_threads(threads), shard()).into();
+        Self { shards: (0..shards).map(locked).collect(), hasher, ledger }
     }
 }
 
 impl<A> Store<A> {
-    #[inline]
+    #[inline(always)]
     pub fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
-        Key { bytes, hash: self.hasher.hash(bytes) }
+        Key::new(bytes, self.hasher.hash(bytes))
     }
 
     /// A power of two.

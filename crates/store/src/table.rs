@@ -1,6 +1,7 @@
 //! The keys of one database in one shard.
 
 mod entries;
+mod found;
 mod housekeeping;
 #[cfg(test)]
 mod tests;
@@ -10,13 +11,15 @@ use std::sync::Arc;
 use slab::Slab;
 
 use self::entries::Entries;
+pub use self::found::Found;
 use crate::arena::Handle;
-use crate::entry::{self, Kind, Layout, MAX_INLINE_BYTES, Record};
+use crate::entry::{self, Kind, MAX_INLINE_BYTES, Record};
 use crate::eviction::S3Fifo;
 use crate::hash::{Hasher, Key, KeyHash};
 use crate::index::{Index, Place, Resident, Slot};
 use crate::ledger::{Account, Ledger, MemoryUse};
-use crate::object::{Blob, Object};
+use crate::object::Object;
+use crate::prefetch::Prefetch;
 use crate::usage::{Moment, Order, Usage};
 
 /// A map from keys to values that may expire.
@@ -74,8 +77,13 @@ impl<'a> NewValue<'a> {
         if bytes.len() <= MAX_INLINE_BYTES {
             Self::Inline(Kind::String, bytes)
         } else {
-            Self::Object(Object::String(bytes.to_vec().into()))
+            Self::long_string(bytes)
         }
+    }
+
+    #[inline(never)]
+    fn long_string(bytes: &[u8]) -> Self {
+        Self::Object(Object::String(bytes.to_vec().into()))
     }
 }
 
@@ -103,28 +111,25 @@ impl Table {
         (self.expiring, self.expiry_sum_ms)
     }
 
-    /// The first step of a lookup, to be taken well ahead of the second.
-    #[inline]
-    pub fn prefetch_buckets(&self, hash: KeyHash) {
-        self.index.prefetch(hash);
+    /// What a lookup reads first.
+    #[inline(always)]
+    pub fn buckets(&self, hash: KeyHash) -> Prefetch {
+        self.index.buckets(hash)
     }
 
-    /// The second step of a lookup, to be taken well ahead of [`find`](Self::find).
-    #[inline]
-    pub fn prefetch_entry(&self, hash: KeyHash) {
-        match self.index.find(hash, |_| true) {
-            Some(slot) => self.entries.arena.prefetch(slot.handle),
-            None => self.s3fifo.prefetch(hash),
+    /// A [`hint`](Key::hint), and what a lookup reads second. This reads the buckets.
+    #[inline(always)]
+    pub fn likely_entry(&self, hash: KeyHash) -> (Option<Slot>, Prefetch) {
+        let mut slots = self.index.matching(hash);
+        let Some(first) = slots.next() else { return (None, self.s3fifo.ghost_line(hash)) };
+        if let Some(second) = slots.next() {
+            self.entries.arena.prefetch(second.handle);
         }
-    }
-
-    #[inline]
-    pub fn find(&self, key: Key) -> Option<Slot> {
-        self.index.find(key.hash, |handle| self.entries.key(handle) == key.bytes)
+        (Some(first), self.entries.arena.first_lines(first.handle))
     }
 
     #[inline(always)]
-    pub fn entry(&self, slot: Slot) -> Entry<'_> {
+    pub(crate) fn entry(&self, slot: Slot) -> Entry<'_> {
         self.entry_at(slot.handle)
     }
 
@@ -132,8 +137,8 @@ impl Table {
         self.index.handles().map(|handle| self.entry_at(handle))
     }
 
-    pub fn random_slot(&self) -> Option<Slot> {
-        self.index.random_slot()
+    pub fn random_entry(&self) -> Option<Entry<'_>> {
+        self.index.random_slot().map(|slot| self.entry(slot))
     }
 
     /// Visits about `count` entries, and returns the cursor to go on from, which is below 2^35.
@@ -149,7 +154,7 @@ impl Table {
     }
 
     /// The memory that one key accounts for, with its share of the index.
-    pub fn key_bytes(&self, slot: Slot) -> usize {
+    pub(crate) fn key_bytes(&self, slot: Slot) -> usize {
         let object_bytes = match self.entry(slot).value {
             Value::Inline(..) => 0,
             Value::Object(object) => size_of::<Object>() + object.heap_bytes(),
@@ -171,10 +176,7 @@ impl Table {
     #[inline(always)]
     fn entry_at(&self, handle: Handle) -> Entry<'_> {
         let record = self.entries.record(handle);
-        let value = match record.kind {
-            Some(kind) => Value::Inline(kind, record.value),
-            None => Value::Object(&self.objects[object_number(record.value)]),
-        };
+        let value = value_of(record.kind, record.value, &self.objects);
         Entry { key: record.key, value, expiry_ms: record.expiry_ms, usage: record.usage }
     }
 }
@@ -195,15 +197,8 @@ impl Table {
         }
     }
 
-    /// Records a use of the key.
-    #[inline]
-    pub fn touch(&mut self, slot: Slot, moment: Moment) {
-        let block = self.entries.arena.bytes_mut(slot.handle);
-        entry::write_usage(block, entry::read_usage(block).touched(moment));
-    }
-
     /// Adds a key that is not there.
-    #[inline]
+    #[inline(never)]
     pub fn insert(&mut self, key: Key, value: NewValue, expiry_ms: Option<i64>, moment: Moment) {
         let mut usage = Usage::new(moment);
         if moment.order == Order::S3Fifo {
@@ -218,65 +213,10 @@ impl Table {
         self.report();
     }
 
-    /// Gives the key in `slot` a new value and expiry.
     #[inline]
-    pub fn replace(&mut self, slot: Slot, key: Key, value: NewValue, expiry_ms: Option<i64>) {
-        let old_object = self.take_object(slot.handle);
-        let mut number = [0; 4];
-        let (kind, value) = self.keep(value, &mut number);
-        self.rewrite(slot, key, kind, value, expiry_ms);
-        self.dispose(old_object);
-    }
-
-    pub fn set_expiry(&mut self, slot: Slot, key: Key, expiry_ms: Option<i64>) {
-        let Record { kind, value, .. } = self.entries.record(slot.handle);
-        let value = value.to_vec();
-        self.rewrite(slot, key, kind, &value, expiry_ms);
-    }
-
-    /// Pads the string in `slot` with zeros to at least `min_len`, and lets `edit` change it.
-    pub fn edit_string<T>(
-        &mut self,
-        slot: Slot,
-        key: Key,
-        min_len: usize,
-        edit: impl FnOnce(&mut [u8]) -> T,
-    ) -> T {
-        let Record { kind, value, expiry_ms, .. } = self.entries.record(slot.handle);
-        if kind.is_none() {
-            return self.edit_object(slot, |Object::String(blob)| blob.edit(min_len, edit));
-        }
-        if kind == Some(Kind::EditedString) && min_len <= value.len() {
-            let block = self.entries.arena.bytes_mut(slot.handle);
-            let value = Layout::of(block).value();
-            return edit(&mut block[value]);
-        }
-        let mut bytes = vec![0; min_len.max(value.len())];
-        bytes[..value.len()].copy_from_slice(value);
-        let result = edit(&mut bytes);
-        if bytes.len() <= MAX_INLINE_BYTES {
-            self.replace(slot, key, NewValue::Inline(Kind::EditedString, &bytes), expiry_ms);
-        } else {
-            self.replace(slot, key, NewValue::Object(Object::String(Blob::from(bytes))), expiry_ms);
-        }
-        result
-    }
-
-    #[inline]
-    pub fn remove(&mut self, slot: Slot) {
+    pub(crate) fn remove(&mut self, slot: Slot) {
         self.remove_leaving_slots(slot);
         self.shrink(slot.place.segment);
-    }
-
-    /// Removes a key and returns its value, using `buffer` if that is packed into the entry.
-    pub fn take<'a>(&mut self, slot: Slot, buffer: &'a mut Vec<u8>) -> NewValue<'a> {
-        let value = match self.take_object(slot.handle) {
-            Some(object) => NewValue::Object(object),
-            None => self.entry(slot).value.copy_into(buffer),
-        };
-        self.unlink(slot);
-        self.shrink(slot.place.segment);
-        value
     }
 
     /// Removes a key without resizing the index. Call [`shrink`](Self::shrink) afterwards.
@@ -302,25 +242,6 @@ impl Table {
         self.recount_expiry(self.entries.record(slot.handle).expiry_ms, None);
         self.entries.remove(slot.handle);
         self.index.remove(slot);
-    }
-
-    #[inline]
-    fn rewrite(
-        &mut self,
-        slot: Slot,
-        key: Key,
-        kind: Option<Kind>,
-        value: &[u8],
-        expiry_ms: Option<i64>,
-    ) {
-        let Record { usage, expiry_ms: old_expiry_ms, .. } = self.entries.record(slot.handle);
-        let record = Record { key: key.bytes, kind, value, expiry_ms, usage };
-        let handle = self.entries.replace(slot.handle, record);
-        if handle != slot.handle || expiry_ms != old_expiry_ms {
-            self.index.update(slot, handle, self.entries.due(expiry_ms));
-            self.recount_expiry(old_expiry_ms, expiry_ms);
-        }
-        self.report();
     }
 
     #[inline]
@@ -355,16 +276,6 @@ impl Table {
 
 /// Objects. An entry names its object by a number, which is its whole value.
 impl Table {
-    /// Lets `edit` change the object in `slot`, which must hold one.
-    pub fn edit_object<T>(&mut self, slot: Slot, edit: impl FnOnce(&mut Object) -> T) -> T {
-        let object = &mut self.objects[object_number(self.entries.record(slot.handle).value)];
-        self.object_bytes -= object.heap_bytes();
-        let result = edit(object);
-        self.object_bytes += object.heap_bytes();
-        self.report();
-        result
-    }
-
     /// The kind and the bytes that an entry needs to hold `value`.
     #[inline]
     fn keep<'a>(
@@ -411,6 +322,14 @@ impl Value<'_> {
             }
             Self::Object(object) => NewValue::Object(object.clone()),
         }
+    }
+}
+
+#[inline(always)]
+fn value_of<'a>(kind: Option<Kind>, bytes: &'a [u8], objects: &'a Slab<Object>) -> Value<'a> {
+    match kind {
+        Some(kind) => Value::Inline(kind, bytes),
+        None => Value::Object(&objects[object_number(bytes)]),
     }
 }
 

@@ -71,7 +71,7 @@ impl Usage {
     }
 
     /// After one more use.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn touched(self, moment: Moment) -> Self {
         let now = Self::at(moment.now_ms);
         match moment.order {
@@ -81,11 +81,8 @@ impl Usage {
                 let standing = self.standing();
                 now.with_standing(Standing { uses: (standing.uses + 1).min(3), ..standing })
             }
-            Order::Lfu { log_factor, decay_minutes } => {
-                let count = self.frequency(moment.now_ms, decay_minutes);
-                let odds = u64::from(count.saturating_sub(NEW_FREQUENCY)) * u64::from(log_factor);
-                now.with_count(count.saturating_add(u8::from(fastrand::u64(..=odds) == 0)))
-            }
+            Order::Lfu { log_factor, decay_minutes } => now
+                .with_count(maybe_raised(self.frequency(moment.now_ms, decay_minutes), log_factor)),
         }
     }
 
@@ -128,6 +125,13 @@ impl Usage {
         let ticks = Self::at(now_ms).0.wrapping_sub(self.0);
         if ticks > u32::MAX - MAX_TICKS_AHEAD { 0 } else { u64::from(ticks) * TICK_MS as u64 }
     }
+}
+
+/// A frequency after one more use. The higher it is, the less likely it is to rise.
+#[inline(never)]
+fn maybe_raised(frequency: u8, log_factor: u32) -> u8 {
+    let odds = u64::from(frequency.saturating_sub(NEW_FREQUENCY)) * u64::from(log_factor);
+    frequency.saturating_add(u8::from(fastrand::u64(..=odds) == 0))
 }
 
 #[cfg(test)]

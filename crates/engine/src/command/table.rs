@@ -1,8 +1,10 @@
 //! Finding a command by its name.
 
+use std::sync::LazyLock;
+
 use levee_protocol::Args;
 
-use super::{Command, Family};
+use super::{Command, Family, Handler, KeySpec, KeysHandler};
 use crate::commands::FAMILIES;
 use crate::error::CommandError;
 
@@ -11,28 +13,56 @@ const SLOTS: usize = 1024;
 
 /// An open-addressed table whose hash ignores letter case.
 pub(crate) struct CommandTable {
-    slots: Box<[Option<Target>; SLOTS]>,
+    slots: Box<[Option<(Digest, Target)>; SLOTS]>,
 }
 
 /// The command that a request names.
-#[derive(Clone, Copy)]
 pub(crate) struct Target {
     pub(crate) command: &'static Command,
     /// How many arguments name it: two for a subcommand.
-    pub(crate) name_args: u8,
+    pub(crate) name_args: usize,
     /// Its position among [`CommandTable::all`].
-    pub(crate) number: u16,
+    pub(crate) number: usize,
+    /// If it only ever works on one key: where that is, and the handler.
+    pub(crate) single_key: Option<(usize, KeysHandler)>,
+    subcommands: Box<[Target]>,
+}
+
+impl Target {
+    fn new(command: &'static Command, name_args: usize, number: usize) -> Self {
+        let subcommands = (number + 1..).zip(command.subcommands);
+        let subcommands = subcommands.map(|(number, sub)| Self::new(sub, 2, number)).collect();
+        let single_key = match (command.keys, command.run) {
+            ([KeySpec { first, count: Some(1), .. }], Handler::Keys(handler)) => {
+                Some((*first, handler))
+            }
+            _ => None,
+        };
+        Self { command, name_args, number, single_key, subcommands }
+    }
+
+    #[inline(never)]
+    fn subcommand(&self, name: &[u8]) -> Option<&Self> {
+        let mut subcommands = self.subcommands.iter();
+        subcommands.find(|sub| name.eq_ignore_ascii_case(sub.command.own_name().as_bytes()))
+    }
 }
 
 impl CommandTable {
-    pub(crate) fn new() -> Self {
-        let mut slots = Box::new([None; SLOTS]);
-        let mut number = 0;
+    /// The one table, which is built on first use.
+    pub(crate) fn shared() -> &'static Self {
+        static TABLE: LazyLock<CommandTable> = LazyLock::new(CommandTable::new);
+        &TABLE
+    }
+
+    fn new() -> Self {
+        let (mut slots, mut number) = (Box::new([const { None }; SLOTS]), 0);
         for (_, command) in Self::top_level() {
-            let free = probe(command.name.as_bytes()).find(|&slot| slots[slot].is_none());
-            slots[free.expect("there are more slots than commands")] =
-                Some(Target { command, name_args: 1, number });
-            number += 1 + command.subcommands.len() as u16;
+            let digest = Digest::of(command.name.as_bytes());
+            let free = (digest.slot()..SLOTS).chain(0..).find(|&slot| slots[slot].is_none());
+            let free = free.expect("there are more slots than commands");
+            slots[free] = Some((digest, Target::new(command, 1, number)));
+            number += 1 + command.subcommands.len();
         }
         Self { slots }
     }
@@ -51,30 +81,35 @@ impl CommandTable {
         })
     }
 
-    #[inline]
     pub(crate) fn get(&self, name: &[u8]) -> Option<&'static Command> {
         self.find(name).map(|target| target.command)
     }
 
-    #[inline]
-    fn find(&self, name: &[u8]) -> Option<Target> {
-        probe(name)
-            .map_while(|slot| self.slots[slot])
-            .find(|target| name.eq_ignore_ascii_case(target.command.name.as_bytes()))
+    #[inline(always)]
+    fn find(&self, name: &[u8]) -> Option<&Target> {
+        let digest = Digest::of(name);
+        let mut slot = digest.slot();
+        loop {
+            let (known, target) = self.slots[slot].as_ref()?;
+            let known_name = target.command.name.as_bytes();
+            if *known == digest
+                && name.len() == known_name.len()
+                && (name.len() <= Digest::BYTES || name.eq_ignore_ascii_case(known_name))
+            {
+                return Some(target);
+            }
+            slot = (slot + 1) % SLOTS;
+        }
     }
 
     /// The command or subcommand that `args` begin with, whether or not it accepts that many.
-    #[inline]
-    pub(crate) fn target(&self, args: Args) -> Option<Target> {
+    #[inline(always)]
+    pub(crate) fn target(&self, args: Args) -> Option<&Target> {
         let outer = self.find(args.get(0)?)?;
-        if outer.command.subcommands.is_empty() || args.len() == 1 {
+        if outer.subcommands.is_empty() {
             return Some(outer);
         }
-        let (name, mut subcommands) =
-            (args.get(1)?, (outer.number + 1..).zip(outer.command.subcommands));
-        let (number, command) = subcommands
-            .find(|(_, command)| name.eq_ignore_ascii_case(command.own_name().as_bytes()))?;
-        Some(Target { command, name_args: 2, number })
+        args.get(1).map_or(Some(outer), |name| outer.subcommand(name))
     }
 
     /// Why `args` have no [`target`](Self::target).
@@ -88,12 +123,48 @@ impl CommandTable {
     }
 }
 
-/// The slots that a name may be in, in order.
+/// The first and last few bytes of a name, in lower case. With the length, that is the whole of
+/// all but the longest names, and it takes no loop to read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Digest(u128);
+
+impl Digest {
+    const BYTES: usize = 16;
+
+    #[inline]
+    fn of(name: &[u8]) -> Self {
+        let (head, tail) = match *name {
+            [] => (0, 0),
+            [first] | [first, _] | [first, _, _] => (
+                u16::from_le_bytes([first, name[name.len() / 2]]).into(),
+                name[name.len() - 1].into(),
+            ),
+            _ if let (Some(head), Some(tail)) = (name.first_chunk(), name.last_chunk()) => {
+                (u64::from_le_bytes(*head), u64::from_le_bytes(*tail))
+            }
+            _ => {
+                let word = |at: usize| {
+                    u32::from_le_bytes([name[at], name[at + 1], name[at + 2], name[at + 3]])
+                };
+                (word(0).into(), word(name.len() - 4).into())
+            }
+        };
+        Self(u128::from(lower_case(tail)) << 64 | u128::from(lower_case(head)))
+    }
+
+    /// The first slot that the name may be in.
+    #[inline]
+    fn slot(self) -> usize {
+        let mixed = (self.0 as u64 ^ (self.0 >> 61) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (mixed >> (64 - SLOTS.ilog2())) as usize
+    }
+}
+
+/// Sets bit 5 of each byte that has bit 6. Besides capitals that changes a few punctuation marks,
+/// so `_` is the same here as the control character DEL.
 #[inline]
-fn probe(name: &[u8]) -> impl Iterator<Item = usize> {
-    let fold = |hash: usize, byte: &u8| hash.wrapping_mul(31).wrapping_add((byte | 0x20).into());
-    let hash = name.iter().take(24).fold(0, fold) % SLOTS;
-    (hash..hash + SLOTS).map(|slot| slot % SLOTS)
+fn lower_case(bytes: u64) -> u64 {
+    bytes | (bytes & 0x4040_4040_4040_4040) >> 1
 }
 
 #[cfg(test)]

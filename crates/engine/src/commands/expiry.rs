@@ -135,10 +135,10 @@ fn expire(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply) -> Re
     let at_ms = unit.to_unix_ms(integer(amount)?, db.now_ms());
     let at_ms = at_ms.ok_or(CommandError::InvalidExpireTime(args.command().name))?;
 
-    let applies = db.read_for_write(key).is_some_and(|entry| match entry.expiry_ms {
-        Some(current_ms) => !(nx || gt && at_ms <= current_ms || lt && at_ms >= current_ms),
+    let applies = db.ttl(key).is_some_and(|ttl| match ttl {
+        Ttl::Until(current_ms) => !(nx || gt && at_ms <= current_ms || lt && at_ms >= current_ms),
         // A key with no expiry counts as living for ever.
-        None => !(xx || gt),
+        _ => !(xx || gt),
     });
     out.flag(applies && db.set_expiry(key, Some(at_ms)));
     Ok(())
@@ -157,7 +157,7 @@ const PERSIST: Command = Command {
 
 fn persist(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
-    let expires = db.read_for_write(key).is_some_and(|entry| entry.expiry_ms.is_some());
+    let expires = matches!(db.ttl(key), Some(Ttl::Until(_)));
     out.flag(expires && db.set_expiry(key, None));
     Ok(())
 }

@@ -141,7 +141,7 @@ const MOVE: Command = Command {
 };
 
 fn move_key(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    let (key, to_db) = (args.key()?, args.database(db.config.databases)?);
+    let (key, to_db) = (args.key()?, args.database(db.config().databases)?);
     if to_db == db.db {
         return Err(CommandError::SameObject);
     }
@@ -173,7 +173,7 @@ fn copy(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     while let Some(option) = args.keyword() {
         match &*option {
             b"REPLACE" => replace = true,
-            b"DB" => to_db = args.database(db.config.databases)?,
+            b"DB" => to_db = args.database(db.config().databases)?,
             _ => return Err(CommandError::Syntax),
         }
     }
@@ -182,11 +182,11 @@ fn copy(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     }
 
     let mut buffer = Vec::new();
-    let Some(entry) = db.read(from) else {
+    let Some(value) = db.read(from) else {
         out.flag(false);
         return Ok(());
     };
-    let (value, ttl) = (entry.value.copy_into(&mut buffer), entry.expiry_ms.into());
+    let (value, ttl) = (value.copy_into(&mut buffer), db.ttl(from).unwrap_or(Ttl::Never));
     db.in_db(to_db, |db| {
         let copies = replace || !db.contains(to);
         if copies {

@@ -33,7 +33,7 @@ fn lcs(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         return Err(CommandError::LcsLenWithIdx);
     }
     // This is Redis's limit, for its table of four-byte cells. Here it bounds the time as well.
-    if (a.len() as u128 + 1) * (b.len() as u128 + 1) * 4 > db.config.proto_max_bulk_len.into() {
+    if (a.len() as u128 + 1) * (b.len() as u128 + 1) * 4 > db.config().proto_max_bulk_len.into() {
         return Err(CommandError::LcsTooLarge);
     }
 

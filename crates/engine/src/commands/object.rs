@@ -58,10 +58,10 @@ const OBJECT_IDLETIME: Command = Command {
 };
 
 fn idletime(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    match (db.inspect(args.key()?).map(|entry| entry.usage), db.moment.order) {
+    match (db.inspect(args.key()?).map(|entry| entry.usage), db.moment().order) {
         (None, _) => out.null(),
         (Some(_), Order::Lfu { .. }) => return Err(CommandError::IdleTimeUntracked),
-        (Some(usage), _) => out.integer(usage.idle_ms(db.moment) / 1000),
+        (Some(usage), _) => out.integer(usage.idle_ms(db.moment()) / 1000),
     }
     Ok(())
 }
@@ -79,7 +79,7 @@ const OBJECT_FREQ: Command = Command {
 };
 
 fn freq(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    match (db.inspect(args.key()?).map(|entry| entry.usage), db.moment.order) {
+    match (db.inspect(args.key()?).map(|entry| entry.usage), db.moment().order) {
         (None, _) => out.null(),
         (Some(usage), Order::Lfu { decay_minutes, .. }) => {
             out.integer(usage.frequency(db.now_ms(), decay_minutes));

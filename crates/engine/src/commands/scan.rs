@@ -4,7 +4,7 @@ use levee_store::{Entry, MAX_SHARDS, Table};
 
 use super::prelude::*;
 use crate::glob;
-use crate::keyspace::{Locks, type_name};
+use crate::keyspace::type_name;
 
 pub(super) const COMMANDS: &[Command] = &[KEYS, SCAN, RANDOMKEY];
 
@@ -127,10 +127,10 @@ fn randomkey(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
             .iter()
             .take_while(|&&size| position.checked_sub(size).map(|rest| position = rest).is_some())
             .count();
-        let shard = store.lock(number);
+        let mut shard = store.lock(number);
         let table = shard.table(db).expect("the shard has keys");
-        let name = table.entry(table.random_slot().expect("the table has keys")).key.to_vec();
-        if call.worker.keyspace(call.client, Locks::One(number, shard)).contains(store.key(&name)) {
+        let name = table.random_entry().expect("the table has keys").key.to_vec();
+        if Keyspace::of_shard(call.worker, call.client, &mut shard).contains(store.key(&name)) {
             out.bulk(name);
             return Ok(());
         }

@@ -85,15 +85,14 @@ fn getex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         }
     }
 
-    let now_ms = db.now_ms();
-    let Some(entry) = db.read(key) else {
+    let Some(string) = db.string(key)? else {
         out.null();
         return Ok(());
     };
-    Str::reply(Some(Str::of(entry.value)?), out);
+    Str::reply(Some(string), out);
     if let Some(deadline) = deadline {
-        db.set_expiry(key, Some(deadline.resolve(now_ms, args)?));
-    } else if persist && entry.expiry_ms.is_some() {
+        db.set_expiry(key, Some(deadline.resolve(db.now_ms(), args)?));
+    } else if persist && db.ttl(key) != Some(Ttl::Never) {
         db.set_expiry(key, None);
     }
     Ok(())
@@ -197,11 +196,11 @@ fn setrange(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
 /// Writes `bytes` into a string, and returns its length.
 fn overwrite(db: &mut Keyspace, key: Key, offset: usize, bytes: &[u8]) -> Result<usize> {
     let end = offset + bytes.len();
-    if end as u64 > db.config.proto_max_bulk_len {
+    if end as u64 > db.config().proto_max_bulk_len {
         return Err(CommandError::StringTooLong);
     }
     // A short request can name a long string, which would cost every other key its place.
-    memory::check_fits_alone(end, db.config)?;
+    memory::check_fits_alone(end, db.config())?;
     Ok(db.edit_string(key, end, |string| {
         string[offset..end].copy_from_slice(bytes);
         string.len()

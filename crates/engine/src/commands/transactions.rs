@@ -1,7 +1,6 @@
 //! `MULTI` and `EXEC`: several commands as one.
 
 use super::prelude::*;
-use crate::keyspace::Locks;
 use crate::session::Client;
 use crate::transaction::{Transaction, Watches};
 use crate::worker::Worker;
@@ -68,8 +67,7 @@ fn exec(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
 /// Runs commands that only work on keys, under the locks of all those keys.
 fn exec_locked(worker: &Worker, client: &Client, transaction: &Transaction, out: &mut Reply) {
     let watched = client.watches.iter().flat_map(|watches| watches.key_hashes());
-    let locks = Locks::on_keys(&worker.engine.store, transaction.key_hashes().chain(watched));
-    let mut db = worker.keyspace(client, locks);
+    let mut db = Keyspace::lock(worker, client, transaction.key_hashes().chain(watched));
     if client.watches.as_ref().is_some_and(|watches| has_changed(&mut db, watches)) {
         return out.null_array();
     }
@@ -86,11 +84,10 @@ fn exec_alone(
     transaction: &Transaction,
     out: &mut Reply,
 ) {
-    if let Some(watches) = &client.watches {
-        let locks = Locks::on_keys(&worker.engine.store, watches.key_hashes());
-        if has_changed(&mut worker.keyspace(client, locks), watches) {
-            return out.null_array();
-        }
+    if let Some(watches) = &client.watches
+        && has_changed(&mut Keyspace::lock(worker, client, watches.key_hashes()), watches)
+    {
+        return out.null_array();
     }
     out.array(transaction.len());
     for request in transaction.requests() {
@@ -121,8 +118,8 @@ fn watch(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     if call.client.transaction.is_some() {
         return Err(CommandError::WatchInsideMulti);
     }
-    let locks = Locks::on_keys(&call.worker.engine.store, args.declared_keys().map(|key| key.hash));
-    let mut keyspace = call.worker.keyspace(call.client, locks);
+    let mut keyspace =
+        Keyspace::lock(call.worker, call.client, args.declared_keys().map(|key| key.hash));
     let (db, watches) = (call.client.db, call.client.watches.get_or_insert_default());
     for key in args.keys() {
         // A key that has already expired goes now, so that its going is not taken for a change.

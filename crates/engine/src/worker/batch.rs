@@ -1,27 +1,35 @@
 //! Running the requests of several connections together.
 //!
-//! With millions of keys, a lookup is two cache misses and little else. So requests go through
-//! three passes, a window at a time: parse them and prefetch their buckets, prefetch their
-//! entries, and run them. By then, what each one needs has arrived.
+//! With millions of keys, a lookup is two cache misses and little else. So requests are parsed a
+//! window at a time, which prefetches their buckets, and as they are run the entries of those a
+//! little further on are prefetched. By its turn, what a request needs has arrived.
 
+use std::cell::Cell;
 use std::ops::Range;
 
-use levee_protocol::{Args, ArgsTable, Frame, Limits, ProtocolError, SharedInput};
-use levee_store::{KeyHash, Table};
+use levee_protocol::{ArgsTable, Frame, Limits, Opening, ProtocolError, Span};
+use levee_store::{Prefetch, Table};
 
 use super::Worker;
 use super::dispatch::Outcome;
-use crate::args::{KeyArg, Request, nearly_fills};
+use super::sessions::SLOW_AT_BYTES;
+use crate::args::{Args, KeyArg, Request, nearly_fills};
 use crate::command::{Flag, Target};
+use crate::keyspace::Keyspace;
 use crate::session::{Session, Status};
 
 /// How many requests are parsed ahead: enough to hide memory's latency, and few enough that what
 /// they prefetch stays in the nearest cache.
 const WINDOW_REQUESTS: usize = 64;
+
+/// Prefetches are started this many keys at a time. Many more would only wait for each other.
+const BURST_KEYS: usize = 16;
+
+/// The most that is prefetched for one request.
 const MAX_PREFETCHED_KEYS: usize = 256;
 
 /// The most windows in one call, so that a long pipeline holds nobody else up.
-const MAX_WINDOWS: usize = 32;
+const MAX_WINDOWS: usize = 64;
 
 /// The requests of one window.
 #[derive(Default)]
@@ -29,15 +37,19 @@ pub(super) struct Batch {
     args: ArgsTable,
     requests: Vec<Parsed>,
     keys: Vec<KeyArg>,
-    /// The database and hash of each key worth prefetching.
-    lookups: Vec<(usize, KeyHash)>,
+    /// How many of the keys have had their buckets prefetched, and how many their entries.
+    with_buckets: Cell<usize>,
+    with_entries: Cell<usize>,
     runs: Vec<Run>,
 }
 
 struct Parsed {
     frame: Frame,
-    target: Option<Target>,
-    keys: Range<usize>,
+    target: Option<&'static Target>,
+    keys: Span,
+    may_keep_buffer: bool,
+    /// Whether it works on exactly one key, and there is nothing unusual about it.
+    is_plain: bool,
 }
 
 /// One session's part of a window.
@@ -56,12 +68,29 @@ enum Then {
 }
 
 impl Batch {
+    #[inline]
+    fn request<'a>(
+        &'a self,
+        parsed: &Parsed,
+        target: &'static Target,
+        input: &'a [u8],
+    ) -> Request<'a> {
+        Request {
+            target,
+            args: self.args.args(parsed.frame, input),
+            keys: parsed.keys.of(&self.keys),
+            len_bytes: parsed.frame.bytes.len(),
+            buffer: None,
+        }
+    }
+
     fn clear(&mut self) {
         self.args.clear();
         self.requests.clear();
         self.keys.clear();
         self.keys.shrink_to(4096);
-        self.lookups.clear();
+        self.with_buckets.set(0);
+        self.with_entries.set(0);
         self.runs.clear();
     }
 }
@@ -73,15 +102,12 @@ impl Worker<'_> {
         let mut batch = self.batch.take().unwrap_or_default();
         self.through_gate(|worker| {
             sessions.iter_mut().for_each(|session| worker.resume(session.as_mut()));
+            let mut next = 0;
             for _ in 0..MAX_WINDOWS {
-                worker.parse_window(&mut batch, sessions);
-                if batch.runs.is_empty() {
-                    break;
-                }
-                if batch.lookups.len() > 1 {
-                    worker.prefetch(&batch.lookups, Table::prefetch_buckets);
-                    worker.prefetch(&batch.lookups, Table::prefetch_entry);
-                }
+                worker.parse_window(&mut batch, sessions, next);
+                let Some(last) = batch.runs.last() else { break };
+                next = last.session + 1;
+                worker.prefetch_buckets(&batch);
                 for run in &batch.runs {
                     worker.run(&batch, run, sessions[run.session].as_mut());
                 }
@@ -91,9 +117,13 @@ impl Worker<'_> {
         self.batch = Some(batch);
     }
 
-    fn parse_window(&self, batch: &mut Batch, sessions: &mut [impl AsMut<Session>]) {
-        for (number, session) in sessions.iter_mut().map(AsMut::as_mut).enumerate() {
-            if session.status() == Status::Ready && batch.requests.len() < WINDOW_REQUESTS {
+    /// Fills the window from each session in turn, starting with the `next`.
+    fn parse_window(&self, batch: &mut Batch, sessions: &mut [impl AsMut<Session>], next: usize) {
+        for number in (next..sessions.len()).chain(0..next) {
+            let session = sessions[number].as_mut();
+            if batch.requests.len() == WINDOW_REQUESTS {
+                break;
+            } else if session.status() == Status::Ready {
                 let first = batch.requests.len();
                 let then = self.parse_run(batch, session);
                 batch.runs.push(Run {
@@ -105,13 +135,14 @@ impl Worker<'_> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn parse_run(&self, batch: &mut Batch, session: &mut Session) -> Then {
         let limits = Limits {
             max_bulk_bytes: self.max_bulk_bytes(),
             authenticated: self.is_authenticated(&session.client),
         };
-        let first = batch.requests.len();
+        let (first, db, capacity) =
+            (batch.requests.len(), session.client.db, session.input.capacity());
         while batch.requests.len() < WINDOW_REQUESTS {
             let frame = match session.input.parse_next(limits, &mut batch.args) {
                 Ok(Some(frame)) => frame,
@@ -120,55 +151,132 @@ impl Worker<'_> {
                 // A request before it, such as `CONFIG SET`, may yet change the limits.
                 Err(_) => return Then::Unparsed,
             };
-            let args = batch.args.args(&frame, session.input.bytes());
+            let args = batch.args.args(frame, session.input.bytes());
             let target = self.engine.commands.target(args);
-            let first_key = batch.keys.len();
-            if let Some(Target { command, .. }) = target
-                && command.accepts(args.len())
+            let accepted = target.filter(|target| target.command.accepts(args.len()));
+            let may_keep_buffer = nearly_fills(frame.bytes.len(), capacity) && !frame.is_inline;
+            if let Some(target @ &Target { single_key: Some((position, _)), .. }) = accepted
+                && !may_keep_buffer
             {
-                for spec in command.keys {
-                    spec.for_each(args, |position| {
-                        let key = args.get(position).expect("the arity covers the keys");
-                        let hash = self.engine.store.key(key).hash;
-                        batch.keys.push(KeyArg { position, hash });
-                        if batch.lookups.len() < MAX_PREFETCHED_KEYS {
-                            batch.lookups.push((session.client.db, hash));
-                        }
-                    });
-                }
+                self.add_repeats(batch, session, frame, target, position);
+                continue;
             }
+
+            let first_key = batch.keys.len();
+            for spec in accepted.iter().flat_map(|target| target.command.keys) {
+                spec.for_each(args, |position| batch.keys.push(self.key_arg(args, position, db)));
+            }
+            let keys = (first_key..batch.keys.len()).into();
+            self.add(batch, Parsed { frame, target, keys, may_keep_buffer, is_plain: false });
             // Nothing is parsed past a request that may keep its buffer, or change the limits.
-            let is_last = nearly_fills(frame.bytes.len(), session.input.capacity())
-                || target.is_some_and(|target| target.command.has(Flag::NoAuth));
-            batch.requests.push(Parsed { frame, target, keys: first_key..batch.keys.len() });
-            if is_last {
+            if may_keep_buffer || accepted.is_some_and(|target| target.command.has(Flag::NoAuth)) {
                 break;
             }
         }
         if session.input.is_all_parsed() { Then::Nothing } else { Then::Unparsed }
     }
 
-    #[inline]
-    fn prefetch(&self, lookups: &[(usize, KeyHash)], step: impl Fn(&Table, KeyHash)) {
-        let store = &self.engine.store;
-        for &(db, hash) in lookups {
-            // It is only a hint, so it is not worth waiting for.
-            if let Some(shard) = store.try_lock(store.shard_of(hash))
-                && let Some(table) = shard.table(db)
-            {
-                step(table, hash);
+    /// Adds a plain request, and those after it that name the same command.
+    #[inline(never)]
+    fn add_repeats(
+        &self,
+        batch: &mut Batch,
+        session: &mut Session,
+        mut frame: Frame,
+        target: &'static Target,
+        position: usize,
+    ) {
+        let Session { input, client, .. } = session;
+        // A subcommand's name is not part of the opening.
+        let opening =
+            Opening::of(frame, input.bytes(), &batch.args).filter(|_| target.name_args == 1);
+        loop {
+            let keys = (batch.keys.len()..batch.keys.len() + 1).into();
+            batch.keys.push(self.key_arg(
+                batch.args.args(frame, input.bytes()),
+                position,
+                client.db,
+            ));
+            self.add(
+                batch,
+                Parsed {
+                    frame,
+                    target: Some(target),
+                    keys,
+                    may_keep_buffer: false,
+                    is_plain: true,
+                },
+            );
+            match opening.as_ref().filter(|_| batch.requests.len() < WINDOW_REQUESTS) {
+                Some(opening) if let Some(next) = input.parse_repeat(opening, &mut batch.args) => {
+                    frame = next
+                }
+                _ => return,
             }
         }
     }
 
+    #[inline(always)]
+    fn add(&self, batch: &mut Batch, parsed: Parsed) {
+        batch.requests.push(parsed);
+        if batch.keys.len() >= batch.with_buckets.get() + BURST_KEYS {
+            self.prefetch_buckets(batch);
+        }
+    }
+
+    #[inline(always)]
+    fn key_arg(&self, args: levee_protocol::Args, position: usize, db: usize) -> KeyArg {
+        let key = args.get(position).expect("the arity covers the keys");
+        KeyArg { position, hash: self.engine.store.key(key).hash, db, hint: Cell::new(None) }
+    }
+
+    #[inline(never)]
+    fn prefetch_buckets(&self, batch: &Batch) {
+        let from = batch.with_buckets.replace(batch.keys.len());
+        self.prefetch(&batch.keys[from..], |table, key| table.buckets(key.hash));
+    }
+
+    #[inline(never)]
+    fn prefetch_entries(&self, batch: &Batch, up_to: usize) {
+        let from = batch.with_entries.replace(up_to);
+        let keys = batch.keys.get(from..up_to.min(batch.keys.len())).unwrap_or_default();
+        self.prefetch(keys, |table, key| {
+            let (hint, entry) = table.likely_entry(key.hash);
+            key.hint.set(hint);
+            entry
+        });
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, keys: &[KeyArg], wanted: impl Fn(&Table, &KeyArg) -> Prefetch) {
+        let store = &self.engine.store;
+        let mut burst = [Prefetch::nothing(); BURST_KEYS];
+        for keys in keys[..keys.len().min(MAX_PREFETCHED_KEYS)].chunks(BURST_KEYS) {
+            for (key, prefetch) in keys.iter().zip(&mut burst) {
+                // It is only a hint, so it is not worth waiting for.
+                if let Some(shard) = store.try_lock(store.shard_of(key.hash))
+                    && let Some(table) = shard.table(key.db)
+                {
+                    *prefetch = wanted(table, key);
+                }
+            }
+            burst.iter().for_each(|prefetch| prefetch.start());
+        }
+    }
+
+    #[inline(never)]
     fn run(&mut self, batch: &Batch, run: &Run, session: &mut Session) {
         if session.client.profile.is_killed() {
             session.client.status = Status::Aborted;
         }
-        for parsed in &batch.requests[run.requests.clone()] {
-            if session.status() == Status::Ready {
-                self.run_one(batch, parsed, session);
+        let mut requests = &batch.requests[run.requests.clone()];
+        while session.status() == Status::Ready {
+            if self.is_plain(&session.client) {
+                requests = self.run_plain(batch, requests, session);
             }
+            let Some(parsed) = requests.split_off_first() else { break };
+            self.look_ahead(batch, parsed);
+            self.run_one(batch, parsed, session);
         }
         match run.then {
             _ if session.status() != Status::Ready => session.input.rewind(),
@@ -182,25 +290,68 @@ impl Worker<'_> {
         session.client.publish(session.output.resp);
     }
 
-    #[inline]
+    /// Runs requests for as long as each has one key and needs none of the checks of `dispatch`,
+    /// which nearly all do. Returns the rest.
+    #[inline(never)]
+    fn run_plain<'b>(
+        &self,
+        batch: &Batch,
+        mut requests: &'b [Parsed],
+        session: &mut Session,
+    ) -> &'b [Parsed] {
+        let Session { input, output, client, .. } = session;
+        let (store, mut last) = (&self.engine.store, None);
+        while let [parsed @ Parsed { is_plain: true, target: Some(target), .. }, rest @ ..] =
+            requests
+            && let Some((_, handler)) = target.single_key
+            && output.unsent_bytes() <= SLOW_AT_BYTES
+            && (!target.command.has(Flag::DenyOom) || self.has_room(parsed.frame.bytes.len()))
+        {
+            self.look_ahead(batch, parsed);
+            let request = batch.request(parsed, target, input.bytes());
+            let mut shard = store.lock(store.shard_of(request.keys[0].hash));
+            let start = self.begin(&request, output);
+            let result = handler(
+                &mut Keyspace::of_shard(self, client, &mut shard),
+                &mut Args::new(&request),
+                output,
+            );
+            drop(shard);
+            self.conclude(client, &request, start, result, output);
+            (last, requests) = (Some((parsed, target)), rest);
+        }
+        if let Some((parsed, target)) = last {
+            input.consume(parsed.frame);
+            client.last_command = Some(target.command.name);
+        }
+        requests
+    }
+
+    #[inline(always)]
+    fn look_ahead(&self, batch: &Batch, parsed: &Parsed) {
+        if batch.with_entries.get() < parsed.keys.end() + BURST_KEYS {
+            self.prefetch_entries(
+                batch,
+                (parsed.keys.end() + BURST_KEYS).next_multiple_of(BURST_KEYS),
+            );
+        }
+    }
+
     fn run_one(&mut self, batch: &Batch, parsed: &Parsed, session: &mut Session) {
         if self.must_slow(session) {
             session.client.status = Status::Slowed;
             return;
         }
-        let (Session { input, output, client, .. }, frame) = (session, &parsed.frame);
-        let keeps_buffer = nearly_fills(frame.bytes.len(), input.capacity()) && !frame.is_inline();
-        let mut dispatch = |args: Args, buffer: Option<&SharedInput>| match parsed.target {
+        let (Session { input, output, client, .. }, frame) = (session, parsed.frame);
+        let outcome = match parsed.target {
+            Some(target) if parsed.may_keep_buffer => input.share(|shared| {
+                let request = batch.request(parsed, target, &shared.bytes);
+                self.dispatch(client, &Request { buffer: Some(shared), ..request }, output)
+            }),
             Some(target) => {
-                let (keys, len_bytes) = (&batch.keys[parsed.keys.clone()], frame.bytes.len());
-                self.dispatch(client, &Request { target, args, keys, len_bytes, buffer }, output)
+                self.dispatch(client, &batch.request(parsed, target, input.bytes()), output)
             }
-            None => self.dispatch_unknown(client, args, output),
-        };
-        let outcome = if keeps_buffer {
-            input.share(|shared| dispatch(batch.args.args(frame, &shared.bytes), Some(shared)))
-        } else {
-            dispatch(batch.args.args(frame, input.bytes()), None)
+            None => self.dispatch_unknown(client, batch.args.args(frame, input.bytes()), output),
         };
         match outcome {
             Outcome::Done => input.consume(frame),

@@ -6,8 +6,8 @@ use super::{Call, Worker};
 use crate::args::{Args, Request};
 use crate::command::{Flag, Flags, Handler};
 use crate::error::{CommandError, Result};
-use crate::keyspace::{Keyspace, Locks};
-use crate::session::Client;
+use crate::keyspace::Keyspace;
+use crate::session::{Client, Replies};
 
 pub(super) enum Outcome {
     Done,
@@ -16,7 +16,16 @@ pub(super) enum Outcome {
 }
 
 impl Worker<'_> {
+    /// Whether [`dispatch`](Self::dispatch) would simply run any command on keys that the client
+    /// sent, given the right number of arguments and room in memory.
     #[inline]
+    pub(super) fn is_plain(&self, client: &Client) -> bool {
+        self.pause().is_none()
+            && self.is_authenticated(client)
+            && client.transaction.is_none()
+            && client.replies == Replies::On
+    }
+
     pub(super) fn dispatch(
         &mut self,
         client: &mut Client,
@@ -61,33 +70,31 @@ impl Worker<'_> {
     }
 
     /// Runs a command that has been admitted.
-    #[inline]
     pub(crate) fn execute(&mut self, client: &mut Client, request: &Request, out: &mut Reply) {
         let command = request.target.command;
         match command.run {
             Handler::Keys(_) => {
-                let store = &self.engine.store;
-                let locks = match request.keys {
-                    [key] => Locks::on_shard(store, store.shard_of(key.hash)),
-                    keys => Locks::on_keys(store, keys.iter().map(|key| key.hash)),
-                };
-                self.execute_locked(&mut self.keyspace(client, locks), client, request, out);
+                let mut keyspace =
+                    Keyspace::lock(self, client, request.keys.iter().map(|key| key.hash));
+                self.execute_locked(&mut keyspace, client, request, out);
             }
-            Handler::Server(handler) => {
-                let mut run = |worker: &mut Self| {
-                    let start = worker.begin(request, out);
-                    let result =
-                        handler(&mut Call { worker, client }, &mut Args::new(request), out);
-                    worker.conclude(client, request, start, result, out);
-                };
-                if command.has(Flag::Alone) { self.alone(run) } else { run(self) }
+            _ if command.has(Flag::Alone) => {
+                self.alone(|worker| worker.execute_unlocked(client, request, out))
             }
-            Handler::Container => unreachable!("a container accepts no request of its own"),
+            _ => self.execute_unlocked(client, request, out),
         }
     }
 
+    fn execute_unlocked(&mut self, client: &mut Client, request: &Request, out: &mut Reply) {
+        let Handler::Server(handler) = request.target.command.run else {
+            unreachable!("a container accepts no request of its own")
+        };
+        let start = self.begin(request, out);
+        let result = handler(&mut Call { worker: self, client }, &mut Args::new(request), out);
+        self.conclude(client, request, start, result, out);
+    }
+
     /// Runs a command on keys whose shards are already locked.
-    #[inline]
     pub(crate) fn execute_locked(
         &self,
         keyspace: &mut Keyspace,
@@ -109,7 +116,6 @@ impl Worker<'_> {
     }
 
     /// The checks that come before a command is run or queued.
-    #[inline]
     fn admit(&mut self, client: &Client, request: &Request) -> Result {
         let command = request.target.command;
         if !command.accepts(request.args.len()) {

@@ -3,6 +3,7 @@
 //! Reading the clock twice would cost a `GET` a third of its time. So a command that cannot be
 //! slow is timed only now and then, and each such reading stands for the calls in between.
 
+use levee_config::Config;
 use levee_protocol::{Mark, Reply};
 
 use super::Worker;
@@ -18,40 +19,45 @@ use crate::stats::Counter;
 const MAX_QUICK_BYTES: usize = 16 * 1024;
 const MIN_QUICK_THRESHOLD_US: i64 = 1000;
 
-/// Prime, so that it does not fall in step with a pipeline.
-const SAMPLE_EVERY: u64 = 127;
+const SAMPLE_EVERY: u64 = 128;
 
 /// The moment before a command runs.
-pub(super) struct Start {
+pub(super) struct Start<'e> {
+    calls: &'e Calls<Count>,
     output: Mark,
     clock_ns: i64,
     /// How many calls this one's time stands for. If none, the clock was not read.
     weight: u64,
 }
 
-impl Worker<'_> {
+/// The size of the largest request that need not be timed.
+pub(super) fn max_quick_bytes(config: &Config) -> usize {
+    let is_low = (0..MIN_QUICK_THRESHOLD_US).contains(&config.slowlog_log_slower_than);
+    if is_low { 0 } else { MAX_QUICK_BYTES }
+}
+
+impl<'e> Worker<'e> {
     #[inline]
-    pub(super) fn calls(&self, request: &Request) -> &Calls<Count> {
-        &self.command_stats.commands[usize::from(request.target.number)]
+    pub(super) fn calls(&self, request: &Request) -> &'e Calls<Count> {
+        &self.calls[request.target.number]
     }
 
-    #[inline]
-    pub(super) fn begin(&self, request: &Request, out: &Reply) -> Start {
-        let (command, calls) = (request.target.command, self.calls(request).run.get());
+    #[inline(always)]
+    pub(super) fn begin(&self, request: &Request, out: &Reply) -> Start<'e> {
+        let (command, calls) = (request.target.command, self.calls(request));
         let is_quick = (command.has(Flag::Fast) || command.has(Flag::Brief))
-            && request.len_bytes <= MAX_QUICK_BYTES
-            && !(0..MIN_QUICK_THRESHOLD_US).contains(&self.config().slowlog_log_slower_than);
-        let weight = match calls {
-            _ if !is_quick || calls < SAMPLE_EVERY => 1,
-            _ if calls.is_multiple_of(SAMPLE_EVERY) => SAMPLE_EVERY,
+            && request.len_bytes <= self.max_quick_bytes;
+        let weight = match calls.run.get() {
+            run if !is_quick || run < SAMPLE_EVERY => 1,
+            run if run.is_multiple_of(SAMPLE_EVERY) => SAMPLE_EVERY,
             _ => 0,
         };
         let clock_ns = if weight > 0 { self.engine.host.now_ns() } else { 0 };
-        Start { output: out.mark(), clock_ns, weight }
+        Start { calls, output: out.mark(), clock_ns, weight }
     }
 
     /// Records a command that has run, and if it failed replaces its output with the error.
-    #[inline]
+    #[inline(always)]
     pub(super) fn conclude(
         &self,
         client: &Client,
@@ -61,14 +67,14 @@ impl Worker<'_> {
         out: &mut Reply,
     ) {
         self.count(Counter::Commands, 1);
-        self.calls(request).run.add(1);
+        start.calls.run.add(1);
         if let Err(error) = result {
-            self.calls(request).failed.add(1);
+            start.calls.failed.add(1);
             out.rewind(start.output);
             self.write_error(&error.into_message(), out);
         }
         if start.weight > 0 {
-            self.record_time(client, request, &start);
+            self.record_time(client, request, start);
         }
     }
 
@@ -79,9 +85,10 @@ impl Worker<'_> {
         out.error(message);
     }
 
-    fn record_time(&self, client: &Client, request: &Request, start: &Start) {
+    #[inline(never)]
+    fn record_time(&self, client: &Client, request: &Request, start: Start) {
         let duration_ns = (self.engine.host.now_ns() - start.clock_ns).max(0);
-        self.calls(request).nanoseconds.add(duration_ns as u64 * start.weight);
+        start.calls.nanoseconds.add(duration_ns as u64 * start.weight);
 
         let (config, duration_us) = (self.config(), duration_ns / 1000);
         if (0..=duration_us).contains(&config.slowlog_log_slower_than)

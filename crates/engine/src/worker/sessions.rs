@@ -5,8 +5,7 @@
 
 use std::time::Duration;
 
-use levee_protocol::{Input, ProtocolError, Reply};
-use levee_store::MAX_KEY_BYTES;
+use levee_protocol::{Input, MAX_INPUT_BYTES, ProtocolError, Reply};
 
 use super::Worker;
 use crate::clients::{Buffers, ClientAddress, Peer, Refusal};
@@ -14,7 +13,7 @@ use crate::session::{Client, Session, Status};
 use crate::stats::Counter;
 
 /// A client with this much output unsent runs no more commands until it has read some.
-const SLOW_AT_BYTES: usize = 256 * 1024;
+pub(super) const SLOW_AT_BYTES: usize = 256 * 1024;
 
 /// The most input, and the most output, that is held for a client before it authenticates.
 const MAX_UNAUTHENTICATED_BYTES: usize = 1024 * 1024;
@@ -120,7 +119,7 @@ impl Worker<'_> {
 
     #[inline]
     pub(crate) fn max_bulk_bytes(&self) -> usize {
-        (self.config().proto_max_bulk_len as usize).min(MAX_KEY_BYTES)
+        (self.config().proto_max_bulk_len as usize).min(MAX_INPUT_BYTES)
     }
 
     pub(super) fn refuse_frame(&self, session: &mut Session, error: ProtocolError) {
@@ -173,7 +172,7 @@ impl Worker<'_> {
         session.over_soft_limit_since_ms = is_over.then_some(over_since_ms);
 
         let (held_bytes, max_bytes) = if self.is_authenticated(&session.client) {
-            let limit = config.client_query_buffer_limit as usize;
+            let limit = (config.client_query_buffer_limit as usize).min(MAX_INPUT_BYTES);
             (buffers.input_bytes + buffers.transaction_bytes, limit)
         } else {
             (buffers.total_bytes(), MAX_UNAUTHENTICATED_BYTES)

@@ -15,8 +15,8 @@ fn parse_all(input: &[u8], step: usize, limits: Limits) -> (Vec<Request>, Option
         loop {
             match parser.parse(&input[..arrived], start, limits, &mut table) {
                 Ok(Some(frame)) => {
-                    requests.push(table.args(&frame, input).iter().map(<[u8]>::to_vec).collect());
-                    start = frame.bytes.end;
+                    requests.push(table.args(frame, input).iter().map(<[u8]>::to_vec).collect());
+                    start = frame.bytes.end();
                 }
                 Ok(None) => break,
                 Err(error) => return (requests, Some(error)),

@@ -9,6 +9,7 @@ use std::alloc::{Layout, handle_alloc_error};
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
@@ -23,6 +24,11 @@ const PAGES_PER_CHUNK: usize = CHUNK_BYTES / PAGE_BYTES;
 const CHUNKS_PER_REGION: usize = 64;
 
 const MAX_SPARE_PAGES: usize = PAGES_PER_CHUNK;
+
+/// A huge page normally takes a twentieth of this. It can take twenty times as long where the
+/// kernel must compact memory for it, or a hypervisor must find some, and every client would wait.
+const MAX_HUGE_FAULT: Duration = Duration::from_millis(1);
+const SMALL_CHUNKS_AFTER_STALL: usize = 256;
 
 /// Owned bytes with arbitrary contents.
 pub(super) struct Page {
@@ -81,8 +87,12 @@ impl Drop for Page {
     }
 }
 
-static POOL: Mutex<Pool> =
-    Mutex::new(Pool { spare: Vec::new(), released: BTreeMap::new(), empty: Vec::new() });
+static POOL: Mutex<Pool> = Mutex::new(Pool {
+    spare: Vec::new(),
+    released: BTreeMap::new(),
+    empty: Vec::new(),
+    small_chunks_left: 0,
+});
 
 /// The addresses of the pages that nobody owns.
 struct Pool {
@@ -92,6 +102,8 @@ struct Pool {
     released: BTreeMap<usize, u32>,
     /// Chunks with nothing resident.
     empty: Vec<usize>,
+    /// How many more chunks are left to fill with small pages before a huge one is tried again.
+    small_chunks_left: usize,
 }
 
 impl Pool {
@@ -111,8 +123,16 @@ impl Pool {
             self.empty.extend(reserve_region().rev());
         }
         let chunk = self.empty.pop().expect("a region was just added");
-        // SAFETY: no page of an empty chunk has an owner.
-        unsafe { fault_in_whole(chunk) };
+        if let Some(left) = self.small_chunks_left.checked_sub(1) {
+            self.small_chunks_left = left;
+        } else {
+            let started = Instant::now();
+            // SAFETY: no page of an empty chunk has an owner.
+            unsafe { fault_in_whole(chunk) };
+            if started.elapsed() > MAX_HUGE_FAULT {
+                self.small_chunks_left = SMALL_CHUNKS_AFTER_STALL;
+            }
+        }
         self.spare.extend((1..PAGES_PER_CHUNK).rev().map(|page| chunk + page * PAGE_BYTES));
         chunk
     }
@@ -143,6 +163,8 @@ fn pointer(address: usize) -> *mut u8 {
 fn reserve_region() -> impl DoubleEndedIterator<Item = usize> {
     // SAFETY: the kernel chooses the address, so nothing is replaced.
     let start = unsafe { map(None, (CHUNKS_PER_REGION + 1) * CHUNK_BYTES) };
+    // SAFETY: this advice leaves contents alone. Huge pages are asked for one at a time.
+    unsafe { advise(start, (CHUNKS_PER_REGION + 1) * CHUNK_BYTES, Advice::LinuxNoHugepage) };
     let first = start.next_multiple_of(CHUNK_BYTES);
     (0..CHUNKS_PER_REGION).map(move |chunk| first + chunk * CHUNK_BYTES)
 }

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use super::Quota;
 use crate::hash::KeyHash;
 use crate::index::{Due, Slot};
-use crate::prefetch::prefetch;
+use crate::prefetch::Prefetch;
 use crate::table::{Entry, Table};
 use crate::usage::Standing;
 
@@ -39,12 +39,11 @@ impl S3Fifo {
         self.probation.capacity() * size_of::<KeyHash>() + size_of_val(&*self.ghosts)
     }
 
-    /// Readies [`admit`](Self::admit).
+    /// What [`admit`](Self::admit) will read.
     #[inline]
-    pub(crate) fn prefetch(&self, hash: KeyHash) {
-        if !self.ghosts.is_empty() {
-            prefetch(&self.ghosts[self.ghost_of(hash).0]);
-        }
+    pub(crate) fn ghost_line(&self, hash: KeyHash) -> Prefetch {
+        let ghost = self.ghosts.get(self.ghost_of(hash).0);
+        ghost.map_or(Prefetch::nothing(), |ghost| Prefetch::of(ghost, ghost))
     }
 
     /// The standing of a new key, in a table of `keys`.
@@ -98,14 +97,14 @@ pub(super) fn evict(table: &mut Table, mut quota: Quota, mut removing: impl FnMu
 fn judge_oldest(table: &mut Table) -> Option<Slot> {
     let queue = &table.s3fifo.probation;
     if let Some(&hash) = queue.get(PREFETCH_AHEAD) {
-        table.prefetch_buckets(hash);
-        table.s3fifo.prefetch(hash);
-        table.prefetch_entry(queue[PREFETCH_AHEAD / 2]);
+        table.buckets(hash).start();
+        table.s3fifo.ghost_line(hash).start();
+        table.likely_entry(queue[PREFETCH_AHEAD / 2]).1.start();
     }
 
     let hash = table.s3fifo.probation.pop_front()?;
-    let slot = table.index.find(hash, |handle| {
-        let record = table.entries.record(handle);
+    let slot = table.index.matching(hash).find(|slot| {
+        let record = table.entries.record(slot.handle);
         record.usage.standing().on_probation && table.entries.hasher.hash(record.key) == hash
     })?;
     let usage = table.entry(slot).usage;

@@ -19,7 +19,7 @@ impl Cache {
 
     fn new(order: Order, expiring_only: bool) -> Self {
         fastrand::seed(11);
-        let store = Store::with_hasher(16, Hasher::with_secret([11; 16]));
+        let store = Store::with_hasher(1, 16, Hasher::seeded(11));
         let policy = Policy { order, expiring_only, samples: 5 };
         Self { store, evictor: Evictor::default(), policy, now_ms: 1_700_000_000_000 }
     }
@@ -53,7 +53,7 @@ impl Cache {
             let key = self.store.key(&bytes);
             let mut shard = self.store.lock(self.store.shard_of(key.hash));
             let table = shard.table_mut(db)?;
-            table.find(key).map(|slot| table.touch(slot, self.moment()))
+            table.find(key).map(|mut found| found.touch(self.moment()))
         };
         keys.filter_map(read).count()
     }

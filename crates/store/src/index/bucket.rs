@@ -87,6 +87,12 @@ impl Lanes {
     fn of(comparison: u8x16) -> Self {
         Self(comparison.to_bitmask() & Self::ALL)
     }
+
+    /// These lanes, each paired with 0, and then the `other` bucket's, each paired with 1.
+    #[inline]
+    pub(super) fn chain_lanes(self, other: Self) -> impl Iterator<Item = (usize, usize)> {
+        Self(self.0 | other.0 << 16).map(|bit| (bit / 16, bit % 16))
+    }
 }
 
 impl Iterator for Lanes {

@@ -26,12 +26,6 @@ impl Entries {
         Record::read(self.arena.bytes(handle))
     }
 
-    #[inline(always)]
-    pub(super) fn key(&self, handle: Handle) -> &[u8] {
-        let block = self.arena.bytes(handle);
-        &block[Layout::of(block).key()]
-    }
-
     #[inline]
     pub(super) fn layout(&self, handle: Handle) -> Layout {
         Layout::of(self.arena.bytes(handle))

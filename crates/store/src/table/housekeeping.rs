@@ -56,17 +56,21 @@ impl Table {
         if self.entries.arena.excess_bytes() == 0 {
             return false;
         }
-        let (hasher, mut moves) = (self.entries.hasher, Vec::new());
+        let (hasher, mut moves) = (&self.entries.hasher, Vec::new());
         let compacted = self.entries.arena.compact(
             |block| Layout::of(block).block_bytes(),
             |block, old, new| {
                 let hash = hasher.hash(Record::read(block).key);
-                self.index.prefetch(hash);
+                self.index.buckets(hash).start();
                 moves.push((hash, old, new));
             },
         );
         for (hash, old, new) in moves {
-            let slot = self.index.find(hash, |handle| handle == old).expect("entries are indexed");
+            let slot = self
+                .index
+                .matching(hash)
+                .find(|slot| slot.handle == old)
+                .expect("entries are indexed");
             self.index.update(slot, new, Due::NEVER);
         }
         self.settle();

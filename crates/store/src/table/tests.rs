@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
 use proptest::collection::vec;
@@ -14,6 +15,7 @@ struct Checked {
     model: HashMap<Vec<u8>, (Vec<u8>, Option<i64>)>,
     hasher: Hasher,
     now_ms: i64,
+    hint: Cell<Option<Slot>>,
 }
 
 fn string(value: Value) -> Vec<u8> {
@@ -25,44 +27,46 @@ fn string(value: Value) -> Vec<u8> {
 
 impl Checked {
     fn new(seed: u8) -> Self {
-        let hasher = Hasher::with_secret([seed; 16]);
-        let table = Table::new(hasher, Arc::default(), START_MS);
-        Self { table, model: HashMap::new(), hasher, now_ms: START_MS }
+        let hasher = Hasher::seeded(seed.into());
+        let table = Table::new(hasher.clone(), Arc::default(), START_MS);
+        Self { table, model: HashMap::new(), hasher, now_ms: START_MS, hint: Cell::new(None) }
     }
 
-    fn find<'a>(&self, bytes: &'a [u8]) -> (Key<'a>, Option<Slot>) {
-        let key = Key { bytes, hash: self.hasher.hash(bytes) };
-        let slot = self.table.find(key);
-        assert_eq!(slot.is_some(), self.model.contains_key(bytes));
-        (key, slot)
+    fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
+        let key = Key::new(bytes, self.hasher.hash(bytes));
+        assert_eq!(self.table.contains(key), self.model.contains_key(bytes));
+        // The hint is the previous key's, so it is sometimes right and mostly stale.
+        Key { hint: self.hint.replace(self.table.likely_entry(key.hash).0), ..key }
     }
 
     fn put(&mut self, bytes: &[u8], value: &[u8], expiry_ms: Option<i64>) {
-        let moment = Moment { now_ms: self.now_ms, order: Order::Lru };
-        match self.find(bytes) {
-            (key, Some(slot)) => self.table.replace(slot, key, NewValue::string(value), expiry_ms),
-            (key, None) => self.table.insert(key, NewValue::string(value), expiry_ms, moment),
+        let (key, moment) = (self.key(bytes), Moment { now_ms: self.now_ms, order: Order::Lru });
+        match self.table.find(key) {
+            Some(found) => found.replace(key, NewValue::string(value), expiry_ms),
+            None => self.table.insert(key, NewValue::string(value), expiry_ms, moment),
         }
         self.model.insert(bytes.to_vec(), (value.to_vec(), expiry_ms));
     }
 
     fn remove(&mut self, bytes: &[u8]) {
-        if let (_, Some(slot)) = self.find(bytes) {
-            self.table.remove(slot);
-            self.model.remove(bytes);
+        if let Some(found) = self.table.find(self.key(bytes)) {
+            found.remove();
+            self.model.remove(bytes).unwrap();
         }
     }
 
     fn expire(&mut self, bytes: &[u8], expiry_ms: Option<i64>) {
-        if let (key, Some(slot)) = self.find(bytes) {
-            self.table.set_expiry(slot, key, expiry_ms);
+        let key = self.key(bytes);
+        if let Some(found) = self.table.find(key) {
+            found.set_expiry(key, expiry_ms);
             self.model.get_mut(bytes).unwrap().1 = expiry_ms;
         }
     }
 
     fn poke(&mut self, bytes: &[u8], offset: usize) {
-        if let (key, Some(slot)) = self.find(bytes) {
-            self.table.edit_string(slot, key, offset + 1, |value| value[offset] = b'!');
+        let key = self.key(bytes);
+        if let Some(found) = self.table.find(key) {
+            found.edit_string(key, offset + 1, |value| value[offset] = b'!');
             let value = &mut self.model.get_mut(bytes).unwrap().0;
             value.resize(value.len().max(offset + 1), 0);
             value[offset] = b'!';
@@ -88,7 +92,7 @@ impl Checked {
             .collect();
         assert!(held == self.model);
         assert_eq!(self.table.len(), self.model.len());
-        self.model.keys().for_each(|key| _ = self.find(key));
+        self.model.keys().for_each(|key| _ = self.key(key));
         let expiries = self.model.values().filter_map(|(_, at)| at.map(i128::from));
         assert_eq!(self.table.expiring(), (expiries.clone().count(), expiries.sum()));
     }

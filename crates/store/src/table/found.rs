@@ -1,0 +1,199 @@
+//! A key that has been found, and what can be done with it.
+
+use super::{Entry, NewValue, Table, Value, object_number, value_of};
+use crate::entry::{self, Kind, Layout, MAX_INLINE_BYTES, Record};
+use crate::hash::{Key, KeyHash};
+use crate::index::Slot;
+use crate::object::Object;
+use crate::usage::Moment;
+
+/// A key in its table. It may have expired.
+pub struct Found<'t> {
+    table: &'t mut Table,
+    at: Location,
+}
+
+/// Where an entry is, with as much of it as every user needs.
+#[derive(Clone, Copy)]
+struct Location {
+    slot: Slot,
+    layout: Layout,
+    expiry_ms: Option<i64>,
+}
+
+impl Table {
+    #[inline(always)]
+    pub fn find(&mut self, key: Key) -> Option<Found<'_>> {
+        let at = match key.hint {
+            Some(slot)
+                if self.index.holds(slot)
+                    && let Some(at) = self.locate_in(slot, key.bytes) =>
+            {
+                at
+            }
+            _ => self.search(key.bytes, key.hash)?,
+        };
+        Some(Found { table: self, at })
+    }
+
+    pub fn contains(&self, key: Key) -> bool {
+        self.search(key.bytes, key.hash).is_some()
+    }
+
+    #[inline(never)]
+    fn search(&self, key: &[u8], hash: KeyHash) -> Option<Location> {
+        self.index.matching(hash).find_map(|slot| self.locate_in(slot, key))
+    }
+
+    #[inline(always)]
+    fn locate_in(&self, slot: Slot, key: &[u8]) -> Option<Location> {
+        let block = self.entries.arena.bytes(slot.handle);
+        let layout = Layout::of(block);
+        if !same_bytes(&block[layout.key()], key) {
+            return None;
+        }
+        Some(Location { slot, layout, expiry_ms: layout.expiry_ms(block) })
+    }
+}
+
+impl<'t> Found<'t> {
+    #[inline]
+    pub fn expiry_ms(&self) -> Option<i64> {
+        self.at.expiry_ms
+    }
+
+    #[inline]
+    pub fn is_expired(&self, now_ms: i64) -> bool {
+        self.at.expiry_ms.is_some_and(|at| at < now_ms)
+    }
+
+    /// The memory that the key accounts for, with its share of the index.
+    pub fn memory_bytes(&self) -> usize {
+        self.table.key_bytes(self.at.slot)
+    }
+
+    /// Records a use of the key.
+    #[inline(always)]
+    pub fn touch(&mut self, moment: Moment) {
+        entry::touch(self.table.entries.arena.bytes_mut(self.at.slot.handle), moment);
+    }
+
+    /// The value, after a [`touch`](Self::touch) if a moment is given.
+    #[inline(always)]
+    pub fn into_value(self, touch: Option<Moment>) -> Value<'t> {
+        let block = self.table.entries.arena.bytes_mut(self.at.slot.handle);
+        if let Some(moment) = touch {
+            entry::touch(block, moment);
+        }
+        value_of(self.at.layout.kind(), &block[self.at.layout.value()], &self.table.objects)
+    }
+
+    pub fn into_entry(self) -> Entry<'t> {
+        self.table.entry(self.at.slot)
+    }
+
+    /// Gives the key a new value and expiry.
+    #[inline(always)]
+    pub fn replace(self, key: Key, value: NewValue, expiry_ms: Option<i64>) {
+        let (Some(_), NewValue::Inline(kind, bytes)) = (self.at.layout.kind(), &value) else {
+            return self.replace_with_objects(key, value, expiry_ms);
+        };
+        self.rewrite(key, Some(*kind), bytes, expiry_ms);
+    }
+
+    pub fn set_expiry(self, key: Key, expiry_ms: Option<i64>) {
+        let Record { kind, value, .. } = self.table.entries.record(self.at.slot.handle);
+        let value = value.to_vec();
+        self.rewrite(key, kind, &value, expiry_ms);
+    }
+
+    /// Pads a string with zeros to at least `min_len`, and lets `edit` change it.
+    pub fn edit_string<T>(self, key: Key, min_len: usize, edit: impl FnOnce(&mut [u8]) -> T) -> T {
+        let Location { slot, layout, expiry_ms } = self.at;
+        let value = &mut self.table.entries.arena.bytes_mut(slot.handle)[layout.value()];
+        match layout.kind() {
+            None => return self.edit_object(|Object::String(blob)| blob.edit(min_len, edit)),
+            Some(Kind::EditedString) if min_len <= value.len() => return edit(value),
+            Some(_) => {}
+        }
+        let mut bytes = vec![0; min_len.max(value.len())];
+        bytes[..value.len()].copy_from_slice(value);
+        let result = edit(&mut bytes);
+        if bytes.len() <= MAX_INLINE_BYTES {
+            self.replace(key, NewValue::Inline(Kind::EditedString, &bytes), expiry_ms);
+        } else {
+            self.replace(key, NewValue::Object(Object::String(bytes.into())), expiry_ms);
+        }
+        result
+    }
+
+    /// Lets `edit` change the key's object. It must have one.
+    pub fn edit_object<T>(self, edit: impl FnOnce(&mut Object) -> T) -> T {
+        let Self { table, at } = self;
+        let object = &mut table.objects[object_number(table.entries.record(at.slot.handle).value)];
+        table.object_bytes -= object.heap_bytes();
+        let result = edit(object);
+        table.object_bytes += object.heap_bytes();
+        table.report();
+        result
+    }
+
+    pub fn remove(self) {
+        self.table.remove(self.at.slot);
+    }
+
+    /// Removes the key and returns its value, using `buffer` if that is packed into the entry.
+    pub fn take(self, buffer: &mut Vec<u8>) -> NewValue<'_> {
+        let Self { table, at: Location { slot, .. } } = self;
+        let value = match table.take_object(slot.handle) {
+            Some(object) => NewValue::Object(object),
+            None => table.entry(slot).value.copy_into(buffer),
+        };
+        table.unlink(slot);
+        table.shrink(slot.place.segment);
+        value
+    }
+
+    #[inline(never)]
+    fn replace_with_objects(self, key: Key, value: NewValue, expiry_ms: Option<i64>) {
+        let old_object = self.table.take_object(self.at.slot.handle);
+        self.table.dispose(old_object);
+        let mut number = [0; 4];
+        let (kind, value) = self.table.keep(value, &mut number);
+        Found { table: self.table, at: self.at }.rewrite(key, kind, value, expiry_ms);
+        self.table.report();
+    }
+
+    #[inline(always)]
+    fn rewrite(self, key: Key, kind: Option<Kind>, value: &[u8], expiry_ms: Option<i64>) {
+        let Self { table, at: Location { slot, layout, expiry_ms: old_expiry_ms } } = self;
+        let block = table.entries.arena.bytes_mut(slot.handle);
+        let record =
+            Record { key: key.bytes, kind, value, expiry_ms, usage: entry::read_usage(block) };
+        let mut handle = slot.handle;
+        if record.layout() == layout {
+            record.write_over_its_like(layout, block);
+        } else {
+            handle = table.entries.replace(handle, record);
+            table.report();
+        }
+        if handle != slot.handle || expiry_ms != old_expiry_ms {
+            table.index.update(slot, handle, table.entries.due(expiry_ms));
+            table.recount_expiry(old_expiry_ms, expiry_ms);
+        }
+    }
+}
+
+/// Compares keys of the usual lengths without a call, which would also spill every register.
+#[inline(always)]
+fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    a.len() == b.len()
+        && match a.len() {
+            16..=32 => same_ends::<16>(a, b),
+            8..16 => same_ends::<8>(a, b),
+            _ => a == b,
+        }
+}
