@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Deref;
 
 use levee_protocol::{SharedInput, parse_i64};
-use levee_store::{Blob, Key, KeyHash, NewValue, Object, Slot};
+use levee_store::{Blob, Hint, Key, KeyHash, NewValue, Object};
 
 use crate::command::{Command, Target};
 use crate::error::{CommandError, Result};
@@ -28,7 +28,7 @@ pub(crate) struct KeyArg {
     pub(crate) hash: KeyHash,
     /// The database that it is expected in, and where a prefetch found it there.
     pub(crate) db: usize,
-    pub(crate) hint: Cell<Option<Slot>>,
+    pub(crate) hint: Cell<Option<Hint>>,
 }
 
 impl KeyArg {

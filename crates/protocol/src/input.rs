@@ -10,6 +10,10 @@ use crate::request::{Limits, Opening, Parser, ProtocolError};
 /// The least room that a read is offered, unless less is known to be wanted.
 const MIN_READ_BYTES: usize = 16 * 1024;
 
+/// Growing a buffer may copy it, so one for a long argument grows by up to this factor at a time.
+/// The room takes no memory until it is filled.
+const MAX_GROWTH: usize = 16;
+
 /// Room after a long argument for the options that may follow it.
 const TRAILER_BYTES: usize = 128;
 
@@ -47,6 +51,13 @@ impl Input {
     #[inline]
     pub fn capacity(&self) -> usize {
         self.buffer.capacity()
+    }
+
+    /// Whether the buffer is far larger than what it holds, or is known to be about to.
+    #[inline]
+    pub fn is_oversized(&self) -> bool {
+        let coming = self.parser.declared_bytes().min(self.pending_bytes() * MAX_GROWTH);
+        self.pending_bytes().max(coming) < self.capacity() / 4
     }
 
     /// Parses the request after the last one parsed, if it has all arrived.
@@ -125,9 +136,9 @@ impl Input {
         let (len, spare) = (self.buffer.len(), self.buffer.capacity() - self.buffer.len());
         let missing = (self.parsed + declared).saturating_sub(len);
         if missing > spare && declared > MIN_READ_BYTES && self.parser.is_one_long_argument() {
-            let earned = len.max(waiting()).max(MIN_READ_BYTES);
-            if spare < earned / 2 {
-                self.buffer.reserve_exact((missing + TRAILER_BYTES).min(earned * 2));
+            if spare < MIN_READ_BYTES {
+                let earned = ((len + waiting()) * MAX_GROWTH).max(2 * MIN_READ_BYTES);
+                self.buffer.reserve_exact((missing + TRAILER_BYTES).min(earned));
             }
         } else if spare < MIN_READ_BYTES && (missing > spare || missing == 0) {
             self.buffer.reserve(MIN_READ_BYTES);

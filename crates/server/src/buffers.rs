@@ -36,7 +36,7 @@ impl Buffers {
     /// Takes back the buffers that are empty or nearly so.
     #[inline]
     pub(crate) fn reclaim(&mut self, session: &mut Session) {
-        if session.input.pending_bytes() < session.input.capacity() / 4 {
+        if session.input.is_oversized() {
             let buffer = session.input.replace_buffer(Vec::new());
             if buffer.capacity() == INPUT_BYTES && self.inputs.len() < MAX_SPARES {
                 self.inputs.push(buffer);

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use siphasher::sip::SipHasher13;
 
-use crate::index::Slot;
+use crate::index::Hint;
 
 pub(crate) const SHARD_BITS: u32 = 10;
 pub(crate) const SEGMENT_BITS: u32 = 22;
@@ -21,8 +21,8 @@ pub(crate) const SEGMENT_BITS: u32 = 22;
 pub struct Key<'a> {
     pub bytes: &'a [u8],
     pub hash: KeyHash,
-    /// Where a prefetch found it. It is checked before it is trusted.
-    pub hint: Option<Slot>,
+    /// Where a prefetch found it.
+    pub hint: Option<Hint>,
 }
 
 impl<'a> Key<'a> {

@@ -12,6 +12,8 @@ mod bucket;
 mod scan;
 mod segment;
 
+use std::num::NonZeroU64;
+
 use self::bucket::Bucket;
 use self::segment::Segment;
 use crate::arena::Handle;
@@ -57,13 +59,22 @@ pub(crate) struct Place {
 
 /// Where a key was found. It may be wrong once its table gains or loses a key, or is compacted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Slot {
+pub(crate) struct Slot {
     pub(crate) place: Place,
     pub(crate) lane: u8,
     pub(crate) handle: Handle,
 }
 
+/// Where a key probably is. It is checked before it is trusted.
+#[derive(Debug, Clone, Copy)]
+pub struct Hint {
+    slot: Slot,
+    version: NonZeroU64,
+}
+
 pub(crate) struct Index {
+    /// Advances whenever a slot may have changed, from a start that no other index shares.
+    version: NonZeroU64,
     segments: Vec<Segment>,
     /// Covers the highest segment number.
     mask: usize,
@@ -80,7 +91,8 @@ impl Default for Index {
         let first = Segment::holding(&[]);
         let bucket_bytes = first.heap_bytes();
         let segments = vec![first];
-        Self { segments, mask: 0, len: 0, bucket_bytes, due: Due::NEVER, sweeping: None }
+        let version = NonZeroU64::MIN.saturating_add(fastrand::u64(..1 << 63));
+        Self { version, segments, mask: 0, len: 0, bucket_bytes, due: Due::NEVER, sweeping: None }
     }
 }
 
@@ -120,8 +132,19 @@ impl Index {
         })
     }
 
-    /// Whether a slot that was found some time ago is still good.
+    #[inline]
+    pub(crate) fn hint(&self, slot: Slot) -> Hint {
+        Hint { slot, version: self.version }
+    }
+
+    /// The hint's slot, if it still holds the same entry.
     #[inline(always)]
+    pub(crate) fn confirm(&self, hint: Hint) -> Option<Slot> {
+        (hint.version == self.version || self.holds(hint.slot)).then_some(hint.slot)
+    }
+
+    /// Whether a slot that was found some time ago is still good.
+    #[inline(never)]
     pub(crate) fn holds(&self, slot: Slot) -> bool {
         let lane = usize::from(slot.lane);
         self.bucket(slot.place)
@@ -130,6 +153,7 @@ impl Index {
 
     #[inline]
     pub(crate) fn insert(&mut self, resident: Resident, residents: &impl Residents) {
+        self.outdate_hints();
         let number = self.segment_number(resident.hash.segment_bits());
         if !self.segments[number].insert(resident) {
             let mut all = self.residents_of(number, residents);
@@ -146,6 +170,7 @@ impl Index {
     /// Records that the key in `slot` is now at `handle`, and is due no later than `due`.
     #[inline]
     pub(crate) fn update(&mut self, slot: Slot, handle: Handle, due: Due) {
+        self.outdate_hints();
         let segment = &mut self.segments[slot.place.segment as usize];
         let (bucket, lane) =
             (&mut segment.buckets[usize::from(slot.place.bucket)], slot.lane.into());
@@ -157,10 +182,16 @@ impl Index {
     /// Leaves other slots good. Call [`shrink`](Self::shrink) once they are no longer needed.
     #[inline]
     pub(crate) fn remove(&mut self, slot: Slot) {
+        self.outdate_hints();
         let segment = &mut self.segments[slot.place.segment as usize];
         segment.buckets[usize::from(slot.place.bucket)].clear(slot.lane.into());
         segment.len -= 1;
         self.len -= 1;
+    }
+
+    #[inline]
+    fn outdate_hints(&mut self) {
+        self.version = self.version.saturating_add(1);
     }
 
     #[inline]
@@ -235,6 +266,7 @@ impl Index {
 
     #[cold]
     fn rebuild(&mut self, number: usize, all: &[Resident]) {
+        self.outdate_hints();
         let segment = Segment::holding(all);
         self.bucket_bytes += segment.heap_bytes();
         self.bucket_bytes -= self.segments[number].heap_bytes();

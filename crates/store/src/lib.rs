@@ -22,7 +22,7 @@ mod usage;
 pub use entry::{Kind, MAX_INLINE_BYTES};
 pub use eviction::{Evictor, Policy, Removal};
 pub use hash::{Key, KeyHash};
-pub use index::Slot;
+pub use index::Hint;
 pub use ledger::MemoryUse;
 pub use object::{Blob, Object};
 pub use prefetch::Prefetch;

@@ -36,6 +36,7 @@ impl RawLock {
 // SAFETY: a shared lock is exclusive because `parking_lot`'s is. A private one is taken only by
 // its owner, which `is_locked` keeps from taking it twice, and its guard cannot leave that thread.
 unsafe impl lock_api::RawMutex for RawLock {
+    #[expect(clippy::declare_interior_mutable_const, reason = "the trait asks for it")]
     const INIT: Self = Self::Shared(parking_lot::RawMutex::INIT);
 
     type Guard = GuardNoSend;

@@ -16,7 +16,7 @@ use crate::arena::Handle;
 use crate::entry::{self, Kind, MAX_INLINE_BYTES, Record};
 use crate::eviction::S3Fifo;
 use crate::hash::{Hasher, Key, KeyHash};
-use crate::index::{Index, Place, Resident, Slot};
+use crate::index::{Hint, Index, Place, Resident, Slot};
 use crate::ledger::{Account, Ledger, MemoryUse};
 use crate::object::Object;
 use crate::prefetch::Prefetch;
@@ -119,13 +119,13 @@ impl Table {
 
     /// A [`hint`](Key::hint), and what a lookup reads second. This reads the buckets.
     #[inline(always)]
-    pub fn likely_entry(&self, hash: KeyHash) -> (Option<Slot>, Prefetch) {
+    pub fn likely_entry(&self, hash: KeyHash) -> (Option<Hint>, Prefetch) {
         let mut slots = self.index.matching(hash);
         let Some(first) = slots.next() else { return (None, self.s3fifo.ghost_line(hash)) };
         if let Some(second) = slots.next() {
             self.entries.arena.prefetch(second.handle);
         }
-        (Some(first), self.entries.arena.first_lines(first.handle))
+        (Some(self.index.hint(first)), self.entries.arena.first_lines(first.handle))
     }
 
     #[inline(always)]

@@ -25,8 +25,8 @@ impl Table {
     #[inline(always)]
     pub fn find(&mut self, key: Key) -> Option<Found<'_>> {
         let at = match key.hint {
-            Some(slot)
-                if self.index.holds(slot)
+            Some(hint)
+                if let Some(slot) = self.index.confirm(hint)
                     && let Some(at) = self.locate_in(slot, key.bytes) =>
             {
                 at

@@ -15,7 +15,7 @@ struct Checked {
     model: HashMap<Vec<u8>, (Vec<u8>, Option<i64>)>,
     hasher: Hasher,
     now_ms: i64,
-    hint: Cell<Option<Slot>>,
+    hint: Cell<Option<Hint>>,
 }
 
 fn string(value: Value) -> Vec<u8> {
