@@ -21,6 +21,18 @@ pub(crate) struct Request<'a> {
     pub(crate) buffer: Option<&'a SharedInput>,
 }
 
+impl<'a> Request<'a> {
+    #[inline]
+    pub(crate) fn key_bytes(&self, number: usize) -> &'a [u8] {
+        self.args.get(self.keys[number].position).unwrap_or_default()
+    }
+
+    pub(crate) fn declared_keys(&self) -> impl Iterator<Item = Key<'a>> + Clone + use<'a> {
+        let request = *self;
+        (0..).zip(self.keys).map(move |(number, key)| key.key(request.key_bytes(number)))
+    }
+}
+
 /// An argument that is a key.
 #[derive(Debug, Clone)]
 pub(crate) struct KeyArg {
@@ -88,12 +100,13 @@ impl<'a> Args<'a> {
     pub(crate) fn key(&mut self) -> Result<Key<'a>> {
         let position = self.position;
         let bytes = self.bytes()?;
-        loop {
-            let key = self.keys.split_off_first().expect("commands declare their keys");
+        while let Some(key) = self.keys.split_off_first() {
             if key.position == position {
                 return Ok(key.key(bytes));
             }
         }
+        debug_assert!(false, "{} has not declared argument {position}", self.command().name);
+        Err(CommandError::Syntax)
     }
 
     /// The remaining arguments, as keys.
@@ -101,10 +114,18 @@ impl<'a> Args<'a> {
         std::iter::from_fn(|| self.key().ok())
     }
 
+    /// The next `count` arguments, as keys.
+    pub(crate) fn some_keys(&mut self, count: usize) -> Result<Vec<Key<'a>>> {
+        if count > self.len() {
+            Err(CommandError::Syntax)
+        } else {
+            (0..count).map(|_| self.key()).collect()
+        }
+    }
+
     /// Every key of the request, whether or not it has been read.
     pub(crate) fn declared_keys(&self) -> impl Iterator<Item = Key<'a>> + use<'a> {
-        let Request { args, keys, .. } = *self.request;
-        keys.iter().filter_map(move |key| Some(key.key(args.get(key.position)?)))
+        self.request.declared_keys()
     }
 
     #[inline]

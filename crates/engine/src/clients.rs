@@ -8,6 +8,7 @@ use levee_protocol::Resp;
 use parking_lot::Mutex;
 
 use crate::host::Host;
+use crate::waiting::Waiter;
 
 /// Which thread serves a client, and that thread's own number for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,13 +51,14 @@ pub(crate) struct Profile {
     killed: AtomicBool,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Details {
     pub(crate) name: String,
     pub(crate) library_name: String,
     pub(crate) library_version: String,
     pub(crate) activity: Activity,
     pub(crate) buffers: Buffers,
+    pub(crate) waiter: Option<Arc<Waiter>>,
 }
 
 /// A copy of the client's own state, made after each batch of its commands.

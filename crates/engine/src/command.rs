@@ -9,7 +9,7 @@ mod table;
 
 use levee_protocol::Reply;
 
-pub(crate) use self::keys::{KeyFlag, KeySpec};
+pub(crate) use self::keys::{Begin, Extent, KeyFinder, KeyFlag, KeySpec};
 pub(crate) use self::table::{CommandTable, Target};
 use crate::args::Args;
 use crate::error::Result;
@@ -25,6 +25,9 @@ pub(crate) struct Command {
     pub(crate) arity: Arity,
     pub(crate) flags: Flags,
     pub(crate) keys: &'static [KeySpec],
+    pub(crate) find_keys: Option<KeyFinder>,
+    /// ACL categories beyond its family's and those that follow from its flags.
+    pub(crate) categories: &'static [&'static str],
     /// Hints for clients and proxies that spread commands over several servers.
     pub(crate) tips: &'static [&'static str],
     /// Which arguments, by position, must be left out wherever commands are recorded.
@@ -62,6 +65,7 @@ pub(crate) enum Flag {
     DenyOom,
     Admin,
     NoScript,
+    Blocking,
     Loading,
     Stale,
     SkipSlowLog,
@@ -75,6 +79,8 @@ pub(crate) enum Flag {
     Brief,
     /// Runs while every other thread is held at its gate.
     Alone,
+    /// May use keys that it has not declared, so every shard is locked for it.
+    AllShards,
     /// Runs at once inside `MULTI`, instead of being queued.
     Unqueued,
 }
@@ -86,6 +92,7 @@ const FLAG_NAMES: &[(Flag, &str)] = &[
     (Flag::DenyOom, "denyoom"),
     (Flag::Admin, "admin"),
     (Flag::NoScript, "noscript"),
+    (Flag::Blocking, "blocking"),
     (Flag::Loading, "loading"),
     (Flag::Stale, "stale"),
     (Flag::SkipSlowLog, "skip_slowlog"),
@@ -146,6 +153,8 @@ impl Command {
         arity: Arity::AtLeast(2),
         flags: Flags::of(&[]),
         keys: &[],
+        find_keys: None,
+        categories: &[],
         tips: &[],
         is_secret: |_, _| false,
         subcommands: &[],
@@ -163,6 +172,27 @@ impl Command {
             Arity::Exactly(count) => args == count,
             Arity::AtLeast(count) => args >= count,
         }
+    }
+
+    /// Visits the position and flags of each key in a request that the command accepts.
+    #[inline]
+    pub(crate) fn for_each_key(
+        &self,
+        args: levee_protocol::Args,
+        mut visit: impl FnMut(usize, &'static [KeyFlag]),
+    ) {
+        match self.find_keys {
+            Some(find_keys) => find_keys(args, &mut visit),
+            None => self.keys.iter().for_each(|spec| {
+                let flags = spec.flags_for(args);
+                spec.positions(args).for_each(|position| visit(position, flags));
+            }),
+        }
+    }
+
+    /// Whether where its keys are depends on its arguments.
+    pub(crate) fn is_movable(&self) -> bool {
+        self.keys.iter().any(|spec| spec.fixed_range().is_none())
     }
 
     /// The name before any `|`.
@@ -184,22 +214,41 @@ impl Command {
     /// The command's ACL categories, in Redis's order.
     pub(crate) fn categories(&self, family: &Family) -> impl Iterator<Item = &'static str> {
         let own = family.category.filter(|_| !matches!(self.run, Handler::Container));
-        let own_if = |names: &[&str]| own.filter(|own| names.contains(own));
-        let when = |condition: bool, name| condition.then_some(name);
-        [
-            own_if(&["keyspace"]),
-            when(self.has(Flag::ReadOnly), "read"),
-            when(self.has(Flag::Write), "write"),
-            own_if(&["string"]),
-            when(self.has(Flag::Admin), "admin"),
-            Some(if self.has(Flag::Fast) { "fast" } else { "slow" }),
-            when(self.has(Flag::Admin) || self.has(Flag::Dangerous), "dangerous"),
-            own_if(&["connection", "transaction"]),
-        ]
-        .into_iter()
-        .flatten()
+        CATEGORIES.iter().copied().filter(move |&name| match name {
+            "read" => self.has(Flag::ReadOnly),
+            "write" => self.has(Flag::Write),
+            "admin" => self.has(Flag::Admin),
+            "fast" => self.has(Flag::Fast),
+            "slow" => !self.has(Flag::Fast),
+            "blocking" => self.has(Flag::Blocking),
+            "dangerous" => self.has(Flag::Admin) || self.has(Flag::Dangerous),
+            _ => own == Some(name) || self.categories.contains(&name),
+        })
     }
 }
+
+const CATEGORIES: &[&str] = &[
+    "keyspace",
+    "read",
+    "write",
+    "set",
+    "sortedset",
+    "list",
+    "hash",
+    "string",
+    "bitmap",
+    "hyperloglog",
+    "geo",
+    "stream",
+    "bloom",
+    "admin",
+    "fast",
+    "slow",
+    "blocking",
+    "dangerous",
+    "connection",
+    "transaction",
+];
 
 /// The tips that several commands share.
 pub(crate) mod tips {

@@ -7,6 +7,7 @@ mod config;
 mod connection;
 mod counters;
 mod databases;
+mod elements;
 mod expiry;
 mod help;
 mod info;

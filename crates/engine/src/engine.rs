@@ -32,6 +32,8 @@ pub struct Engine {
     /// One for each thread.
     pub(crate) command_stats: Box<[CommandStats]>,
     pub(crate) slowlog: Mutex<SlowLog>,
+    /// The last number given to a blocked client.
+    pub(crate) last_ticket: CachePadded<AtomicU64>,
     pub(crate) started_ms: i64,
     /// Tells this run of the server from any other.
     pub(crate) run_id: String,
@@ -70,6 +72,7 @@ impl Engine {
                 .map(|_| CommandStats::new(CommandTable::all().count()))
                 .collect(),
             slowlog: Mutex::default(),
+            last_ticket: CachePadded::default(),
             started_ms: host.now_ms(),
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
             rules: Mutex::new(Rules { config: Arc::new(config), pause: None, version: 0 }),

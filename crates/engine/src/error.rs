@@ -2,17 +2,21 @@
 
 use levee_protocol::Args;
 
+use crate::waiting::Wait;
+
 /// How much of an unknown command an error repeats.
 const MAX_QUOTED_BYTES: usize = 128;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, CommandError>;
 
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum CommandError {
     #[error("ERR syntax error")]
     Syntax,
     #[error("ERR wrong number of arguments for '{0}' command")]
     WrongArity(&'static str),
+    #[error("WRONGTYPE Operation against a key holding the wrong kind of value")]
+    WrongType,
     #[error("OOM command not allowed when used memory > 'maxmemory'.")]
     OutOfMemory,
 
@@ -33,6 +37,10 @@ pub(crate) enum CommandError {
     DecrementOverflow,
     #[error("ERR increment would produce NaN or Infinity")]
     NotFinite,
+    #[error("ERR value is out of range, must be positive")]
+    MustBePositive,
+    #[error("ERR timeout is not a float or out of range")]
+    TimeoutNotAFloat,
     #[error("ERR timeout is negative")]
     NegativeTimeout,
     #[error("ERR timeout is out of range")]
@@ -43,6 +51,8 @@ pub(crate) enum CommandError {
     OffsetOutOfRange,
     #[error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")]
     StringTooLong,
+    #[error("ERR The specified keys must contain string values")]
+    LcsNotStrings,
     #[error("ERR If you want both the length and indexes, please just use IDX.")]
     LcsLenWithIdx,
     #[error("ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len")]
@@ -100,6 +110,10 @@ pub(crate) enum CommandError {
     InvalidClientId,
     #[error("ERR CLIENT PAUSE mode must be WRITE or ALL")]
     InvalidPauseMode,
+    #[error("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")]
+    InvalidUnblockReason,
+    #[error("UNBLOCKED client unblocked via CLIENT UNBLOCK")]
+    Unblocked,
 
     // Transactions
     #[error("ERR MULTI calls can not be nested")]
@@ -120,6 +134,8 @@ pub(crate) enum CommandError {
     InvalidCommand,
     #[error("ERR Invalid number of arguments specified for command")]
     InvalidArgumentCount,
+    #[error("ERR Invalid arguments specified for command")]
+    InvalidArguments,
     #[error("ERR The command has no key arguments")]
     NoKeyArguments,
     #[error("ERR count should be greater than or equal to -1")]
@@ -129,6 +145,12 @@ pub(crate) enum CommandError {
     #[error("ERR levee has no persistence, so it cannot save before it shuts down")]
     CannotSave,
 
+    /// Not an error: the command cannot be answered yet.
+    #[error("ERR this command cannot wait here")]
+    MustWait(Box<Wait>),
+    /// A message that only one type of value has, declared once beside that type's commands.
+    #[error("{0}")]
+    Fixed(&'static str),
     /// A message that repeats the client's bytes, or that another crate has worded.
     #[error("{}", String::from_utf8_lossy(.0))]
     Composed(Box<[u8]>),
@@ -203,7 +225,7 @@ impl CommandError {
         Self::quoting("No such user '", given, "'")
     }
 
-    fn quoting(before: &str, given: &[u8], after: &str) -> Self {
+    pub(crate) fn quoting(before: &str, given: &[u8], after: &str) -> Self {
         let given = excerpt(given, usize::MAX);
         Self::Composed([b"ERR ", before.as_bytes(), given, after.as_bytes()].concat().into())
     }

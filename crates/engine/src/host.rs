@@ -25,6 +25,9 @@ pub trait Host: Send + Sync {
     /// Has a client's own thread look at it again.
     fn wake(&self, client: ClientAddress);
 
+    /// Whether the far end of an open socket has stopped sending.
+    fn has_hung_up(&self, fd: i32) -> bool;
+
     /// Brings listeners and logging into line with new settings, or fails and changes nothing.
     fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError>;
 

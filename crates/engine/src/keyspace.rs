@@ -5,6 +5,8 @@
 //!
 //! Invariant: no handler sees a key that has expired. Finding one removes it.
 
+mod collections;
+
 use bytes::Bytes;
 use levee_config::Config;
 use levee_protocol::Reply;
@@ -13,9 +15,12 @@ use levee_store::{
     Value,
 };
 
-use crate::error::Result;
+pub(crate) use self::collections::{Change, view_as};
+use crate::command::{Flag, Flags};
+use crate::error::{CommandError, Result};
 use crate::session::Client;
 use crate::stats::{Counter, Counters};
+use crate::waiting::{Manner, Waiters};
 use crate::watch::Watchers;
 use crate::worker::Worker;
 
@@ -23,18 +28,39 @@ use crate::worker::Worker;
 #[derive(Default)]
 pub(crate) struct Annex {
     pub(crate) watchers: Watchers,
+    pub(crate) waiters: Waiters,
 }
 
 impl Annex {
-    #[inline]
-    fn key_changed(&mut self, db: usize, key: &[u8]) {
-        self.watchers.key_changed(db, key);
+    /// For a key that is being expired or evicted.
+    pub(crate) fn key_dropped(&mut self, Removal { db, key, expired }: Removal, worker: &Worker) {
+        worker.count(if expired { Counter::ExpiredKeys } else { Counter::EvictedKeys }, 1);
+        self.key_changed(db, key, worker);
     }
 
-    /// For a key that is being expired or evicted.
-    pub(crate) fn key_dropped(&mut self, removal: Removal, counters: &Counters) {
-        counters.add(if removal.expired { Counter::ExpiredKeys } else { Counter::EvictedKeys }, 1);
-        self.key_changed(removal.db, removal.key);
+    /// For a key that has lost elements to expiry.
+    pub(crate) fn elements_expired(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        count: usize,
+        worker: &Worker,
+    ) {
+        worker.count(Counter::ExpiredElements, count);
+        self.key_changed(db, key, worker);
+    }
+
+    #[inline(always)]
+    fn key_changed(&mut self, db: usize, key: &[u8], worker: &Worker) {
+        self.watchers.key_changed(db, key);
+        if self.waiters.on(db, key).is_some() {
+            worker.note_changed(db, key);
+        }
+    }
+
+    /// For a change to a whole database.
+    fn wake_all(&self, db: usize, worker: &Worker) {
+        self.waiters.keys(db).for_each(|key| worker.note_changed(db, key));
     }
 }
 
@@ -66,6 +92,7 @@ impl<'a> Str<'a> {
         Ok(match value {
             Value::Inline(Kind::String | Kind::EditedString, bytes) => Self::Inline(bytes),
             Value::Object(Object::String(blob)) => Self::Shared(blob.bytes()),
+            _ => return Err(CommandError::WrongType),
         })
     }
 
@@ -148,19 +175,70 @@ impl<'a> Keyspace<'a> {
         Self { shards: Shards::Many(guards), worker, db: client.db, touches: !client.no_touch }
     }
 
+    /// Locks what a command, or a transaction, with these flags and keys needs.
+    pub(crate) fn lock_for<'k>(
+        worker: &'a Worker,
+        client: &Client,
+        flags: Flags,
+        mut keys: impl Iterator<Item = Key<'k>> + Clone,
+    ) -> Self {
+        if !flags.has(Flag::AllShards) {
+            let keyspace = Self::lock(worker, client, keys.clone().map(|key| key.hash));
+            // Serving a blocked move writes to its destination, which may have waiters of its own.
+            let has_mover = |key: Key| {
+                let queues = keyspace.shard_ref(key).annex.waiters.in_any_db(key.bytes);
+                queues.iter().any(|queue| queue.has(Manner::Move))
+            };
+            if !flags.has(Flag::Write) || !keys.any(has_mover) {
+                return keyspace;
+            }
+        }
+        Self::lock_all(worker, client.db, !client.no_touch)
+    }
+
+    pub(crate) fn lock_all(worker: &'a Worker, db: usize, touches: bool) -> Self {
+        let guards = worker.engine.store.each_shard().enumerate().collect();
+        Self { shards: Shards::Many(guards), worker, db, touches }
+    }
+
+    /// Whether a key's shard is among several that are locked.
+    pub(crate) fn holds(&self, key: Key) -> bool {
+        matches!(&self.shards, Shards::Many(guards) if position(guards, self.worker, key).is_ok())
+    }
+
+    /// A key that the request has not declared, for a command that has every shard locked.
+    pub(crate) fn undeclared<'k>(&self, bytes: &'k [u8]) -> Key<'k> {
+        self.worker.engine.store.key(bytes)
+    }
+
+    fn shard_ref(&self, key: Key) -> &Shard<Annex> {
+        match &self.shards {
+            Shards::One(shard) => shard,
+            Shards::Many(guards) => &guards[position(guards, self.worker, key).expect(DECLARED)].1,
+        }
+    }
+
     #[inline(always)]
     fn shard(&mut self, key: Key) -> &mut Shard<Annex> {
         match &mut self.shards {
             Shards::One(shard) => shard,
-            Shards::Many(guards) => among(guards, self.worker.engine.store.shard_of(key.hash)),
+            Shards::Many(guards) => {
+                let position = position(guards, self.worker, key).expect(DECLARED);
+                &mut guards[position].1
+            }
         }
     }
 }
 
+const DECLARED: &str = "commands declare their keys";
+
 #[inline(never)]
-fn among<'a>(guards: &'a mut [(usize, ShardGuard<Annex>)], number: usize) -> &'a mut Shard<Annex> {
-    let found = guards.binary_search_by_key(&number, |(held, _)| *held);
-    &mut guards[found.expect("commands declare their keys")].1
+fn position(
+    guards: &[(usize, ShardGuard<Annex>)],
+    worker: &Worker,
+    key: Key,
+) -> std::result::Result<usize, usize> {
+    guards.binary_search_by_key(&worker.engine.store.shard_of(key.hash), |(held, _)| *held)
 }
 
 /// Reading.
@@ -238,12 +316,17 @@ impl<'a> Keyspace<'a> {
     fn find(&mut self, key: Key, touch: bool) -> Option<Found<'_>> {
         let (db, worker) = (self.db, self.worker);
         let (table, annex) = self.shard(key).table_and_annex(db);
-        let mut found = table?.find(key)?;
+        let found = table?.find(key)?;
         if found.is_expired(worker.now_ms()) {
-            annex.key_dropped(Removal { db, key: key.bytes, expired: true }, worker.counters);
+            annex.key_dropped(Removal { db, key: key.bytes, expired: true }, worker);
             found.remove();
             return None;
         }
+        let (expired, found) = found.without_expired_elements(worker.now_ms());
+        if expired > 0 {
+            annex.elements_expired(db, key.bytes, expired, worker);
+        }
+        let mut found = found?;
         if touch {
             found.touch(worker.moment);
         }
@@ -335,40 +418,37 @@ impl Keyspace<'_> {
 
     #[inline(always)]
     fn changed(&mut self, key: Key) {
-        let db = self.db;
-        self.annex(key).key_changed(db, key.bytes);
+        let (db, worker) = (self.db, self.worker);
+        self.annex(key).key_changed(db, key.bytes, worker);
     }
 }
 
 /// Empties one database, or all of them. The caller must be running alone.
-pub(crate) fn flush(store: &Store<Annex>, only: Option<usize>) {
+pub(crate) fn flush(worker: &Worker, only: Option<usize>) {
+    let store = &worker.engine.store;
     for mut shard in store.each_shard() {
         let in_use: Vec<usize> = shard.tables().map(|(db, _)| db).collect();
         for db in in_use.into_iter().filter(|&db| only.is_none_or(|only| only == db)) {
             shard.annex.watchers.keys_changed(db, |key| holds(store, &shard, db, key));
+            shard.annex.wake_all(db, worker);
             shard.flush(db);
         }
     }
 }
 
 /// Exchanges two databases. The caller must be running alone.
-pub(crate) fn swap(store: &Store<Annex>, a: usize, b: usize) {
+pub(crate) fn swap(worker: &Worker, a: usize, b: usize) {
+    let store = &worker.engine.store;
     for mut shard in store.each_shard() {
         let in_either = |key: &[u8]| holds(store, &shard, a, key) || holds(store, &shard, b, key);
-        [a, b].into_iter().for_each(|db| shard.annex.watchers.keys_changed(db, in_either));
+        for db in [a, b] {
+            shard.annex.watchers.keys_changed(db, in_either);
+            shard.annex.wake_all(db, worker);
+        }
         shard.swap(a, b);
     }
 }
 
 fn holds(store: &Store<Annex>, shard: &Shard<Annex>, db: usize, key: &[u8]) -> bool {
-    shard.table(db).is_some_and(|table| table.contains(store.key(key)))
-}
-
-/// The name that `TYPE` gives a value.
-pub(crate) fn type_name(value: Value) -> &'static str {
-    match value {
-        Value::Inline(Kind::String | Kind::EditedString, _) | Value::Object(Object::String(_)) => {
-            "string"
-        }
-    }
+    shard.table(db).is_some_and(|table| table.get(store.key(key)).is_some())
 }

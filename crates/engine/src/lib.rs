@@ -24,6 +24,7 @@ mod slowlog;
 mod stats;
 mod subsequence;
 mod transaction;
+mod waiting;
 mod watch;
 mod worker;
 

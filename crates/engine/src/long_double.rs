@@ -38,6 +38,13 @@ impl LongDouble {
         Some(Self(if text.starts_with('-') { -magnitude } else { magnitude }))
     }
 
+    /// A thousand times the value, rounded up, unless that is too large. It saturates downwards.
+    pub(crate) fn thousandths_rounded_up(self) -> Option<i64> {
+        let scaled = (self.0 * X87DoubleExtended::from_u128(1000).value).value;
+        let rounded = scaled.to_i128_r(128, Round::TowardPositive, &mut false).value;
+        i64::try_from(rounded.max(i64::MIN.into())).ok()
+    }
+
     /// The sum, if it is finite.
     pub(crate) fn checked_add(self, other: Self) -> Option<Self> {
         Some(Self((self.0 + other.0).value)).filter(|sum| sum.0.is_finite())

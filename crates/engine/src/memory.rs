@@ -1,5 +1,6 @@
 //! `maxmemory`: what counts against it, and making room under it.
 
+use std::mem;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use levee_config::{Config, MaxmemoryPolicy};
@@ -123,14 +124,15 @@ impl Worker<'_> {
 
     /// Takes one step towards freeing `wanted_bytes`, unless there is none to take.
     fn reclaim(&mut self, wanted_bytes: usize) -> bool {
-        let (store, counters) = (&self.engine.store, self.counters);
-        if store.memory_use().excess_bytes > 0 && self.evictor.compact(store) {
-            return true;
-        }
-        self.policy.is_some_and(|policy| {
-            self.evictor.evict(store, policy, self.moment.now_ms, wanted_bytes, |annex, removal| {
-                annex.key_dropped(removal, counters);
-            })
-        })
+        // The evictor is lent out, so that the keys it drops can be reported to this worker.
+        let (store, mut evictor) = (&self.engine.store, mem::take(&mut self.evictor));
+        let stepped = store.memory_use().excess_bytes > 0 && evictor.compact(store)
+            || self.policy.is_some_and(|policy| {
+                evictor.evict(store, policy, self.now_ms(), wanted_bytes, |annex, removal| {
+                    annex.key_dropped(removal, self);
+                })
+            });
+        self.evictor = evictor;
+        stepped
     }
 }

@@ -6,6 +6,7 @@ use levee_protocol::{Input, Mark, Reply, Resp};
 
 use crate::clients::{Activity, Buffers, Profile};
 use crate::transaction::{Transaction, Watches};
+use crate::waiting::Waiter;
 
 /// A connection without its socket.
 pub struct Session {
@@ -29,6 +30,8 @@ pub enum Status {
     Slowed,
     /// Its next command must wait.
     Parked,
+    /// Its last command is waiting for a key.
+    Blocked,
     /// It is to be closed once its output has been sent.
     Finished,
     /// It is to be closed now.
@@ -46,6 +49,9 @@ pub(crate) struct Client {
     pub(crate) no_evict: bool,
     pub(crate) transaction: Option<Box<Transaction>>,
     pub(crate) watches: Option<Box<Watches>>,
+    pub(crate) is_in_exec: bool,
+    /// What it is blocked on, and whether it wants the reply.
+    pub(crate) waiting: Option<(Arc<Waiter>, bool)>,
     pub(crate) last_command: Option<&'static str>,
     pub(crate) last_active_ms: i64,
 }
@@ -97,6 +103,8 @@ impl Client {
             no_evict: false,
             transaction: None,
             watches: None,
+            is_in_exec: false,
+            waiting: None,
             last_command: None,
             last_active_ms: profile.connected_ms,
             profile,
@@ -115,7 +123,7 @@ impl Client {
             watched_keys: self.watches.as_ref().map_or(0, |watches| watches.keys().len()),
             no_touch: self.no_touch,
             no_evict: self.no_evict,
-            is_parked: self.status == Status::Parked,
+            is_parked: matches!(self.status, Status::Parked | Status::Blocked),
         };
     }
 

@@ -27,6 +27,7 @@ counters! {
     InputBytes = "total_net_input_bytes",
     OutputBytes = "total_net_output_bytes",
     RejectedConnections = "rejected_connections",
+    ExpiredElements = "expired_subkeys",
     ExpiredKeys = "expired_keys",
     EvictedKeys = "evicted_keys",
     EvictedClients = "evicted_clients",

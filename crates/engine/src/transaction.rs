@@ -62,11 +62,7 @@ impl Transaction {
         self.reaches_beyond_keys |= !matches!(request.target.command.run, Handler::Keys(_));
     }
 
-    pub(crate) fn key_hashes(&self) -> impl Iterator<Item = KeyHash> {
-        self.keys.iter().map(|key| key.hash)
-    }
-
-    pub(crate) fn requests(&self) -> impl Iterator<Item = Request<'_>> {
+    pub(crate) fn requests(&self) -> impl Iterator<Item = Request<'_>> + Clone {
         self.queued.iter().map(|queued| Request {
             target: queued.target,
             args: Args::new(&self.bytes, queued.spans.of(&self.spans)),
@@ -103,7 +99,7 @@ impl Watches {
     }
 
     /// Each key, with its database.
-    pub(crate) fn keys(&self) -> impl ExactSizeIterator<Item = (usize, Key<'_>)> {
+    pub(crate) fn keys(&self) -> impl ExactSizeIterator<Item = (usize, Key<'_>)> + Clone {
         self.keys.iter().map(|(db, bytes, hash)| (*db, Key::new(bytes, *hash)))
     }
 }

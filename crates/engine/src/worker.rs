@@ -1,10 +1,14 @@
 //! One thread's way into the engine.
 
 mod batch;
+mod blocking;
 mod dispatch;
 mod housekeeping;
 mod recording;
 mod sessions;
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
 
 use levee_config::Config;
 use levee_store::{Evictor, Moment, Policy};
@@ -16,6 +20,7 @@ use crate::engine::{Engine, Pause, Rules};
 use crate::memory;
 use crate::session::Client;
 use crate::stats::{Counter, Counters};
+use crate::waiting::OwnedKey;
 
 /// Runs commands and housekeeping on the calling thread.
 pub struct Worker<'e> {
@@ -27,6 +32,8 @@ pub struct Worker<'e> {
     pub(crate) moment: Moment,
     pub(crate) policy: Option<Policy>,
     pub(crate) evictor: Evictor,
+    /// The keys, with their databases, that have changed and whose waiters are yet to be served.
+    pub(crate) changed_keys: RefCell<VecDeque<(usize, OwnedKey)>>,
     number: usize,
     rules: Rules,
     max_quick_bytes: usize,
@@ -57,6 +64,7 @@ impl<'e> Worker<'e> {
             moment: Moment { now_ms: engine.started_ms, order },
             policy,
             evictor: Evictor::default(),
+            changed_keys: RefCell::default(),
             number,
             max_quick_bytes: recording::max_quick_bytes(&rules.config),
             rules,
@@ -100,6 +108,8 @@ impl<'e> Worker<'e> {
         self.gates.push(self.engine.gates[self.number].lock());
         self.catch_up();
         let result = work(self);
+        // Keys that have expired or been evicted.
+        self.serve_any_waiters();
         self.gates.clear();
         result
     }

@@ -184,6 +184,22 @@ impl Reply {
         }
     }
 
+    /// Adds a reply that was written elsewhere, and none of which has been sent.
+    pub fn append(&mut self, other: Self) {
+        let base = self.buffer.len();
+        self.buffer.extend_from_slice(&other.buffer);
+        self.spliced_bytes += other.spliced_bytes;
+        let moved = other.splices.into_iter().map(|it| Splice { offset: base + it.offset, ..it });
+        self.splices.extend(moved);
+    }
+
+    /// Whether there can be room for so many items. If not, the output has overflowed.
+    pub fn reserve_items(&mut self, count: u64) -> bool {
+        /// The length of an empty bulk string.
+        const MIN_ITEM_BYTES: u64 = 6;
+        self.admits(count.saturating_mul(MIN_ITEM_BYTES).min(1 << 62) as usize)
+    }
+
     #[inline]
     pub fn mark(&self) -> Mark {
         Mark { buffer_len: self.buffer.len(), splices: self.splices.len() }

@@ -22,6 +22,8 @@ use socket2::{Socket, TcpKeepalive};
 const THROTTLE_AT_BYTES: usize = 32 * 1024 * 1024;
 const THROTTLED_BYTES_PER_SECOND: u32 = 16 * 1024 * 1024;
 
+const RETRY_DELAY: Duration = Duration::from_millis(5);
+
 const MAX_PIECES_PER_WRITE: usize = 128;
 
 pub(crate) struct Connection {
@@ -29,6 +31,8 @@ pub(crate) struct Connection {
     pub(crate) token: usize,
     /// Whether it is in the loop's list of those to be given a turn.
     pub(crate) is_queued: bool,
+    /// When its timer is set for.
+    pub(crate) wake_at: Option<Instant>,
     socket: Socket,
     inflow: Inflow,
     /// The client has stopped sending, though what it sent may not all have been read.
@@ -51,8 +55,8 @@ enum Inflow {
 pub(crate) enum Next {
     Event,
     Turn,
-    /// Another turn in a little while.
-    Retry,
+    /// Another turn after this long, unless an event comes first.
+    Timer(Duration),
     Close,
 }
 
@@ -70,6 +74,7 @@ impl Connection {
             session,
             token,
             is_queued: false,
+            wake_at: None,
             socket,
             inflow: Inflow::MayHaveMore,
             hung_up: false,
@@ -110,7 +115,7 @@ impl Connection {
         let waiting = || rustix::io::ioctl_fionread(&self.socket).unwrap_or(0) as usize;
         let buffer = self.session.input.buffer_to_fill(waiting);
         match rustix::net::recv(&self.socket, spare_capacity(buffer), RecvFlags::empty()) {
-            Ok((0, _)) => self.inflow = Inflow::Ended,
+            Ok((0, _)) => (self.inflow, self.hung_up) = (Inflow::Ended, true),
             Ok((count, _)) => {
                 if buffer.len() < buffer.capacity() && !self.hung_up {
                     self.inflow = Inflow::Drained;
@@ -162,7 +167,7 @@ impl Connection {
     }
 
     #[inline]
-    pub(crate) fn next(&self) -> Next {
+    pub(crate) fn next(&self, worker: &Worker) -> Next {
         let (status, is_sent) = (self.session.status(), self.session.output.unsent_bytes() == 0);
         let can_read = self.inflow == Inflow::MayHaveMore;
         match status {
@@ -170,12 +175,15 @@ impl Connection {
             Status::Aborted => Next::Close,
             Status::Finished if is_sent => Next::Close,
             Status::Idle if is_sent && self.inflow == Inflow::Ended => Next::Close,
+            // Nobody is there to receive what it is waiting for.
+            Status::Blocked if self.hung_up && is_sent => Next::Close,
             Status::Ready => Next::Turn,
             Status::Slowed if !self.is_full => Next::Turn,
             _ if !is_sent && !self.is_full => Next::Turn,
             _ if can_read && self.throttled_until.is_none() => Next::Turn,
-            Status::Parked => Next::Retry,
-            _ if can_read => Next::Retry,
+            Status::Parked => Next::Timer(RETRY_DELAY),
+            _ if can_read => Next::Timer(RETRY_DELAY),
+            Status::Blocked => worker.time_left(&self.session).map_or(Next::Event, Next::Timer),
             Status::Idle | Status::Slowed | Status::Finished => Next::Event,
         }
     }

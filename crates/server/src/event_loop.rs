@@ -20,8 +20,6 @@ use crate::mailbox::{Letter, MAIL, Mailbox};
 const GROUP_CONNECTIONS: usize = 64;
 const GROUP_BYTES: usize = 128 * 1024;
 
-const RETRY_DELAY: Duration = Duration::from_millis(5);
-
 /// While there is housekeeping to do, it gets this much after each turn, or a quarter as long as
 /// the turn took if that is more. Otherwise a busy loop could make work faster than it clears it.
 const MIN_HOUSEKEEPING: Duration = Duration::from_micros(200);
@@ -35,8 +33,7 @@ pub(crate) struct EventLoop<'a> {
     connections: Slab<Option<Box<Connection>>>,
     queue: VecDeque<usize>,
     group: Vec<Member>,
-    retries: BTreeSet<usize>,
-    retry_at: Option<Instant>,
+    timers: BTreeSet<(Instant, usize)>,
     buffers: Buffers,
     trimmer: Trimmer,
     has_housekeeping: bool,
@@ -61,8 +58,7 @@ impl<'a> EventLoop<'a> {
             connections: Slab::new(),
             queue: VecDeque::new(),
             group: Vec::new(),
-            retries: BTreeSet::new(),
-            retry_at: None,
+            timers: BTreeSet::new(),
             buffers: Buffers::default(),
             trimmer: Trimmer::for_this_thread(),
             has_housekeeping: false,
@@ -84,9 +80,9 @@ impl<'a> EventLoop<'a> {
 
     /// Waits until there is something to do, and queues the connections that it concerns.
     fn wait(&mut self, events: &mut Events) {
-        let timeout = match self.retry_at {
+        let timeout = match self.timers.first() {
             _ if self.has_housekeeping || !self.queue.is_empty() => Some(Duration::ZERO),
-            retry_at => retry_at.map(|at| at.saturating_duration_since(Instant::now())),
+            first => first.map(|(at, _)| at.saturating_duration_since(Instant::now())),
         };
         if let Err(error) = self.poll.poll(events, timeout) {
             assert_eq!(error.kind(), io::ErrorKind::Interrupted, "cannot wait for events: {error}");
@@ -98,8 +94,11 @@ impl<'a> EventLoop<'a> {
                 connection.note(event);
             }
         }
-        if self.retry_at.take_if(|at| *at <= Instant::now()).is_some() {
-            mem::take(&mut self.retries).into_iter().for_each(|token| _ = self.enqueue(token));
+        while let Some(&(at, token)) = self.timers.first()
+            && at <= Instant::now()
+        {
+            self.timers.pop_first();
+            self.enqueue(token);
         }
     }
 
@@ -123,6 +122,9 @@ impl<'a> EventLoop<'a> {
                 continue;
             };
             connection.is_queued = false;
+            if let Some(at) = connection.wake_at.take() {
+                self.timers.remove(&(at, token));
+            }
             self.buffers.lend(&mut connection.session);
             connection.read(&self.worker);
             group_bytes += connection.session.input.pending_bytes();
@@ -146,15 +148,16 @@ impl<'a> EventLoop<'a> {
                 self.buffers.reclaim(&mut connection.session);
                 self.worker.account(&mut connection.session);
             }
-            let (token, next) = (connection.token, connection.next());
+            let (token, next) = (connection.token, connection.next(&self.worker));
+            if let Next::Timer(delay) = next {
+                // A wait too long to represent is never over.
+                connection.wake_at = Instant::now().checked_add(delay);
+                self.timers.extend(connection.wake_at.map(|at| (at, token)));
+            }
             self.connections[token] = Some(connection);
             match next {
-                Next::Event => {}
+                Next::Event | Next::Timer(_) => {}
                 Next::Turn => _ = self.enqueue(token),
-                Next::Retry => {
-                    self.retries.insert(token);
-                    self.retry_at.get_or_insert_with(|| Instant::now() + RETRY_DELAY);
-                }
                 Next::Close => self.close(token),
             }
         }

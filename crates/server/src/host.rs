@@ -36,6 +36,13 @@ impl Host for Shared {
         self.mailboxes[client.thread].send(Letter::Wake(client.token));
     }
 
+    #[allow(unsafe_code)]
+    fn has_hung_up(&self, fd: i32) -> bool {
+        let mut socket = libc::pollfd { fd, events: libc::POLLRDHUP, revents: 0 };
+        // SAFETY: the pointer is to one `pollfd`, and polling has no effect on a descriptor.
+        unsafe { libc::poll(&raw mut socket, 1, 0) > 0 }
+    }
+
     fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError> {
         if (new.port, &new.bind) != (old.port, &old.bind) {
             let name = if new.port == old.port { "bind" } else { "port" };

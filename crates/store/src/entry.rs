@@ -12,6 +12,7 @@
 use std::ops::Range;
 
 use crate::arena::{ARENA_BITS, BLOCK_ALIGN};
+use crate::types::Type;
 use crate::usage::{Moment, Usage};
 
 /// A longer value lives apart from its entry, as an [`Object`](crate::Object).
@@ -36,6 +37,8 @@ pub enum Kind {
     String,
     /// A string that has been changed in place.
     EditedString,
+    /// A small collection.
+    Packed(Type),
 }
 
 /// In place of a kind: the value's bytes are the number of an object.
@@ -47,7 +50,22 @@ impl Kind {
         match bits {
             0 => Some(Self::String),
             1 => Some(Self::EditedString),
+            2 => Some(Self::Packed(Type::List)),
+            3 => Some(Self::Packed(Type::Set)),
+            4 => Some(Self::Packed(Type::SortedSet)),
+            5 => Some(Self::Packed(Type::Hash)),
+            6 => Some(Self::Packed(Type::Stream)),
+            7 => Some(Self::Packed(Type::Bloom)),
             _ => None,
+        }
+    }
+
+    #[inline]
+    fn to_bits(self) -> u8 {
+        match self {
+            Self::String | Self::Packed(Type::String) => 0,
+            Self::EditedString => 1,
+            Self::Packed(collection) => 1 + collection as u8,
         }
     }
 }
@@ -149,7 +167,7 @@ impl<'a> Record<'a> {
         let short = self.key.len() | self.value.len() <= u8::MAX.into()
             && self.expiry_ms.is_none_or(|at| at >> (8 * SHORT_EXPIRY_BYTES) == 0);
         assert!(short || self.key.len() <= MAX_KEY_BYTES && self.value.len() <= MAX_INLINE_BYTES);
-        let flags = self.kind.map_or(OBJECT, |kind| kind as u8) << KIND_SHIFT
+        let flags = self.kind.map_or(OBJECT, Kind::to_bits) << KIND_SHIFT
             | if short { 0 } else { LONG }
             | if self.expiry_ms.is_some() { EXPIRES } else { 0 };
         Layout::new(flags, self.key.len() as u32, self.value.len() as u16)

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use parking_lot::Mutex;
 
 use crate::object::Object;
+use crate::types::Collection;
 
 /// Roughly how much one step gives back. The system takes about 0.1 ms for it.
 pub(crate) const STEP_BYTES: usize = 2 * 1024 * 1024;
@@ -23,6 +24,14 @@ impl Discard for Vec<u8> {
     fn free_some(&mut self) -> bool {
         self.shrink_to(self.capacity().saturating_sub(STEP_BYTES));
         self.capacity() > MAX_IMMEDIATE_BYTES
+    }
+}
+
+impl Discard for Box<dyn Collection> {
+    fn free_some(&mut self) -> bool {
+        // Small chunks take longer to free than whole pages do.
+        self.discard(STEP_BYTES / 4);
+        self.heap_bytes() > STEP_BYTES / 4
     }
 }
 
@@ -55,6 +64,7 @@ impl Garbage {
                     self.push(Box::new(allocation));
                 }
             }
+            Object::Collection(_, collection) => self.push(Box::new(collection)),
         }
     }
 

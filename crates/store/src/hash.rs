@@ -58,6 +58,12 @@ impl KeyHash {
         (self.0 >> (32 + SHARD_BITS)) as usize
     }
 
+    /// For a dictionary, which has chunks in place of all the other levels.
+    #[inline]
+    pub(crate) fn chunk_bits(self) -> usize {
+        (self.0 >> 8) as usize
+    }
+
     /// A short name for the key, never zero, and 32 bits independent of that name.
     pub(crate) fn fingerprint(self) -> (u16, u32) {
         ((self.0 as u16).max(1), (self.segment_bits() as u32) << 16 | u32::from(self.bucket_bits()))

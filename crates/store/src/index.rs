@@ -18,6 +18,7 @@ use self::bucket::Bucket;
 use self::segment::Segment;
 use crate::arena::Handle;
 use crate::hash::KeyHash;
+use crate::linear::Linear;
 use crate::prefetch::Prefetch;
 
 /// The average number of keys in a segment above which one is split, and below which two merge.
@@ -76,8 +77,7 @@ pub(crate) struct Index {
     /// Advances whenever a slot may have changed, from a start that no other index shares.
     version: NonZeroU64,
     segments: Vec<Segment>,
-    /// Covers the highest segment number.
-    mask: usize,
+    layout: Linear,
     len: usize,
     bucket_bytes: usize,
     /// No segment is due before this, apart from those that a sweep has yet to reach.
@@ -92,7 +92,15 @@ impl Default for Index {
         let bucket_bytes = first.heap_bytes();
         let segments = vec![first];
         let version = NonZeroU64::MIN.saturating_add(fastrand::u64(..1 << 63));
-        Self { version, segments, mask: 0, len: 0, bucket_bytes, due: Due::NEVER, sweeping: None }
+        Self {
+            version,
+            segments,
+            layout: Linear::new(1),
+            len: 0,
+            bucket_bytes,
+            due: Due::NEVER,
+            sweeping: None,
+        }
     }
 }
 
@@ -196,14 +204,7 @@ impl Index {
 
     #[inline]
     fn segment_number(&self, bits: usize) -> usize {
-        let number = bits & self.mask;
-        if number < self.segments.len() { number } else { number & (self.mask >> 1) }
-    }
-
-    /// How many bits of a hash choose this segment.
-    fn depth(&self, number: usize) -> u32 {
-        let top_bit = self.mask ^ (self.mask >> 1);
-        self.mask.count_ones() - u32::from(number | top_bit >= self.segments.len())
+        self.layout.part_of(bits)
     }
 
     #[inline]
@@ -236,23 +237,23 @@ impl Index {
     #[cold]
     fn split(&mut self, residents: &impl Residents) {
         let new = self.segments.len();
-        let top_bit = 1 << new.ilog2();
-        let mut staying = self.residents_of(new - top_bit, residents);
+        let twin = Linear::twin(new);
+        let mut staying = self.residents_of(twin, residents);
         let leaving: Vec<_> = staying
-            .extract_if(.., |resident| resident.hash.segment_bits() & top_bit != 0)
+            .extract_if(.., |resident| resident.hash.segment_bits() & (new ^ twin) != 0)
             .collect();
-        self.rebuild(new - top_bit, &staying);
+        self.rebuild(twin, &staying);
         let segment = Segment::holding(&leaving);
         self.bucket_bytes += segment.heap_bytes();
         self.due = self.due.min(segment.due);
         self.segments.push(segment);
-        self.mask = top_bit * 2 - 1;
+        self.layout = Linear::new(new + 1);
     }
 
     #[cold]
     fn merge(&mut self, residents: &impl Residents) {
         let last = self.segments.len() - 1;
-        let twin = last - (1 << last.ilog2());
+        let twin = Linear::twin(last);
         let mut all = self.residents_of(twin, residents);
         all.extend(self.residents_of(last, residents));
         self.rebuild(twin, &all);
@@ -261,7 +262,7 @@ impl Index {
         if last < self.segments.capacity() / 4 {
             self.segments.shrink_to(last * 2);
         }
-        self.mask = last.next_power_of_two() - 1;
+        self.layout = Linear::new(last);
     }
 
     #[cold]

@@ -5,11 +5,28 @@ use std::mem;
 use bytes::Bytes;
 
 use crate::heap::allocation_bytes;
+use crate::types::{Collection, Type};
 
 /// A value that lives apart from its entry.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub enum Object {
     String(Blob),
+    Collection(Type, Box<dyn Collection>),
+}
+
+impl Clone for Object {
+    fn clone(&self) -> Self {
+        match self {
+            Self::String(blob) => Self::String(blob.clone()),
+            Self::Collection(tag, collection) => Self::Collection(*tag, collection.duplicate()),
+        }
+    }
+}
+
+impl Default for Object {
+    fn default() -> Self {
+        Self::String(Blob::default())
+    }
 }
 
 impl Object {
@@ -17,12 +34,22 @@ impl Object {
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::String(blob) => blob.heap_bytes,
+            Self::Collection(_, collection) => collection.heap_bytes(),
+        }
+    }
+
+    /// When the first of its elements expires, if any does.
+    #[inline]
+    pub(crate) fn next_expiry_ms(&self) -> Option<i64> {
+        match self {
+            Self::String(_) => None,
+            Self::Collection(_, collection) => collection.next_expiry_ms(),
         }
     }
 }
 
 /// A long string. Replies share it, and it is copied only if it is changed while they do.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Blob {
     bytes: Bytes,
     heap_bytes: usize,

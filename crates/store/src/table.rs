@@ -1,5 +1,6 @@
 //! The keys of one database in one shard.
 
+mod collections;
 mod entries;
 mod found;
 mod housekeeping;
@@ -12,6 +13,7 @@ use slab::Slab;
 
 use self::entries::Entries;
 pub use self::found::Found;
+pub use self::housekeeping::Expired;
 use crate::arena::Handle;
 use crate::entry::{self, Kind, MAX_INLINE_BYTES, Record};
 use crate::eviction::S3Fifo;
@@ -20,6 +22,7 @@ use crate::index::{Hint, Index, Place, Resident, Slot};
 use crate::ledger::{Account, Ledger, MemoryUse};
 use crate::object::Object;
 use crate::prefetch::Prefetch;
+use crate::types::Type;
 use crate::usage::{Moment, Order, Usage};
 
 /// A map from keys to values that may expire.
@@ -28,11 +31,12 @@ use crate::usage::{Moment, Order, Usage};
 pub struct Table {
     pub(crate) index: Index,
     pub(crate) entries: Entries,
-    objects: Slab<Object>,
     object_bytes: usize,
     /// How many keys have an expiry, and the sum of those times.
     expiring: usize,
     expiry_sum_ms: i128,
+    /// Whether the sweep that is under way has passed over elements that are due.
+    is_behind: bool,
     /// Where eviction looks next.
     pub(crate) hand: Place,
     pub(crate) s3fifo: S3Fifo,
@@ -168,7 +172,7 @@ impl Table {
             data_bytes: self.entries.arena.charged_bytes() + self.object_bytes,
             overhead_bytes: size_of::<Self>()
                 + self.index.heap_bytes()
-                + self.objects.capacity() * size_of::<Object>()
+                + self.entries.objects.capacity() * size_of::<Object>()
                 + self.s3fifo.heap_bytes(),
         }
     }
@@ -176,7 +180,7 @@ impl Table {
     #[inline(always)]
     fn entry_at(&self, handle: Handle) -> Entry<'_> {
         let record = self.entries.record(handle);
-        let value = value_of(record.kind, record.value, &self.objects);
+        let value = value_of(record.kind, record.value, &self.entries.objects);
         Entry { key: record.key, value, expiry_ms: record.expiry_ms, usage: record.usage }
     }
 }
@@ -187,10 +191,10 @@ impl Table {
         Self {
             index: Index::default(),
             entries: Entries::new(hasher, now_ms),
-            objects: Slab::new(),
             object_bytes: 0,
             expiring: 0,
             expiry_sum_ms: 0,
+            is_behind: false,
             hand: Place::default(),
             s3fifo: S3Fifo::default(),
             account: Account::new(ledger),
@@ -206,8 +210,9 @@ impl Table {
         }
         let mut number = [0; 4];
         let (kind, value) = self.keep(value, &mut number);
-        let handle = self.entries.add(Record { key: key.bytes, kind, value, expiry_ms, usage });
-        let due = self.entries.due(expiry_ms);
+        let record = Record { key: key.bytes, kind, value, expiry_ms, usage };
+        let handle = self.entries.add(record);
+        let due = self.entries.due_of(&record);
         self.index.insert(Resident { hash: key.hash, handle, due }, &self.entries);
         self.recount_expiry(None, expiry_ms);
         self.report();
@@ -274,8 +279,23 @@ impl Table {
     }
 }
 
-/// Objects. An entry names its object by a number, which is its whole value.
+/// Objects.
 impl Table {
+    /// Lets `edit` change the object in `slot`, which must hold one.
+    #[inline]
+    fn edit_object<T>(&mut self, slot: Slot, edit: impl FnOnce(&mut Object) -> T) -> T {
+        let number = object_number(self.entries.record(slot.handle).value);
+        let object = &mut self.entries.objects[number];
+        self.object_bytes -= object.heap_bytes();
+        let result = edit(object);
+        self.object_bytes += object.heap_bytes();
+        if let Some(at_ms) = object.next_expiry_ms() {
+            self.index.update(slot, slot.handle, self.entries.due(Some(at_ms)));
+        }
+        self.report();
+        result
+    }
+
     /// The kind and the bytes that an entry needs to hold `value`.
     #[inline]
     fn keep<'a>(
@@ -287,7 +307,7 @@ impl Table {
             NewValue::Inline(kind, bytes) => (Some(kind), bytes),
             NewValue::Object(object) => {
                 self.object_bytes += object.heap_bytes();
-                *number = (self.objects.insert(object) as u32).to_le_bytes();
+                *number = (self.entries.objects.insert(object) as u32).to_le_bytes();
                 (None, number)
             }
         }
@@ -296,10 +316,10 @@ impl Table {
     #[inline]
     fn take_object(&mut self, handle: Handle) -> Option<Object> {
         let Record { kind: None, value, .. } = self.entries.record(handle) else { return None };
-        let object = self.objects.remove(object_number(value));
+        let object = self.entries.objects.remove(object_number(value));
         self.object_bytes -= object.heap_bytes();
-        if self.objects.is_empty() && self.objects.capacity() > 16 {
-            self.objects = Slab::new();
+        if self.entries.objects.is_empty() && self.entries.objects.capacity() > 16 {
+            self.entries.objects = Slab::new();
         }
         Some(object)
     }
@@ -313,6 +333,19 @@ impl Table {
 }
 
 impl Value<'_> {
+    pub fn type_of(self) -> Type {
+        match self {
+            Self::Inline(Kind::String | Kind::EditedString, _)
+            | Self::Object(Object::String(_)) => Type::String,
+            Self::Inline(Kind::Packed(tag), _) | Self::Object(&Object::Collection(tag, _)) => tag,
+        }
+    }
+
+    #[inline]
+    fn has_expired_elements(self, now_ms: i64) -> bool {
+        matches!(self, Self::Object(object) if object.next_expiry_ms().is_some_and(|at| at < now_ms))
+    }
+
     /// A copy that borrows only `buffer`.
     pub fn copy_into(self, buffer: &mut Vec<u8>) -> NewValue<'_> {
         match self {

@@ -156,6 +156,50 @@ honoured! { |machine|
     proto_max_bulk_len: u64 = 512 << 20;
     "proto-max-bulk-len" as Size::AtLeastMb(1);
 
+    /// The most fields that a hash keeps packed. Nothing over 8 kB stays packed.
+    hash_max_listpack_entries: usize = 512;
+    "hash-max-listpack-entries".alias(&["hash-max-ziplist-entries"]) as Integer(0, i64::MAX);
+
+    /// The longest field or value that a hash keeps packed.
+    hash_max_listpack_value: u64 = 64;
+    "hash-max-listpack-value".alias(&["hash-max-ziplist-value"]) as Size::Any;
+
+    /// The most elements that a list keeps packed, or from `-1` to `-5`, 4 kB to 64 kB of them.
+    list_max_listpack_size: i64 = -2;
+    "list-max-listpack-size".alias(&["list-max-ziplist-size"]) as Integer(-INT_MAX - 1, INT_MAX);
+
+    /// The most members that a set of integers keeps packed.
+    set_max_intset_entries: usize = 512;
+    "set-max-intset-entries" as Integer(0, i64::MAX);
+
+    /// The most members that any other set keeps packed.
+    set_max_listpack_entries: usize = 128;
+    "set-max-listpack-entries" as Integer(0, i64::MAX);
+
+    /// The longest member that a set keeps packed.
+    set_max_listpack_value: usize = 64;
+    "set-max-listpack-value" as Integer(0, i64::MAX);
+
+    /// The most members that a sorted set keeps packed.
+    zset_max_listpack_entries: usize = 128;
+    "zset-max-listpack-entries".alias(&["zset-max-ziplist-entries"]) as Integer(0, i64::MAX);
+
+    /// The longest member that a sorted set keeps packed.
+    zset_max_listpack_value: u64 = 64;
+    "zset-max-listpack-value".alias(&["zset-max-ziplist-value"]) as Size::Any;
+
+    /// The size at which a HyperLogLog turns from sparse to dense.
+    hll_sparse_max_bytes: u64 = 3000;
+    "hll-sparse-max-bytes" as Size::Any;
+
+    /// The most entries in one node of a stream, which `~` trims whole. `0` is no limit.
+    stream_node_max_entries: usize = 100;
+    "stream-node-max-entries" as Integer(0, i64::MAX);
+
+    /// The size at which a node of a stream is full. `0` is no limit.
+    stream_node_max_bytes: u64 = 4096;
+    "stream-node-max-bytes" as Size::Any;
+
     /// How much unprocessed input one client may have.
     client_query_buffer_limit: u64 = 1 << 30;
     "client-query-buffer-limit" as Size::AtLeastMb(1);

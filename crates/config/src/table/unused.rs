@@ -172,23 +172,12 @@ static ENCODINGS: &[Setting] = &[
     unused("array-slice-size", Count, "4096"),
     unused("array-sparse-kmax", Count, "10"),
     unused("array-sparse-kmin", Count, "5"),
-    unused("hash-max-listpack-entries", Count, "512").alias(&["hash-max-ziplist-entries"]),
-    unused("hash-max-listpack-value", Size, "64").alias(&["hash-max-ziplist-value"]),
-    unused("hll-sparse-max-bytes", Size, "3000"),
     unused("list-compress-depth", Count, "0"),
-    unused("list-max-listpack-size", Signed, "-2").alias(&["list-max-ziplist-size"]),
     unused("list-max-ziplist-entries", Count, "512"),
     unused("list-max-ziplist-value", Count, "64"),
-    unused("set-max-intset-entries", Count, "512"),
-    unused("set-max-listpack-entries", Count, "128"),
-    unused("set-max-listpack-value", Count, "64"),
     unused("stream-idmp-duration", Time(SECOND), "100"),
     unused("stream-idmp-maxsize", Count, "100"),
-    unused("stream-node-max-bytes", Size, "4096"),
-    unused("stream-node-max-entries", Count, "100"),
     unused("vset-force-single-threaded-execution", Switch, "no"),
-    unused("zset-max-listpack-entries", Count, "128").alias(&["zset-max-ziplist-entries"]),
-    unused("zset-max-listpack-value", Size, "64").alias(&["zset-max-ziplist-value"]),
 ];
 
 static MEMORY: &[Setting] = &[

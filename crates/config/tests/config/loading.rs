@@ -173,11 +173,11 @@ fn refusals_come_together_and_judge_the_last_value() {
 
 #[test]
 fn unused_settings_are_kept_and_reported_once() {
-    let text = "hz 5\nhash-max-ziplist-value 1kb\nHZ 20\nappendonly no\nport 1\n";
+    let text = "hz 5\nslave-priority 7\nHZ 20\nappendonly no\nport 1\n";
     let loaded = Files::new(text).load(&[]).unwrap();
-    assert_eq!(loaded.unused, ["hash-max-ziplist-value", "hz"]);
+    assert_eq!(loaded.unused, ["slave-priority", "hz"]);
     assert_eq!(get(&loaded.config, "hz"), "20");
-    assert_eq!(get(&loaded.config, "hash-max-listpack-value"), "1024");
+    assert_eq!(get(&loaded.config, "replica-priority"), "7");
 }
 
 #[test]

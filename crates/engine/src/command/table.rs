@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use levee_protocol::Args;
 
-use super::{Command, Family, Handler, KeySpec, KeysHandler};
+use super::{Command, Family, Flag, Handler, KeysHandler};
 use crate::commands::FAMILIES;
 use crate::error::CommandError;
 
@@ -32,9 +32,12 @@ impl Target {
     fn new(command: &'static Command, name_args: usize, number: usize) -> Self {
         let subcommands = (number + 1..).zip(command.subcommands);
         let subcommands = subcommands.map(|(number, sub)| Self::new(sub, 2, number)).collect();
+        let is_usual = !command.has(Flag::Blocking) && !command.has(Flag::AllShards);
         let single_key = match (command.keys, command.run) {
-            ([KeySpec { first, count: Some(1), .. }], Handler::Keys(handler)) => {
-                Some((*first, handler))
+            ([only], Handler::Keys(handler)) if is_usual => {
+                let range =
+                    only.fixed_range().filter(|&(first, last, _)| first.cast_signed() == last);
+                range.map(|(position, ..)| (position, handler))
             }
             _ => None,
         };

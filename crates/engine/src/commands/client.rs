@@ -3,8 +3,10 @@
 use levee_protocol::parse_i64;
 
 use super::client_list::{CLIENT_INFO, CLIENT_KILL, CLIENT_LIST};
+use super::elements::deadline_after_ms;
 use super::help::help;
 use super::prelude::*;
+use crate::args::integer;
 use crate::engine::Pause;
 use crate::session::Replies;
 
@@ -33,6 +35,7 @@ const CLIENT: Command = Command {
         CLIENT_NO_TOUCH,
         CLIENT_PAUSE,
         CLIENT_UNPAUSE,
+        CLIENT_UNBLOCK,
         help("client|help"),
     ],
     ..Command::DEFAULT
@@ -185,10 +188,9 @@ fn pause(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
         (Some(b"WRITE"), _) => false,
         _ => return Err(CommandError::InvalidPauseMode),
     };
-    let until_ms = match parse_i64(timeout).ok_or(CommandError::NamedNotAnInteger("timeout"))? {
-        ..0 => return Err(CommandError::NegativeTimeout),
-        ms => ms.checked_add(call.worker.now_ms()).ok_or(CommandError::TimeoutOutOfRange)?,
-    };
+    let (ms, now_ms) = (parse_i64(timeout), call.worker.now_ms());
+    let ms = ms.ok_or(CommandError::NamedNotAnInteger("timeout"))?;
+    let until_ms = deadline_after_ms(ms, now_ms)?.unwrap_or(now_ms);
     // A second pause can only lengthen or widen the first.
     let first = call.worker.pause().unwrap_or(Pause { until_ms, reads_too });
     let pause =
@@ -210,5 +212,38 @@ const CLIENT_UNPAUSE: Command = Command {
 fn unpause(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     call.worker.change_rules(|rules| rules.pause = None);
     out.ok();
+    Ok(())
+}
+
+const CLIENT_UNBLOCK: Command = Command {
+    name: "client|unblock",
+    syntax: "id [TIMEOUT | ERROR]",
+    summary: "Ends another connection's blocking command, and returns 1 if it had one.",
+    arity: AtLeast(3),
+    flags: OPERATOR,
+    run: Handler::Server(unblock),
+    ..Command::DEFAULT
+};
+
+fn unblock(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let (engine, id) = (call.worker.engine, args.bytes()?);
+    let with_error = match (args.keyword().as_deref(), args.is_empty()) {
+        (_, false) => return Err(args.misused()),
+        (None | Some(b"TIMEOUT"), _) => false,
+        (Some(b"ERROR"), _) => true,
+        _ => return Err(CommandError::InvalidUnblockReason),
+    };
+    let client = engine.clients.get(integer(id)? as u64);
+    let waiter = client.and_then(|client| client.details.lock().waiter.clone()).filter(|waiter| {
+        waiter.answer(|_, out| {
+            if with_error {
+                call.worker.write_error(&CommandError::Unblocked.into_message(), out)
+            } else {
+                out.null_array()
+            }
+            true
+        })
+    });
+    out.flag(waiter.inspect(|waiter| engine.host.wake(waiter.address)).is_some());
     Ok(())
 }

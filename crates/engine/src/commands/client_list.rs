@@ -76,7 +76,7 @@ fn write_list(call: &Call, clients: &[Arc<Profile>], out: &mut Reply) {
 }
 
 fn describe(client: &Profile, now_ms: i64) -> String {
-    let Details { name, library_name, library_version, activity, buffers } =
+    let Details { name, library_name, library_version, activity, buffers, .. } =
         &*client.details.lock();
     let flags = [
         (activity.queued_commands.is_some(), 'x'),

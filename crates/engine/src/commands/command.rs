@@ -3,7 +3,7 @@
 use super::help::help;
 use super::prelude::*;
 use crate::command::syntax::{self, Argument, Shape};
-use crate::command::{CommandTable, Family};
+use crate::command::{Begin, CommandTable, Extent, Family};
 use crate::glob;
 
 pub(super) const COMMANDS: &[Command] = &[COMMAND];
@@ -117,13 +117,15 @@ fn write_info(family: &Family, command: &Command, out: &mut Reply) {
         Exactly(count) => count as i64,
         AtLeast(count) => -(count as i64),
     });
-    write_words(command.flags.names(), out);
+    write_words(command.flags.names().chain(command.is_movable().then_some("movablekeys")), out);
 
-    // Older clients know keys only as one range, with -1 for the last argument.
-    let last = |spec: &KeySpec| spec.count.map_or(-1, |count| (spec.first + count - 1) as i64);
-    out.integer(command.keys.first().map_or(0, |spec| spec.first));
-    out.integer(command.keys.last().map_or(0, last));
-    out.integer(command.keys.first().map_or(0, |spec| spec.step));
+    // Older clients know keys only as one range.
+    let ranges = command.keys.iter().filter_map(KeySpec::fixed_range);
+    let joined = ranges.reduce(|(first, _, step), (_, last, _)| (first, last, step));
+    let (first, last, step) = joined.unwrap_or_default();
+    out.integer(first);
+    out.integer(last);
+    out.integer(step);
 
     write_words(command.categories(family).map(|name| format!("@{name}")), out);
     out.set(command.tips.len());
@@ -142,17 +144,33 @@ fn write_key_spec(spec: &KeySpec, out: &mut Reply) {
     let variable = spec.exact_flags.map(|_| "variable_flags");
     write_words(spec.flags.iter().map(|flag| flag.name()).chain(variable), out.field("flags"));
 
-    out.field("begin_search").map(2);
-    out.field("type").bulk("index");
-    out.field("spec").map(1);
-    out.field("index").integer(spec.first);
+    match spec.begin {
+        Begin::At(position) => {
+            spec_part("begin_search", "index", 1, out).field("index").integer(position);
+        }
+        Begin::AfterKeyword(keyword, from) => {
+            spec_part("begin_search", "keyword", 2, out).field("keyword").bulk(keyword);
+            out.field("startfrom").integer(from);
+        }
+        Begin::Unknown => _ = spec_part("begin_search", "unknown", 0, out),
+    }
+    let (kind, fields): (_, &[_]) = match (spec.begin, spec.extent) {
+        (Begin::Unknown, _) => ("unknown", &[]),
+        (_, Extent::Counted) => ("keynum", &[("keynumidx", 0), ("firstkey", 1), ("keystep", 1)]),
+        (_, Extent::Range { last, step, limit }) => (
+            "range",
+            &[("lastkey", last), ("keystep", step.cast_signed()), ("limit", limit.cast_signed())],
+        ),
+    };
+    spec_part("find_keys", kind, fields.len(), out);
+    fields.iter().for_each(|&(name, value)| out.field(name).integer(value));
+}
 
-    out.field("find_keys").map(2);
-    out.field("type").bulk("range");
-    out.field("spec").map(3);
-    out.field("lastkey").integer(spec.count.map_or(-1, |count| count as i64 - 1));
-    out.field("keystep").integer(spec.step);
-    out.field("limit").integer(0);
+fn spec_part<'a>(name: &str, kind: &str, fields: usize, out: &'a mut Reply) -> &'a mut Reply {
+    out.field(name).map(2);
+    out.field("type").bulk(kind);
+    out.field("spec").map(fields);
+    out
 }
 
 fn write_words(words: impl Iterator<Item = impl AsRef<str>>, out: &mut Reply) {
@@ -253,9 +271,12 @@ fn getkeys(call: &mut Call, args: &mut Args, with_flags: bool, out: &mut Reply) 
     }
 
     let mut keys = Vec::new();
-    for spec in command.keys {
-        let flags = spec.flags_for(request);
-        spec.for_each(request, |position| keys.push((request.get(position), flags)));
+    command.for_each_key(request, |position, flags| keys.push((request.get(position), flags)));
+    // Each spec names at least one key, unless its count is wrong.
+    if keys.len() < if command.find_keys.is_some() { 1 } else { command.keys.len() }
+        && command.is_movable()
+    {
+        return Err(CommandError::InvalidArguments);
     }
     out.array(keys.len());
     for (key, flags) in keys {

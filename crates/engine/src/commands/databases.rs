@@ -52,7 +52,7 @@ fn flush(call: &mut Call, args: &mut Args, db: Option<usize>, out: &mut Reply) -
         return Err(CommandError::Syntax);
     }
     args.finish()?;
-    keyspace::flush(&call.worker.engine.store, db);
+    keyspace::flush(call.worker, db);
     out.ok();
     Ok(())
 }
@@ -76,7 +76,7 @@ fn swapdb(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let databases = call.worker.config().databases;
     let (a, b) = (existing_database(a, databases)?, existing_database(b, databases)?);
     if a != b {
-        keyspace::swap(&call.worker.engine.store, a, b);
+        keyspace::swap(call.worker, a, b);
     }
     out.ok();
     Ok(())

@@ -3,7 +3,6 @@
 use levee_store::Key;
 
 use super::prelude::*;
-use crate::keyspace::type_name;
 
 pub(super) const COMMANDS: &[Command] =
     &[DEL, UNLINK, EXISTS, TOUCH, TYPE, RENAME, RENAMENX, MOVE, COPY];
@@ -86,7 +85,7 @@ const TYPE: Command = Command {
 };
 
 fn type_of(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    out.simple(db.inspect(args.key()?).map_or("none", |entry| type_name(entry.value)));
+    out.simple(db.inspect(args.key()?).map_or("none", |entry| entry.value.type_of().name()));
     Ok(())
 }
 

@@ -11,13 +11,16 @@ const LCS: Command = Command {
     summary: "Returns the longest common subsequence of two strings, its length, or where it lies.",
     arity: AtLeast(3),
     flags: Flags::of(&[ReadOnly]),
-    keys: &[KeySpec::at(1, &[Reads, Access]).count(2)],
+    keys: &[KeySpec::range(1, 1, 1, &[Reads, Access])],
     run: Handler::Keys(lcs),
     ..Command::DEFAULT
 };
 
 fn lcs(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    let mut read = |key| Ok(db.string(key)?.map(Str::to_shared).unwrap_or_default());
+    let mut read = |key| match db.string(key) {
+        Ok(string) => Ok(string.map(Str::to_shared).unwrap_or_default()),
+        Err(_) => Err(CommandError::LcsNotStrings),
+    };
     let (a, b) = (read(args.key()?)?, read(args.key()?)?);
     let (mut wants_len, mut wants_runs, mut with_lengths, mut min_len) = (false, false, false, 0);
     while let Some(option) = args.keyword() {

@@ -41,6 +41,8 @@ fn encoding(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         Value::Inline(Kind::String | Kind::EditedString, _) | Value::Object(Object::String(_)) => {
             "raw"
         }
+        Value::Inline(Kind::Packed(_), _) => "listpack",
+        Value::Object(Object::Collection(_, collection)) => collection.encoding(),
     }));
     Ok(())
 }

@@ -1,10 +1,9 @@
 //! Listing keys.
 
-use levee_store::{Entry, MAX_SHARDS, Table};
+use levee_store::{Entry, MAX_SHARDS, Table, Type};
 
 use super::prelude::*;
 use crate::glob;
-use crate::keyspace::type_name;
 
 pub(super) const COMMANDS: &[Command] = &[KEYS, SCAN, RANDOMKEY];
 
@@ -41,11 +40,51 @@ struct Filter<'a> {
 
 impl Filter<'_> {
     fn accepts(&self, entry: &Entry) -> bool {
-        let has_type = |name: &[u8]| name.eq_ignore_ascii_case(type_name(entry.value).as_bytes());
+        let has_type =
+            |name: &[u8]| name.eq_ignore_ascii_case(entry.value.type_of().name().as_bytes());
         !entry.is_expired(self.now_ms)
             && self.type_name.is_none_or(has_type)
             && glob::matches(self.pattern, entry.key)
     }
+}
+
+/// The options of `SCAN` and its kin.
+pub(super) struct ScanOptions<'a> {
+    pattern: &'a [u8],
+    type_name: Option<&'a [u8]>,
+    pub(super) count: usize,
+    pub(super) no_values: bool,
+}
+
+impl<'a> ScanOptions<'a> {
+    /// For a scan `within` a collection of some type, or else of keys.
+    pub(super) fn parse(args: &mut Args<'a>, within: Option<Type>) -> Result<Self> {
+        let mut options = Self { pattern: b"*", type_name: None, count: 10, no_values: false };
+        while let Some(option) = args.keyword() {
+            match &*option {
+                b"MATCH" => options.pattern = args.bytes()?,
+                b"TYPE" if within.is_none() => options.type_name = Some(args.bytes()?),
+                b"COUNT" => match args.integer()? {
+                    ..1 => return Err(CommandError::Syntax),
+                    count => options.count = count as usize,
+                },
+                b"NOVALUES" if within == Some(Type::Hash) => options.no_values = true,
+                b"NOVALUES" => return Err(CommandError::NoValuesOutsideHscan),
+                _ => return Err(CommandError::Syntax),
+            }
+        }
+        Ok(options)
+    }
+
+    pub(super) fn matches(&self, name: &[u8]) -> bool {
+        glob::matches(self.pattern, name)
+    }
+}
+
+/// Begins the reply to a scan. The array of what it found comes next.
+pub(super) fn write_cursor(next: u64, out: &mut Reply) {
+    out.array(2);
+    out.bulk(itoa::Buffer::new().format(next));
 }
 
 const SCAN: Command = Command {
@@ -61,20 +100,8 @@ const SCAN: Command = Command {
 
 fn scan(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let cursor = parse_cursor(args.bytes()?)?;
-    let mut filter = Filter { pattern: b"*", type_name: None, now_ms: call.worker.now_ms() };
-    let mut count = 10;
-    while let Some(option) = args.keyword() {
-        match &*option {
-            b"MATCH" => filter.pattern = args.bytes()?,
-            b"TYPE" => filter.type_name = Some(args.bytes()?),
-            b"COUNT" => {
-                count =
-                    Some(args.integer()?).filter(|&it| it > 0).ok_or(CommandError::Syntax)? as usize
-            }
-            b"NOVALUES" => return Err(CommandError::NoValuesOutsideHscan),
-            _ => return Err(CommandError::Syntax),
-        }
-    }
+    let ScanOptions { pattern, type_name, count, .. } = ScanOptions::parse(args, None)?;
+    let filter = Filter { pattern, type_name, now_ms: call.worker.now_ms() };
 
     // A cursor is a table's own, with the number of its shard in the low bits.
     let store = &call.worker.engine.store;
@@ -95,13 +122,12 @@ fn scan(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let next =
         if number < store.shard_count() { within * MAX_SHARDS as u64 + number as u64 } else { 0 };
 
-    out.array(2);
-    out.bulk(itoa::Buffer::new().format(next));
+    write_cursor(next, out);
     out.bulks(ends.array_windows().map(|&[start, end]| &names[start..end]));
     Ok(())
 }
 
-fn parse_cursor(text: &[u8]) -> Result<u64> {
+pub(super) fn parse_cursor(text: &[u8]) -> Result<u64> {
     let text = str::from_utf8(text.trim_ascii_start()).ok();
     text.and_then(|text| text.parse().ok()).ok_or(CommandError::InvalidCursor)
 }

@@ -135,7 +135,7 @@ const MSET: Command = Command {
     summary: "Stores several strings at once.",
     arity: AtLeast(3),
     flags: Flags::of(&[Write, DenyOom, Brief]),
-    keys: &[KeySpec::from(1, &[Overwrites, Update]).every(2)],
+    keys: &[KeySpec::range(1, -1, 2, &[Overwrites, Update])],
     tips: &[tips::TO_EACH_KEYS_SHARD, tips::ALL_MUST_SUCCEED],
     run: Handler::Keys(mset),
     ..Command::DEFAULT
@@ -154,7 +154,7 @@ const MSETNX: Command = Command {
     summary: "Stores several strings if none of their keys exists, and returns 1 if it did.",
     arity: AtLeast(3),
     flags: Flags::of(&[Write, DenyOom, Brief]),
-    keys: &[KeySpec::from(1, &[Overwrites, Insert]).every(2)],
+    keys: &[KeySpec::range(1, -1, 2, &[Overwrites, Insert])],
     run: Handler::Keys(msetnx),
     ..Command::DEFAULT
 };

@@ -55,19 +55,22 @@ fn exec(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
         worker.unwatch(client);
         return Err(CommandError::TransactionSpoiled);
     }
+    client.is_in_exec = true;
     if transaction.reaches_beyond_keys {
         worker.alone(|worker| exec_alone(worker, client, &transaction, out));
     } else {
         exec_locked(worker, client, &transaction, out);
     }
+    client.is_in_exec = false;
     worker.unwatch(client);
     Ok(())
 }
 
 /// Runs commands that only work on keys, under the locks of all those keys.
-fn exec_locked(worker: &Worker, client: &Client, transaction: &Transaction, out: &mut Reply) {
-    let watched = client.watches.iter().flat_map(|watches| watches.key_hashes());
-    let mut db = Keyspace::lock(worker, client, transaction.key_hashes().chain(watched));
+fn exec_locked(worker: &Worker, client: &mut Client, transaction: &Transaction, out: &mut Reply) {
+    let watched = client.watches.iter().flat_map(|watches| watches.keys()).map(|(_, key)| key);
+    let queued = transaction.requests().flat_map(|request| request.declared_keys());
+    let mut db = Keyspace::lock_for(worker, client, transaction.flags, queued.chain(watched));
     if client.watches.as_ref().is_some_and(|watches| has_changed(&mut db, watches)) {
         return out.null_array();
     }
@@ -75,6 +78,7 @@ fn exec_locked(worker: &Worker, client: &Client, transaction: &Transaction, out:
     for request in transaction.requests() {
         worker.execute_locked(&mut db, client, &request, out);
     }
+    worker.serve_waiters(&mut db);
 }
 
 /// Runs any commands, each taking its own locks, while no other thread runs.
@@ -93,6 +97,7 @@ fn exec_alone(
     for request in transaction.requests() {
         worker.execute(client, &request, out);
     }
+    worker.serve_any_waiters();
 }
 
 fn has_changed(db: &mut Keyspace, watches: &Watches) -> bool {

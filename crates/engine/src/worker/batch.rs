@@ -163,8 +163,10 @@ impl Worker<'_> {
             }
 
             let first_key = batch.keys.len();
-            for spec in accepted.iter().flat_map(|target| target.command.keys) {
-                spec.for_each(args, |position| batch.keys.push(self.key_arg(args, position, db)));
+            if let Some(Target { command, .. }) = accepted {
+                command.for_each_key(args, |position, _| {
+                    batch.keys.push(self.key_arg(args, position, db))
+                });
             }
             let keys = (first_key..batch.keys.len()).into();
             self.add(batch, Parsed { frame, target, keys, may_keep_buffer, is_plain: false });
@@ -310,6 +312,11 @@ impl Worker<'_> {
             self.look_ahead(batch, parsed);
             let request = batch.request(parsed, target, input.bytes());
             let mut shard = store.lock(store.shard_of(request.keys[0].hash));
+            if target.command.has(Flag::Write)
+                && shard.annex.waiters.on(client.db, request.key_bytes(0)).is_some()
+            {
+                break;
+            }
             let start = self.begin(&request, output);
             let result = handler(
                 &mut Keyspace::of_shard(self, client, &mut shard),

@@ -75,12 +75,18 @@ impl Worker<'_> {
         match command.run {
             Handler::Keys(_) => {
                 let mut keyspace =
-                    Keyspace::lock(self, client, request.keys.iter().map(|key| key.hash));
+                    Keyspace::lock_for(self, client, command.flags, request.declared_keys());
                 self.execute_locked(&mut keyspace, client, request, out);
+                if !client.is_in_exec {
+                    self.serve_waiters(&mut keyspace);
+                }
             }
-            _ if command.has(Flag::Alone) => {
-                self.alone(|worker| worker.execute_unlocked(client, request, out))
-            }
+            _ if command.has(Flag::Alone) => self.alone(|worker| {
+                worker.execute_unlocked(client, request, out);
+                if !client.is_in_exec {
+                    worker.serve_any_waiters();
+                }
+            }),
             _ => self.execute_unlocked(client, request, out),
         }
     }
@@ -98,7 +104,7 @@ impl Worker<'_> {
     pub(crate) fn execute_locked(
         &self,
         keyspace: &mut Keyspace,
-        client: &Client,
+        client: &mut Client,
         request: &Request,
         out: &mut Reply,
     ) {
@@ -106,7 +112,13 @@ impl Worker<'_> {
             unreachable!("only a command on keys runs with shards locked")
         };
         let start = self.begin(request, out);
-        let result = handler(keyspace, &mut Args::new(request), out);
+        let result = match handler(keyspace, &mut Args::new(request), out) {
+            Err(CommandError::MustWait(wait)) => {
+                self.block(keyspace, client, *wait, out);
+                Ok(())
+            }
+            result => result,
+        };
         self.conclude(client, request, start, result, out);
     }
 

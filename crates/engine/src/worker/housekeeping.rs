@@ -1,6 +1,6 @@
 //! Work that no client asks for: freeing, evicting, expiring and compacting.
 
-use levee_store::Removal;
+use levee_store::{Expired, Removal};
 
 use super::Worker;
 
@@ -32,8 +32,9 @@ impl Worker<'_> {
             let mut shard = store.lock(self.tending);
             let (mut tables, annex) = shard.tables_mut();
             let progress = tables.find_map(|(db, table)| {
-                let expired = |key: &[u8]| {
-                    annex.key_dropped(Removal { db, key, expired: true }, self.counters);
+                let expired = |key: &[u8], what| match what {
+                    Expired::Key => annex.key_dropped(Removal { db, key, expired: true }, self),
+                    Expired::Elements(count) => annex.elements_expired(db, key, count, self),
                 };
                 let worked =
                     table.sweep(now_ms, expired) || table.is_fragmented() && table.compact();

@@ -79,7 +79,7 @@ impl<'e> Worker<'e> {
     }
 
     #[cold]
-    pub(super) fn write_error(&self, message: &[u8], out: &mut Reply) {
+    pub(crate) fn write_error(&self, message: &[u8], out: &mut Reply) {
         self.count(Counter::ErrorReplies, 1);
         self.command_stats.count_error(message);
         out.error(message);

@@ -44,8 +44,11 @@ impl Worker<'_> {
     }
 
     pub fn close(&mut self, mut session: Session) {
-        if session.client.watches.is_some() {
-            self.through_gate(|worker| worker.unwatch(&mut session.client));
+        if session.client.watches.is_some() || session.client.waiting.is_some() {
+            self.through_gate(|worker| {
+                worker.unwatch(&mut session.client);
+                worker.end_wait(&mut session.client);
+            });
         }
         let profile = &session.client.profile;
         self.engine.clients.record_buffers(profile, Buffers::default());
@@ -79,7 +82,7 @@ impl Worker<'_> {
             self.report_closing(session, Counter::OutputLimitDisconnections, OVER_OUTPUT_LIMIT);
             return true;
         }
-        session.status() != Status::Parked
+        !matches!(session.status(), Status::Parked | Status::Blocked)
             && config.timeout.is_some_and(|limit| has_lasted(session.client.last_active_ms, limit))
     }
 
@@ -92,12 +95,14 @@ impl Worker<'_> {
     /// Readies a session to have its requests run.
     #[inline]
     pub(super) fn resume(&self, session: &mut Session) {
+        let is_blocked = session.status() == Status::Blocked && !self.try_unblock(session);
         let client = &mut session.client;
         client.last_active_ms = self.now_ms();
         client.status = match client.status {
             _ if client.profile.is_killed() => Status::Aborted,
             Status::Finished | Status::Aborted => return,
-            Status::Idle | Status::Ready | Status::Slowed | Status::Parked => Status::Ready,
+            _ if is_blocked => return,
+            _ => Status::Ready,
         };
         session.output.set_limit(self.max_output_bytes(client));
     }

@@ -154,7 +154,7 @@ impl Shortlist {
                 found += self.candidates.len() - before;
                 if self.candidates.len() == before {
                     // Its keys with an expiry have gone, so the hand need not stop here again.
-                    table.index.set_due(bucket[0].place, Due::NEVER);
+                    table.refresh_due(bucket[0].place);
                 }
             }
         }

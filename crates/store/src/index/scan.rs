@@ -1,8 +1,7 @@
 //! Walking the index with a cursor that survives splits and merges.
 //!
-//! Segments are visited in the order of their numbers with the bits reversed. The two halves of a
-//! split are neighbours in that order, so no key ever moves from ahead of the cursor to behind it.
-//! Within a segment keys are visited by tag, which no resize changes.
+//! Segments are visited in an order that no split or merge upsets, and the keys within one by tag,
+//! which no resize changes.
 
 use super::Index;
 use crate::arena::Handle;
@@ -38,7 +37,7 @@ impl Index {
     pub(crate) fn scan(&self, cursor: u64, count: usize, mut visit: impl FnMut(Handle)) -> u64 {
         let cursor = Cursor::unpack(cursor);
         let number = self.segment_number(cursor.segment_bits);
-        let (segment, depth) = (&self.segments[number], self.depth(number));
+        let (segment, depth) = (&self.segments[number], self.layout.depth(number));
 
         // A merge has brought in keys whose low tags have not been visited.
         let first = if depth < cursor.depth { 1 } else { cursor.tag.max(1) };
@@ -50,7 +49,7 @@ impl Index {
 
         match last.checked_add(1) {
             Some(tag) => Cursor { segment_bits: number, depth, tag }.pack(),
-            None => (number | !0 << depth).reverse_bits().wrapping_add(1).reverse_bits() as u64,
+            None => self.layout.after(number) as u64,
         }
     }
 }

@@ -1,9 +1,13 @@
 //! A table's entries, by handle.
 
+use slab::Slab;
+
+use super::object_number;
 use crate::arena::{Arena, Handle};
 use crate::entry::{Layout, Record};
 use crate::hash::Hasher;
 use crate::index::{Due, Resident, Residents};
+use crate::object::Object;
 
 /// The unit of [`Due`]. The count stops rising after eight years, and from then on the keys of a
 /// table that old are all looked at by every sweep.
@@ -11,6 +15,8 @@ const DUE_TICK_MS: i64 = 64;
 
 pub(crate) struct Entries {
     pub(crate) arena: Arena,
+    /// The values that live apart. An entry names its object by a number, which is its whole value.
+    pub(super) objects: Slab<Object>,
     pub(crate) hasher: Hasher,
     /// The time that [`Due`] counts from.
     epoch_ms: i64,
@@ -18,7 +24,7 @@ pub(crate) struct Entries {
 
 impl Entries {
     pub(super) fn new(hasher: Hasher, now_ms: i64) -> Self {
-        Self { arena: Arena::default(), hasher, epoch_ms: now_ms }
+        Self { arena: Arena::default(), objects: Slab::new(), hasher, epoch_ms: now_ms }
     }
 
     #[inline(always)]
@@ -56,9 +62,19 @@ impl Entries {
         self.arena.free(handle, self.layout(handle).block_bytes());
     }
 
+    /// When an entry, or one of its elements, is first to be swept.
+    #[inline]
+    pub(crate) fn due_of(&self, record: &Record) -> Due {
+        let elements = match record.kind {
+            Some(_) => None,
+            None => self.objects[object_number(record.value)].next_expiry_ms(),
+        };
+        self.due(record.expiry_ms).min(self.due(elements))
+    }
+
     /// The first tick by which a key with this expiry has expired.
     #[inline]
-    pub(crate) fn due(&self, expiry_ms: Option<i64>) -> Due {
+    pub(super) fn due(&self, expiry_ms: Option<i64>) -> Due {
         expiry_ms.map_or(Due::NEVER, |at| self.tick(at.saturating_add(DUE_TICK_MS)))
     }
 
@@ -78,6 +94,6 @@ impl Residents for Entries {
     #[inline]
     fn describe(&self, handle: Handle) -> Resident {
         let record = self.record(handle);
-        Resident { hash: self.hasher.hash(record.key), handle, due: self.due(record.expiry_ms) }
+        Resident { hash: self.hasher.hash(record.key), handle, due: self.due_of(&record) }
     }
 }

@@ -1,6 +1,6 @@
 //! A key that has been found, and what can be done with it.
 
-use super::{Entry, NewValue, Table, Value, object_number, value_of};
+use super::{Entry, NewValue, Table, Value, value_of};
 use crate::entry::{self, Kind, Layout, MAX_INLINE_BYTES, Record};
 use crate::hash::{Key, KeyHash};
 use crate::index::Slot;
@@ -9,16 +9,16 @@ use crate::usage::Moment;
 
 /// A key in its table. It may have expired.
 pub struct Found<'t> {
-    table: &'t mut Table,
-    at: Location,
+    pub(super) table: &'t mut Table,
+    pub(super) at: Location,
 }
 
 /// Where an entry is, with as much of it as every user needs.
 #[derive(Clone, Copy)]
-struct Location {
-    slot: Slot,
-    layout: Layout,
-    expiry_ms: Option<i64>,
+pub(super) struct Location {
+    pub(super) slot: Slot,
+    pub(super) layout: Layout,
+    pub(super) expiry_ms: Option<i64>,
 }
 
 impl Table {
@@ -36,8 +36,9 @@ impl Table {
         Some(Found { table: self, at })
     }
 
-    pub fn contains(&self, key: Key) -> bool {
-        self.search(key.bytes, key.hash).is_some()
+    /// The key's value, whether or not it has expired.
+    pub fn get(&self, key: Key) -> Option<Value<'_>> {
+        self.search(key.bytes, key.hash).map(|at| self.entry(at.slot).value)
     }
 
     #[inline(never)]
@@ -85,7 +86,7 @@ impl<'t> Found<'t> {
         if let Some(moment) = touch {
             entry::touch(block, moment);
         }
-        value_of(self.at.layout.kind(), &block[self.at.layout.value()], &self.table.objects)
+        value_of(self.at.layout.kind(), &block[self.at.layout.value()], &self.table.entries.objects)
     }
 
     pub fn into_entry(self) -> Entry<'t> {
@@ -112,7 +113,12 @@ impl<'t> Found<'t> {
         let Location { slot, layout, expiry_ms } = self.at;
         let value = &mut self.table.entries.arena.bytes_mut(slot.handle)[layout.value()];
         match layout.kind() {
-            None => return self.edit_object(|Object::String(blob)| blob.edit(min_len, edit)),
+            None => {
+                return self.table.edit_object(slot, |object| match object {
+                    Object::String(blob) => blob.edit(min_len, edit),
+                    Object::Collection(..) => unreachable!("the caller has checked the type"),
+                });
+            }
             Some(Kind::EditedString) if min_len <= value.len() => return edit(value),
             Some(_) => {}
         }
@@ -124,17 +130,6 @@ impl<'t> Found<'t> {
         } else {
             self.replace(key, NewValue::Object(Object::String(bytes.into())), expiry_ms);
         }
-        result
-    }
-
-    /// Lets `edit` change the key's object. It must have one.
-    pub fn edit_object<T>(self, edit: impl FnOnce(&mut Object) -> T) -> T {
-        let Self { table, at } = self;
-        let object = &mut table.objects[object_number(table.entries.record(at.slot.handle).value)];
-        table.object_bytes -= object.heap_bytes();
-        let result = edit(object);
-        table.object_bytes += object.heap_bytes();
-        table.report();
         result
     }
 
@@ -177,8 +172,8 @@ impl<'t> Found<'t> {
             handle = table.entries.replace(handle, record);
             table.report();
         }
-        if handle != slot.handle || expiry_ms != old_expiry_ms {
-            table.index.update(slot, handle, table.entries.due(expiry_ms));
+        if handle != slot.handle || expiry_ms != old_expiry_ms || kind.is_none() {
+            table.index.update(slot, handle, table.entries.due_of(&record));
             table.recount_expiry(old_expiry_ms, expiry_ms);
         }
     }

@@ -1,21 +1,34 @@
 //! Work on a table that no command asks for, in steps of well under a millisecond.
 
+use std::mem;
+
 use super::Table;
 use crate::entry::{Layout, Record};
 use crate::garbage::{Discard, STEP_BYTES};
-use crate::index::{Due, Place};
+use crate::index::{Due, Place, Slot};
 use crate::ledger::MemoryUse;
 
 /// How many entries and buckets one step of a sweep reads, give or take a segment.
 const SWEEP_STEP_READS: usize = 1024;
 
+/// What a sweep has removed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Expired {
+    Key,
+    /// This many of a key's elements, and with the last of them the key.
+    Elements(usize),
+}
+
 impl Table {
-    /// Removes some expired keys, telling `expired` of each, and says whether more may be due.
-    pub fn sweep(&mut self, now_ms: i64, mut expired: impl FnMut(&[u8])) -> bool {
+    /// Removes some expired keys and elements, telling `expired` of each, and says whether more may be due.
+    pub fn sweep(&mut self, now_ms: i64, mut expired: impl FnMut(&[u8], Expired)) -> bool {
         let now = self.entries.tick(now_ms);
         let (mut reads, mut places) = (0, Vec::new());
         while reads < SWEEP_STEP_READS {
-            let Some(segment) = self.index.next_due_segment(now) else { return false };
+            // A sweep that left elements behind is followed by another at once.
+            let Some(segment) = self.index.next_due_segment(now) else {
+                return mem::take(&mut self.is_behind);
+            };
             places.clear();
             places.extend(self.index.due_buckets(segment, now));
             for slot in places.iter().flat_map(|&place| self.index.slots(place)) {
@@ -23,7 +36,7 @@ impl Table {
                 reads += 1;
             }
             for &place in &places {
-                self.sweep_bucket(place, now_ms, &mut expired);
+                reads += self.sweep_bucket(place, now_ms, &mut expired);
             }
             self.index.refresh_due(segment);
             self.shrink(segment);
@@ -32,18 +45,37 @@ impl Table {
         true
     }
 
-    fn sweep_bucket(&mut self, place: Place, now_ms: i64, expired: &mut impl FnMut(&[u8])) {
-        let mut earliest = Due::NEVER;
+    /// Returns how many elements it removed.
+    fn sweep_bucket(
+        &mut self,
+        place: Place,
+        now_ms: i64,
+        expired: &mut impl FnMut(&[u8], Expired),
+    ) -> usize {
+        let mut elements = 0;
         for slot in self.index.slots(place) {
             let entry = self.entry(slot);
             if entry.is_expired(now_ms) {
-                expired(entry.key);
+                expired(entry.key, Expired::Key);
                 self.remove_leaving_slots(slot);
-            } else {
-                earliest = earliest.min(self.entries.due(entry.expiry_ms));
+            } else if entry.value.has_expired_elements(now_ms) {
+                let (count, is_spent) = self.expire_elements(slot, now_ms, SWEEP_STEP_READS);
+                expired(self.entry(slot).key, Expired::Elements(count));
+                self.is_behind |= count == SWEEP_STEP_READS;
+                elements += count;
+                if is_spent {
+                    self.remove_leaving_slots(slot);
+                }
             }
         }
-        self.index.set_due(place, earliest);
+        self.refresh_due(place);
+        elements
+    }
+
+    /// Replaces a bucket's bound with the true time at which it is due.
+    pub(crate) fn refresh_due(&mut self, place: Place) {
+        let due_of = |slot: Slot| self.entries.due_of(&self.entries.record(slot.handle));
+        self.index.set_due(place, self.index.slots(place).map(due_of).min().unwrap_or(Due::NEVER));
     }
 
     /// Whether holes are worth closing even though memory is not short.
@@ -83,7 +115,7 @@ impl Table {
         self.account.settle(MemoryUse::default());
         // A flush may drop a thousand tables at once, so only the tiny ones are freed on the spot.
         if charged_bytes + excess_bytes > 16 * 1024 {
-            let objects = std::mem::take(&mut self.objects).into_iter();
+            let objects = mem::take(&mut self.entries.objects).into_iter();
             self.account.ledger.clone().garbage.push(Box::new(Discarded { table: self, objects }));
         }
     }

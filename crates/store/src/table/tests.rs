@@ -22,6 +22,7 @@ fn string(value: Value) -> Vec<u8> {
     match value {
         Value::Inline(_, bytes) => bytes.to_vec(),
         Value::Object(Object::String(blob)) => blob.bytes().to_vec(),
+        Value::Object(other) => panic!("{other:?} is not a string"),
     }
 }
 
@@ -34,7 +35,7 @@ impl Checked {
 
     fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
         let key = Key::new(bytes, self.hasher.hash(bytes));
-        assert_eq!(self.table.contains(key), self.model.contains_key(bytes));
+        assert_eq!(self.table.get(key).is_some(), self.model.contains_key(bytes));
         // The hint is the previous key's, so it is sometimes right and mostly stale.
         Key { hint: self.hint.replace(self.table.likely_entry(key.hash).0), ..key }
     }
@@ -79,7 +80,7 @@ impl Checked {
         let now_ms = self.now_ms;
         // A merge can move keys behind a sweep, which leaves them to the next.
         for _ in 0..2 {
-            while self.table.sweep(now_ms, |key| {
+            while self.table.sweep(now_ms, |key, _| {
                 assert!(self.model.remove(key).unwrap().1.unwrap() < now_ms);
             }) {}
         }

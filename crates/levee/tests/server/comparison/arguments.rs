@@ -34,7 +34,7 @@ const GLOB_PIECES: &[&str] = &[
 ];
 
 pub struct Arguments {
-    rng: Rng,
+    pub rng: Rng,
     /// Few enough that commands keep meeting what others left.
     keys: Vec<Vec<u8>>,
     last_key: usize,
@@ -104,7 +104,7 @@ impl Arguments {
     }
 
     /// Mostly a usual number, but sometimes one at an edge, or no number at all.
-    fn number(&mut self, usual: fn(&mut Self) -> Vec<u8>, edges: &[&str]) -> Vec<u8> {
+    pub fn number(&mut self, usual: fn(&mut Self) -> Vec<u8>, edges: &[&str]) -> Vec<u8> {
         match self.rng.u8(..16) {
             0 => self.draw("not-integer"),
             1 | 2 => self.pick(edges),
@@ -140,11 +140,11 @@ impl Arguments {
         self.between(first, first + spread)
     }
 
-    fn between(&mut self, low: i64, high: i64) -> Vec<u8> {
+    pub fn between(&mut self, low: i64, high: i64) -> Vec<u8> {
         self.rng.i64(low..=high).to_string().into()
     }
 
-    fn pick(&mut self, among: &[&str]) -> Vec<u8> {
+    pub fn pick(&mut self, among: &[&str]) -> Vec<u8> {
         among[self.rng.usize(..among.len())].into()
     }
 }

@@ -1,12 +1,12 @@
 //! Turns the grammars into requests, and spoils some of them.
 
 use std::fmt;
-use std::sync::LazyLock;
+use std::rc::Rc;
 
 use fastrand::Rng;
 
 use super::arguments::Arguments;
-use super::families;
+use super::families::Mix;
 use super::grammar::{Syntax, Term};
 use super::rule::Rule;
 use crate::harness::abridged;
@@ -51,27 +51,29 @@ impl Production {
     }
 }
 
-/// Each syntax, as many times as its weight.
-static PRODUCTIONS: LazyLock<Vec<Production>> = LazyLock::new(|| {
-    let syntaxes = families::ALL.iter().copied().flatten();
-    let weighted = syntaxes.flat_map(|syntax| std::iter::repeat_n(syntax, syntax.weight));
-    weighted.map(|syntax| Production { syntax, terms: syntax.parse() }).collect()
-});
-
 pub struct Generator {
     rng: Rng,
+    mix: Mix,
+    /// Each syntax, as many times as its weight.
+    productions: Vec<Rc<Production>>,
     pub arguments: Arguments,
 }
 
 impl Generator {
-    pub fn new(mut rng: Rng) -> Self {
-        Self { arguments: Arguments::new(rng.fork()), rng }
+    pub fn new(mut rng: Rng, mix: Mix) -> Self {
+        let weighted = mix.syntaxes.iter().copied().flatten().flat_map(|syntax| {
+            std::iter::repeat_n(
+                Rc::new(Production { syntax, terms: syntax.parse() }),
+                syntax.weight,
+            )
+        });
+        Self { arguments: Arguments::new(rng.fork()), rng, mix, productions: weighted.collect() }
     }
 
     /// One request, or a few that must follow each other on one connection.
     pub fn step(&mut self) -> Vec<Request> {
-        let production = self.rng.choice(PRODUCTIONS.iter()).unwrap();
-        self.produce(production)
+        let production = self.rng.choice(&self.productions).unwrap().clone();
+        self.produce(&production)
     }
 
     fn produce(&mut self, production: &Production) -> Vec<Request> {
@@ -89,7 +91,10 @@ impl Generator {
             let request = requests.last_mut().unwrap();
             match term {
                 Term::Word(word) => request.args.push(self.in_any_case(word)),
-                Term::Argument(kind) => request.args.push(self.arguments.draw(kind)),
+                Term::Argument(kind) => {
+                    let own = (self.mix.draw)(&mut self.arguments, kind);
+                    request.args.push(own.unwrap_or_else(|| self.arguments.draw(kind)));
+                }
                 Term::AnyCommand => {
                     let command = self.simple_request();
                     if request.args.is_empty() {
@@ -111,9 +116,9 @@ impl Generator {
 
     fn simple_request(&mut self) -> Request {
         loop {
-            let production = self.rng.choice(PRODUCTIONS.iter()).unwrap();
+            let production = self.rng.choice(&self.productions).unwrap().clone();
             if production.is_simple() {
-                return self.produce(production).remove(0);
+                return self.produce(&production).remove(0);
             }
         }
     }

@@ -19,6 +19,7 @@ use std::env;
 use std::ops::Range;
 
 use crate::harness::{Launch, Server};
+use families::{BASICS, Mix};
 use run::compare;
 
 /// A low limit on strings also bounds the work of `LCS` and `SETRANGE`, and is within their reach.
@@ -42,30 +43,44 @@ fn requests_per_seed() -> usize {
     text.map_or(5000, |text| text.parse().expect("LEVEE_TEST_REQUESTS is a number"))
 }
 
-fn assert_answers_as_redis_does(subject: fn() -> Launch, seeds: Range<u64>) {
+fn assert_same(
+    subject: fn() -> Launch,
+    reference: fn() -> Launch,
+    flags: &str,
+    mix: Mix,
+    seeds: impl Iterator<Item = u64>,
+) {
     for seed in seeds {
-        let (subject, reference) = (start(subject()), start(Launch::reference()));
-        if let Err(difference) = compare(&subject, &reference, seed, requests_per_seed()) {
-            panic!("{difference}");
+        let [subject, reference] = [subject, reference].map(|launch| start(launch().flags(flags)));
+        if let Err(difference) = compare(&subject, &reference, mix, seed, requests_per_seed()) {
+            panic!("With the flags [{flags}]: {difference}");
         }
+    }
+}
+
+/// Compares levee with Redis, sharing the seeds among some sets of flags for both servers.
+fn assert_answers_as_redis_does(mix: Mix, settings: &[&str]) {
+    for (position, flags) in settings.iter().enumerate() {
+        let own = seeds().filter(|seed| *seed as usize % settings.len() == position);
+        assert_same(Launch::levee, Launch::reference, flags, mix, own);
     }
 }
 
 #[test]
 fn levee_answers_as_redis_does() {
-    assert_answers_as_redis_does(Launch::levee, seeds());
+    assert_answers_as_redis_does(BASICS, &[""]);
 }
 
 /// If this fails, a grammar lets in chance or the clock, and its rule does not allow for that.
 #[test]
 fn redis_answers_as_redis_does() {
-    assert_answers_as_redis_does(Launch::reference, 0..2);
+    assert_same(Launch::reference, Launch::reference, "", BASICS, 0..2);
 }
 
 #[test]
 fn a_different_reply_is_reported_with_its_seed() {
     let subject = start(Launch::reference().flags("--databases 15"));
-    let report = compare(&subject, &start(Launch::reference()), 7, 5000).unwrap_err();
+    let report = compare(&subject, &start(Launch::reference()), BASICS, 7, 5000).unwrap_err();
     assert!(report.contains("LEVEE_TEST_SEEDS=7"), "{report}");
     assert!(report.contains("DB index is out of range"), "{report}");
 }
@@ -76,7 +91,7 @@ fn a_different_keyspace_is_reported() {
         let [subject, reference] = [(); 2].map(|()| start(Launch::reference()));
         subject.connect().pipeline(["SELECT 9", "SET k v PXAT 9000000000000", change]);
         reference.connect().pipeline(["SELECT 9", "SET k v PXAT 9000000000000"]);
-        let report = compare(&subject, &reference, 0, 0).expect_err(change);
+        let report = compare(&subject, &reference, BASICS, 0, 0).expect_err(change);
         assert!(report.contains("database 9"), "{report}");
     }
 }

@@ -11,6 +11,10 @@ pub enum Rule {
     Exact,
     /// The same items in any order.
     Unordered,
+    /// The same pairs of neighbouring items, in any order.
+    UnorderedPairs,
+    /// Whatever this says, given levee's reply and Redis's.
+    Custom(fn(&Reply, &Reply) -> bool),
     /// The same type of reply, whose content is the server's own choice.
     SameType,
     /// A map that is equal but for the values of these fields.
@@ -42,6 +46,8 @@ impl Rule {
         match self {
             Self::Exact => false,
             Self::Unordered => sorted(actual) == sorted(expected),
+            Self::UnorderedPairs => sorted_pairs(actual) == sorted_pairs(expected),
+            Self::Custom(agree) => agree(actual, expected),
             Self::SameType => true,
             Self::ExceptFields(free) => {
                 pairwise(actual.entries(), expected.entries(), |(name, actual), expected| {
@@ -81,6 +87,12 @@ pub fn sorted(reply: &Reply) -> Vec<&Reply> {
     let mut items = Vec::from_iter(reply.items());
     items.sort();
     items
+}
+
+fn sorted_pairs(reply: &Reply) -> Vec<&[Reply]> {
+    let mut pairs = Vec::from_iter(reply.items().chunks(2));
+    pairs.sort();
+    pairs
 }
 
 /// Whether two sequences have the same length and agree at each position.

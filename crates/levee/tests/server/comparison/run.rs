@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use fastrand::Rng;
 
+use super::families::Mix;
 use super::generator::{Generator, Request};
 use super::rule::{Rule, Unit, accepts_transaction};
 use crate::harness::{Client, Reply, Server, abridged, encode};
@@ -25,12 +26,13 @@ const CONTEXT: &[&str] =
 pub fn compare(
     subject: &Server,
     reference: &Server,
+    mix: Mix,
     seed: u64,
     requests: usize,
 ) -> Result<(), String> {
     let mut rng = Rng::with_seed(seed);
     let mut run = Run {
-        generator: Generator::new(rng.fork()),
+        generator: Generator::new(rng.fork(), mix),
         rng,
         connections: [2, 3].map(|protocol| Connection::new(subject, reference, protocol)),
         observer: Connection::new(subject, reference, 2),
@@ -180,17 +182,22 @@ impl Connection {
     }
 
     fn compare_key(&mut self, key: &[u8]) -> Result<(), String> {
-        let views = [
-            ("TYPE", Rule::Exact),
-            ("GET", Rule::Exact),
-            ("PEXPIRETIME", Rule::Deadline(Unit::Millis)),
-        ];
-        for (command, rule) in views {
-            let args = vec![command.into(), key.to_vec()];
+        let mut view = |words: &str, rule| {
+            let arg = |word| if word == "key" { key.to_vec() } else { Vec::from(word) };
+            let args = Vec::from_iter(words.split(' ').map(arg));
             self.send(&encode(&args));
             self.compare_replies(&Request { args, rule, is_answered: true })
-                .map_err(|replies| format!("{command}\n{replies}"))?;
-        }
-        Ok(())
+                .map_err(|replies| format!("{words}\n{replies}"))
+        };
+        view("PEXPIRETIME key", Rule::Deadline(Unit::Millis))?;
+        let contents = match view("TYPE key", Rule::Exact)?.text() {
+            "list" => view("LRANGE key 0 -1", Rule::Exact),
+            "set" => view("SMEMBERS key", Rule::Unordered),
+            "zset" => view("ZRANGE key 0 -1 WITHSCORES", Rule::Exact),
+            "hash" => view("HGETALL key", Rule::UnorderedPairs),
+            "stream" => view("XRANGE key - +", Rule::Exact),
+            _ => view("GET key", Rule::Exact),
+        };
+        contents.map(drop)
     }
 }

@@ -6,7 +6,33 @@ mod keys;
 mod strings;
 mod transactions;
 
-use super::grammar::Syntax;
+use super::arguments::Arguments;
+use super::grammar::{Syntax, syntax};
 
-pub const ALL: &[&[Syntax]] =
-    &[connection::ALL, databases::ALL, keys::ALL, strings::ALL, transactions::ALL];
+/// Commands that are compared together.
+#[derive(Clone, Copy)]
+pub struct Mix {
+    pub syntaxes: &'static [&'static [Syntax]],
+    /// Draws the kinds of argument that only these commands have.
+    pub draw: fn(&mut Arguments, &str) -> Option<Vec<u8>>,
+}
+
+pub const BASICS: Mix = Mix {
+    syntaxes: &[connection::ALL, databases::ALL, keys::ALL, strings::ALL, transactions::ALL],
+    draw: |_, _| None,
+};
+
+/// What goes with the commands of any one type, seldom enough that its values still grow.
+pub const AROUND_A_TYPE: &[Syntax] = &[
+    syntax("COPY key key [REPLACE]").rarely(),
+    syntax("DEL key"),
+    syntax("EXISTS key").rarely(),
+    syntax("GET key").rarely(),
+    syntax("PEXPIREAT key unix-millis").rarely(),
+    syntax("RENAME key key").rarely(),
+    syntax("SET a value").rarely(),
+    syntax("TYPE key").rarely(),
+    syntax("COMMAND GETKEYSANDFLAGS any").rarely(),
+    syntax("MULTI ; any ; any ; EXEC"),
+    syntax("UNWATCH ; WATCH key key key ; any ; MULTI ; EXEC"),
+];

@@ -1,0 +1,97 @@
+//! Reading and changing the values that are made of elements.
+
+use levee_store::{Body, Collection, Key, Type, Value, View};
+
+use super::{Keyspace, Ttl};
+use crate::error::{CommandError, Result};
+
+/// What an edit has done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Change {
+    None,
+    /// Bookkeeping that does not count as a change for `WATCH` or for blocked clients.
+    Quiet,
+    Made,
+}
+
+impl From<bool> for Change {
+    fn from(is_made: bool) -> Self {
+        if is_made { Self::Made } else { Self::None }
+    }
+}
+
+/// A value as a `T`, or the error for its being something else.
+#[inline]
+pub(crate) fn view_as<T: Collection>(value: Value<'_>) -> Result<View<'_, T>> {
+    match View::of(value) {
+        Some(view) => Ok(view),
+        None => Err(CommandError::WrongType),
+    }
+}
+
+impl Keyspace<'_> {
+    /// Looks a collection up for a client to see, as [`read`](Self::read) does.
+    #[inline]
+    pub(crate) fn view<T: Collection>(&mut self, key: Key) -> Result<Option<View<'_, T>>> {
+        self.read(key).map(view_as).transpose()
+    }
+
+    #[inline]
+    pub(crate) fn view_for_write<T: Collection>(
+        &mut self,
+        key: Key,
+    ) -> Result<Option<View<'_, T>>> {
+        self.read_for_write(key).map(view_as).transpose()
+    }
+
+    /// [`read`](Self::read) for several keys, whose values can then be used together.
+    pub(crate) fn read_all(&mut self, keys: &[Key]) -> Vec<Option<Value<'_>>> {
+        keys.iter().for_each(|&key| _ = self.read(key));
+        keys.iter().map(|&key| self.shard_ref(key).table(self.db)?.get(key)).collect()
+    }
+
+    /// The type of a key's value. It counts as nothing.
+    pub(crate) fn type_of(&mut self, key: Key) -> Option<Type> {
+        self.find(key, false).map(|found| found.type_of())
+    }
+
+    /// Lets `edit` change a collection, which is empty if there is no such key. The key is created
+    /// if it then has elements, and deleted if it has none.
+    ///
+    /// `edit` says whether it has changed anything, and must not have if it fails.
+    #[inline]
+    pub(crate) fn edit<T: Collection, C: Into<Change>>(
+        &mut self,
+        key: Key,
+        edit: impl FnOnce(&mut Body<T>) -> Result<C>,
+    ) -> Result {
+        let mut outcome = Ok(Change::None);
+        let run = |body: &mut Body<T>| {
+            outcome = edit(body).map(Into::into);
+            matches!(outcome, Ok(Change::Quiet | Change::Made))
+        };
+        match self.find(key, self.touches) {
+            Some(found) if found.type_of() == T::type_tag() => found.edit(key, run),
+            Some(_) => return Err(CommandError::WrongType),
+            None => {
+                let mut body = Body::default();
+                if run(&mut body) {
+                    self.put_collection(key, body);
+                }
+                return outcome.map(drop);
+            }
+        }
+        if outcome? == Change::Made {
+            self.changed(key);
+        }
+        Ok(())
+    }
+
+    /// Stores a collection under a key, whatever was there. An empty one deletes the key.
+    pub(crate) fn put_collection<T: Collection>(&mut self, key: Key, body: Body<T>) {
+        match body.into_value(&mut Vec::new()) {
+            Some(value) => self.put(key, value, Ttl::Never),
+            None => _ = self.remove(key),
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Clients that are blocked until a key has something for them.
+//!
+//! A waiter is recorded in the shard of each of its keys. Whichever thread changes one of those
+//! keys serves its waiters, in order of arrival, before it lets go of its locks. It leaves each
+//! reply with the waiter, whose own thread sends it.
+//!
+//! Invariant: no command ever sees a key that could satisfy one of its waiters.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::Arc;
+
+use levee_protocol::{Reply, Resp};
+use levee_store::{Key, KeyHash, Type};
+use parking_lot::Mutex;
+
+use crate::clients::ClientAddress;
+use crate::error::{CommandError, Result};
+use crate::keyspace::Keyspace;
+
+/// A key that outlives its request.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct OwnedKey {
+    bytes: Box<[u8]>,
+    hash: KeyHash,
+}
+
+impl OwnedKey {
+    pub(crate) fn key(&self) -> Key<'_> {
+        Key::new(&self.bytes, self.hash)
+    }
+}
+
+impl From<Key<'_>> for OwnedKey {
+    fn from(key: Key) -> Self {
+        Self { bytes: key.bytes.into(), hash: key.hash }
+    }
+}
+
+/// What a blocking command does with a key, and for how long it will wait to.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Intent {
+    /// A key of any other type is left alone, and the wait goes on.
+    pub(crate) awaits: Type,
+    pub(crate) manner: Manner,
+    /// In Unix milliseconds. `None` is for ever.
+    pub(crate) deadline_ms: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Manner {
+    /// Takes elements away.
+    Pop,
+    /// Takes them to another key, so it is served with every shard locked.
+    Move,
+    /// Leaves them where they are.
+    Read,
+    /// The same, but it is also tried when the key goes or changes type, so that it can fail.
+    ReadGroup,
+}
+
+/// Tries to answer from one key, and says whether it has. If not, it must have written nothing.
+/// An error is an answer too.
+pub(crate) trait Attempt:
+    FnMut(&mut Keyspace, Key, &mut Reply) -> Result<bool> + Send + 'static
+{
+}
+
+impl<F: FnMut(&mut Keyspace, Key, &mut Reply) -> Result<bool> + Send + 'static> Attempt for F {}
+
+/// A command's request to be blocked. Inside a transaction it times out at once instead.
+pub(crate) struct Wait {
+    pub(crate) keys: Vec<OwnedKey>,
+    pub(crate) intent: Intent,
+    pub(crate) attempt: Box<dyn Attempt>,
+}
+
+impl Wait {
+    /// What a handler fails with in order to wait. It must have changed nothing.
+    pub(crate) fn on(keys: &[Key], intent: Intent, attempt: impl Attempt) -> CommandError {
+        let keys = keys.iter().map(|&key| key.into()).collect();
+        CommandError::MustWait(Box::new(Self { keys, intent, attempt: Box::new(attempt) }))
+    }
+
+    /// Tries each key in turn, and waits for them all if none will do.
+    pub(crate) fn unless_ready(
+        db: &mut Keyspace,
+        keys: &[Key],
+        intent: Intent,
+        out: &mut Reply,
+        mut attempt: impl Attempt,
+    ) -> Result {
+        for &key in keys {
+            if attempt(db, key, out)? {
+                return Ok(());
+            }
+        }
+        Err(Self::on(keys, intent, attempt))
+    }
+}
+
+impl fmt::Debug for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.intent.fmt(f)
+    }
+}
+
+/// A blocked client.
+pub(crate) struct Waiter {
+    /// Its place in the order of arrival.
+    pub(crate) ticket: u64,
+    pub(crate) keys: Vec<OwnedKey>,
+    pub(crate) intent: Intent,
+    pub(crate) db: usize,
+    pub(crate) resp: Resp,
+    pub(crate) address: ClientAddress,
+    /// Its socket, which stays open for as long as the state is `Waiting`.
+    pub(crate) fd: i32,
+    pub(crate) state: Mutex<State>,
+}
+
+pub(crate) enum State {
+    Waiting(Box<dyn Attempt>),
+    Answered(Reply),
+    Over,
+}
+
+impl Waiter {
+    /// Ends the wait with a reply, if it is still going on and `answer` writes one.
+    pub(crate) fn answer(&self, answer: impl FnOnce(&mut dyn Attempt, &mut Reply) -> bool) -> bool {
+        let mut state = self.state.lock();
+        let State::Waiting(attempt) = &mut *state else { return false };
+        let mut reply = Reply::default();
+        reply.resp = self.resp;
+        let is_answered = answer(&mut **attempt, &mut reply);
+        if is_answered {
+            *state = State::Answered(reply);
+        }
+        is_answered
+    }
+}
+
+/// The waiters on the keys of one shard.
+#[derive(Default)]
+pub(crate) struct Waiters(HashMap<Box<[u8]>, Vec<Queue>>);
+
+/// Those on one key of one database.
+pub(crate) struct Queue {
+    db: usize,
+    by_ticket: BTreeMap<u64, Arc<Waiter>>,
+    /// How many have each [`Manner`].
+    manners: [usize; 4],
+}
+
+impl Queue {
+    pub(crate) fn has(&self, manner: Manner) -> bool {
+        self.manners[manner as usize] > 0
+    }
+
+    /// The first to have arrived after the one with `ticket`.
+    pub(crate) fn after(&self, ticket: u64) -> Option<Arc<Waiter>> {
+        self.by_ticket.range(ticket + 1..).next().map(|(_, waiter)| waiter.clone())
+    }
+}
+
+impl Waiters {
+    #[inline]
+    pub(crate) fn on(&self, db: usize, key: &[u8]) -> Option<&Queue> {
+        self.in_any_db(key).iter().find(|queue| queue.db == db)
+    }
+
+    #[inline]
+    pub(crate) fn in_any_db(&self, key: &[u8]) -> &[Queue] {
+        if self.0.is_empty() { &[] } else { self.0.get(key).map_or(&[], Vec::as_slice) }
+    }
+
+    /// The keys of a database that have waiters.
+    pub(crate) fn keys(&self, db: usize) -> impl Iterator<Item = &[u8]> {
+        self.0.keys().map(|key| &**key).filter(move |key| self.on(db, key).is_some())
+    }
+
+    pub(crate) fn add(&mut self, key: &[u8], waiter: &Arc<Waiter>) {
+        let queues = self.0.entry(key.into()).or_default();
+        let position =
+            queues.iter().position(|queue| queue.db == waiter.db).unwrap_or(queues.len());
+        if position == queues.len() {
+            queues.push(Queue { db: waiter.db, by_ticket: BTreeMap::new(), manners: [0; 4] });
+        }
+        let queue = &mut queues[position];
+        if queue.by_ticket.insert(waiter.ticket, waiter.clone()).is_none() {
+            queue.manners[waiter.intent.manner as usize] += 1;
+        }
+    }
+
+    pub(crate) fn remove(&mut self, key: &[u8], waiter: &Waiter) {
+        let Some(queues) = self.0.get_mut(key) else { return };
+        queues.retain_mut(|queue| {
+            if queue.by_ticket.remove(&waiter.ticket).is_some() {
+                queue.manners[waiter.intent.manner as usize] -= 1;
+            }
+            !queue.by_ticket.is_empty()
+        });
+        if queues.is_empty() {
+            self.0.remove(key);
+        }
+        if self.0.is_empty() {
+            self.0.shrink_to(16);
+        }
+    }
+}

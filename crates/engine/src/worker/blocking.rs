@@ -1,0 +1,149 @@
+//! Blocking a client, serving it from any thread, and letting it go on.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use levee_protocol::Reply;
+use levee_store::Key;
+use parking_lot::Mutex;
+
+use super::Worker;
+use crate::keyspace::Keyspace;
+use crate::session::{Client, Replies, Session, Status};
+use crate::waiting::{Manner, State, Wait, Waiter};
+
+impl Worker<'_> {
+    /// Blocks a client, whose keys are still locked, unless it is in a transaction.
+    pub(super) fn block(
+        &self,
+        db: &mut Keyspace,
+        client: &mut Client,
+        wait: Wait,
+        out: &mut Reply,
+    ) {
+        let Wait { keys, intent, attempt } = wait;
+        if client.is_in_exec {
+            return if intent.manner == Manner::Move { out.null() } else { out.null_array() };
+        }
+        let waiter = Arc::new(Waiter {
+            ticket: self.engine.last_ticket.fetch_add(1, Ordering::Relaxed) + 1,
+            keys,
+            intent,
+            db: client.db,
+            resp: out.resp,
+            address: client.profile.address,
+            fd: client.profile.peer.fd,
+            state: Mutex::new(State::Waiting(attempt)),
+        });
+        for key in &waiter.keys {
+            db.annex(key.key()).waiters.add(key.key().bytes, &waiter);
+        }
+        client.profile.details.lock().waiter = Some(waiter.clone());
+        let wants_reply = client.replies == Replies::On;
+        (client.waiting, client.status) = (Some((waiter, wants_reply)), Status::Blocked);
+    }
+
+    /// Records that a key with waiters has changed.
+    #[cold]
+    pub(crate) fn note_changed(&self, db: usize, key: &[u8]) {
+        let changed = (db, self.engine.store.key(key).into());
+        let mut keys = self.changed_keys.borrow_mut();
+        if keys.back() != Some(&changed) {
+            keys.push_back(changed);
+        }
+    }
+
+    /// Serves the waiters on the keys that this worker has changed.
+    ///
+    /// A key that `db` does not hold has only expired or been evicted, and is left for later.
+    #[inline]
+    pub(crate) fn serve_waiters(&self, db: &mut Keyspace) {
+        let next = |db: &Keyspace| {
+            let mut changed = self.changed_keys.borrow_mut();
+            let position = changed.iter().position(|(_, key)| db.holds(key.key()))?;
+            changed.remove(position)
+        };
+        while let Some((number, key)) = next(db) {
+            db.in_db(number, |db| self.serve_queue(db, key.key()));
+        }
+    }
+
+    /// The same, when no shard is locked.
+    #[inline]
+    pub(crate) fn serve_any_waiters(&self) {
+        if !self.changed_keys.borrow().is_empty() {
+            self.serve_waiters(&mut Keyspace::lock_all(self, 0, true));
+        }
+    }
+
+    fn serve_queue(&self, db: &mut Keyspace, key: Key) {
+        let (number, mut ticket) = (db.db, 0);
+        loop {
+            let held = db.type_of(key);
+            let queue = db.annex(key).waiters.on(number, key.bytes);
+            let queue = queue.filter(|queue| held.is_some() || queue.has(Manner::ReadGroup));
+            let Some(waiter) = queue.and_then(|queue| queue.after(ticket)) else { return };
+            ticket = waiter.ticket;
+
+            let manner = waiter.intent.manner;
+            if held != Some(waiter.intent.awaits) && manner != Manner::ReadGroup {
+                continue;
+            }
+            let is_answered = waiter.answer(|attempt, out| {
+                // Its own thread may not have noticed yet, and what it took would be lost.
+                if matches!(manner, Manner::Pop | Manner::Move)
+                    && self.engine.host.has_hung_up(waiter.fd)
+                {
+                    return false;
+                }
+                let start = out.mark();
+                attempt(db, key, out).unwrap_or_else(|error| {
+                    out.rewind(start);
+                    self.write_error(&error.into_message(), out);
+                    true
+                })
+            });
+            if is_answered {
+                db.annex(key).waiters.remove(key.bytes, &waiter);
+                self.engine.host.wake(waiter.address);
+            }
+        }
+    }
+
+    /// Passes on the reply if the wait is over, and says whether it is.
+    pub(super) fn try_unblock(&self, session: &mut Session) -> bool {
+        let Some((waiter, wants_reply)) = session.client.waiting.clone() else { return true };
+        if waiter.intent.deadline_ms.is_some_and(|at| at < self.now_ms()) {
+            waiter.answer(|_, out| {
+                out.null_array();
+                true
+            });
+        }
+        if matches!(*waiter.state.lock(), State::Waiting(_)) {
+            return false;
+        }
+        if let Some(reply) = self.end_wait(&mut session.client).filter(|_| wants_reply) {
+            session.output.append(reply);
+        }
+        true
+    }
+
+    /// Forgets a client's wait, and returns its reply if it had one. No shard may be locked.
+    pub(super) fn end_wait(&self, client: &mut Client) -> Option<Reply> {
+        let ((waiter, _), store) = (client.waiting.take()?, &self.engine.store);
+        let state = mem::replace(&mut *waiter.state.lock(), State::Over);
+        client.profile.details.lock().waiter = None;
+        for key in waiter.keys.iter().map(|key| key.key()) {
+            store.lock(store.shard_of(key.hash)).annex.waiters.remove(key.bytes, &waiter);
+        }
+        if let State::Answered(reply) = state { Some(reply) } else { None }
+    }
+
+    /// How long until a blocked session times out, if it ever does.
+    pub fn time_left(&self, session: &Session) -> Option<Duration> {
+        let deadline_ms = session.client.waiting.as_ref()?.0.intent.deadline_ms?;
+        Some(Duration::from_millis((deadline_ms - self.now_ms()).max(0) as u64 + 1))
+    }
+}

@@ -1,0 +1,112 @@
+//! Changing a collection, in whichever form it is.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::mem;
+
+use super::{Found, Table};
+use crate::entry::Kind;
+use crate::hash::Key;
+use crate::index::Slot;
+use crate::object::Object;
+use crate::types::{Body, Collection, Type};
+
+thread_local! {
+    /// A packed collection is changed in a copy, which this saves allocating.
+    static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+impl Found<'_> {
+    pub fn type_of(&self) -> Type {
+        match self.at.layout.kind() {
+            Some(Kind::Packed(tag)) => tag,
+            _ => self.table.entry(self.at.slot).value.type_of(),
+        }
+    }
+
+    /// Lets `edit` change a collection, which must be a `T`. If it is left empty, its key goes.
+    ///
+    /// `edit` says whether it has changed anything. If not, a packed value is not written back.
+    #[inline]
+    pub fn edit<T: Collection>(self, key: Key, edit: impl FnOnce(&mut Body<T>) -> bool) {
+        let (slot, expiry_ms) = (self.at.slot, self.at.expiry_ms);
+        let (mut body, mut scratch) = (Body::default(), Vec::new());
+        let needs_storing = if self.at.layout.kind().is_some() {
+            let mut packed = SCRATCH.take();
+            self.table.entries.arena.bytes(slot.handle)[self.at.layout.value()]
+                .clone_into(&mut packed);
+            body = Body::Packed(packed);
+            edit(&mut body)
+        } else {
+            self.table.edit_object(slot, |object| edit_large(object, &mut body, edit))
+        };
+        match body.into_value(&mut scratch) {
+            _ if !needs_storing => {}
+            Some(value) => self.replace(key, value, expiry_ms),
+            None => self.remove(),
+        }
+        if scratch.capacity() > 0 {
+            SCRATCH.set(scratch);
+        }
+    }
+
+    /// Removes the elements that have expired, and with the last of them the key. Returns how
+    /// many there were, and the key if it is left.
+    #[inline(always)]
+    pub fn without_expired_elements(self, now_ms: i64) -> (usize, Option<Self>) {
+        if self.at.layout.kind().is_some() { (0, Some(self)) } else { self.expire_elements(now_ms) }
+    }
+
+    #[inline(never)]
+    fn expire_elements(self, now_ms: i64) -> (usize, Option<Self>) {
+        if !self.table.entry(self.at.slot).value.has_expired_elements(now_ms) {
+            return (0, Some(self));
+        }
+        let (count, is_spent) = self.table.expire_elements(self.at.slot, now_ms, usize::MAX);
+        if is_spent {
+            self.remove();
+            return (count, None);
+        }
+        (count, Some(self))
+    }
+}
+
+/// Lends a large collection to `edit` through `body`, and takes it back unless it has become
+/// packed or empty. Says whether it has, in which case it is still in `body`.
+#[inline]
+fn edit_large<T: Collection>(
+    object: &mut Object,
+    body: &mut Body<T>,
+    edit: impl FnOnce(&mut Body<T>) -> bool,
+) -> bool {
+    let Object::Collection(tag, any) = mem::take(object) else {
+        unreachable!("the caller has checked the type")
+    };
+    *body = Body::Large((any as Box<dyn Any>).downcast().expect("the caller has checked the type"));
+    edit(body);
+    match mem::take(body) {
+        Body::Large(large) if !large.is_spent() => {
+            *object = Object::Collection(tag, large);
+            false
+        }
+        other => {
+            *body = other;
+            true
+        }
+    }
+}
+
+impl Table {
+    /// Returns how many elements it removed, and whether the key should go too.
+    pub(super) fn expire_elements(
+        &mut self,
+        slot: Slot,
+        now_ms: i64,
+        limit: usize,
+    ) -> (usize, bool) {
+        self.edit_object(slot, |object| match object {
+            Object::String(_) => (0, false),
+            Object::Collection(_, it) => (it.expire_elements(now_ms, limit), it.is_spent()),
+        })
+    }
+}
