@@ -60,9 +60,14 @@ fn assert_same(
 
 /// Compares levee with Redis, sharing the seeds among some sets of flags for both servers.
 fn assert_answers_as_redis_does(mix: Mix, settings: &[&str]) {
+    assert_answers_as(Launch::reference, mix, settings);
+}
+
+/// The same with any `reference`, such as [`Launch::current_redis`].
+fn assert_answers_as(reference: fn() -> Launch, mix: Mix, settings: &[&str]) {
     for (position, flags) in settings.iter().enumerate() {
         let own = seeds().filter(|seed| *seed as usize % settings.len() == position);
-        assert_same(Launch::levee, Launch::reference, flags, mix, own);
+        assert_same(Launch::levee, reference, flags, mix, own);
     }
 }
 

@@ -39,6 +39,11 @@ impl Launch {
         Self::new(tool("redis-7.4/bin/redis-server"))
     }
 
+    /// The reference for commands and options that Redis 7.4 lacks.
+    pub fn current_redis() -> Self {
+        Self::new(tool("redis/bin/redis-server"))
+    }
+
     fn new(program: PathBuf) -> Self {
         let launch = Self { program, flags: Vec::new(), files: Vec::new(), open_files: None };
         launch.flags("--bind 127.0.0.1 --save ''")
