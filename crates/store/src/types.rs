@@ -8,6 +8,8 @@ pub mod dict;
 
 pub mod pack;
 
+pub mod set;
+
 use std::any::Any;
 use std::fmt::Debug;
 

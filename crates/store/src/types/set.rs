@@ -1,0 +1,224 @@
+//! Sets: members that are all different, in no promised order.
+//!
+//! A small set is a sorted array if its members are all integers, and otherwise a run of packed
+//! elements in the order of their arrival. A large one is a [`Dict`] without values. A set only
+//! ever moves on through those three forms, at the same sizes as in Redis.
+
+mod integers;
+mod texts;
+
+use self::integers::Integers;
+use self::texts::Texts;
+use super::dict::Dict;
+use super::pack::{self, Element, Encoded};
+use super::{Body, Collection, PackLimits, Type, View};
+
+/// The large form of a set.
+#[derive(Debug, Clone)]
+pub struct Set(Dict<false>);
+
+/// How large a set may be and stay in each of its packed forms.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub max_integers: usize,
+    pub texts: PackLimits,
+}
+
+/// A member in the form that it was stored in, so that an integer is spelled only if need be.
+#[derive(Debug, Clone, Copy)]
+pub enum Member<'a> {
+    Integer(i64),
+    /// This may spell an integer too.
+    Text(&'a [u8]),
+}
+
+impl<'a> Member<'a> {
+    #[inline]
+    pub fn text(self) -> Element<'a> {
+        match self {
+            Self::Integer(value) => Element::integer(value),
+            Self::Text(text) => Element::Borrowed(text),
+        }
+    }
+
+    #[inline]
+    pub fn integer(self) -> Option<i64> {
+        match self {
+            Self::Integer(value) => Some(value),
+            Self::Text(text) => pack::as_integer(text),
+        }
+    }
+
+    #[inline]
+    fn encoded(self) -> Encoded<'a> {
+        match self {
+            Self::Integer(value) => Encoded::integer(value),
+            Self::Text(text) => Encoded::new(text),
+        }
+    }
+}
+
+impl Collection for Set {
+    fn type_tag() -> Type {
+        Type::Set
+    }
+
+    fn from_packed(packed: &[u8]) -> Self {
+        let set = View::<Self>::Packed(packed);
+        let mut dict = Dict::with_capacity(set.len());
+        set.iter().for_each(|member| _ = dict.insert(&*member, b""));
+        Self(dict)
+    }
+
+    fn heap_bytes(&self) -> usize {
+        size_of::<Self>() + self.0.heap_bytes()
+    }
+
+    fn is_spent(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn discard(&mut self, bytes: usize) {
+        self.0.discard(bytes);
+    }
+
+    fn encoding(&self) -> &'static str {
+        "hashtable"
+    }
+}
+
+/// The name of Redis's encoding for a packed set.
+pub fn packed_encoding(packed: &[u8]) -> &'static str {
+    if Integers::of(packed).is_some() { "intset" } else { "listpack" }
+}
+
+/// One thing for each form of a set.
+#[derive(Debug, Clone, Copy)]
+enum Form<I, T, D> {
+    Integers(I),
+    Texts(T),
+    Dict(D),
+}
+
+impl<Item, I, T, D> Iterator for Form<I, T, D>
+where
+    I: Iterator<Item = Item>,
+    T: Iterator<Item = Item>,
+    D: Iterator<Item = Item>,
+{
+    type Item = Item;
+
+    #[inline]
+    fn next(&mut self) -> Option<Item> {
+        match self {
+            Self::Integers(items) => items.next(),
+            Self::Texts(items) => items.next(),
+            Self::Dict(items) => items.next(),
+        }
+    }
+
+    /// Looks at the form once, instead of for each item.
+    #[inline]
+    fn fold<B, F: FnMut(B, Item) -> B>(self, initial: B, step: F) -> B {
+        match self {
+            Self::Integers(items) => items.fold(initial, step),
+            Self::Texts(items) => items.fold(initial, step),
+            Self::Dict(items) => items.fold(initial, step),
+        }
+    }
+}
+
+impl<'a> View<'a, Set> {
+    #[inline]
+    fn form(self) -> Form<Integers<'a>, Texts<'a>, &'a Dict<false>> {
+        match self {
+            Self::Packed(packed) => match Integers::of(packed) {
+                Some(integers) => Form::Integers(integers),
+                None => Form::Texts(Texts::of(packed)),
+            },
+            Self::Large(Set(dict)) => Form::Dict(dict),
+        }
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        match self.form() {
+            Form::Integers(integers) => integers.len(),
+            Form::Texts(texts) => texts.len(),
+            Form::Dict(dict) => dict.len(),
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn contains(self, member: &[u8]) -> bool {
+        self.has(Member::Text(member))
+    }
+
+    #[inline]
+    fn has(self, member: Member) -> bool {
+        match self.form() {
+            Form::Integers(integers) => {
+                member.integer().is_some_and(|it| integers.find(it).is_ok())
+            }
+            Form::Texts(texts) => texts.find(&member.encoded()).is_some(),
+            Form::Dict(dict) => dict.get(&*member.text()).is_some(),
+        }
+    }
+
+    #[inline]
+    pub fn members(self) -> impl Iterator<Item = Member<'a>> + Clone + use<'a> {
+        match self.form() {
+            Form::Integers(integers) => Form::Integers(integers.iter().map(Member::Integer)),
+            Form::Texts(texts) => Form::Texts(texts.iter()),
+            Form::Dict(dict) => Form::Dict(dict.iter().map(|(text, _)| Member::Text(text))),
+        }
+    }
+
+    /// The text of each member.
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = Element<'a>> + Clone + use<'a> {
+        self.members().map(Member::text)
+    }
+}
+
+impl Body<Set> {
+    /// Says whether the member is new.
+    #[inline]
+    pub fn insert(&mut self, member: &[u8], limits: Limits) -> bool {
+        if let Self::Packed(packed) = self
+            && let Some(is_new) = insert_packed(packed, member, limits)
+        {
+            return is_new;
+        }
+        self.large().0.insert(member, b"")
+    }
+
+    /// Says whether the member was there.
+    #[inline]
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        match self {
+            Self::Packed(packed) if Integers::of(packed).is_some() => {
+                pack::as_integer(member).is_some_and(|value| integers::remove(packed, value))
+            }
+            Self::Packed(packed) => texts::remove(packed, &Encoded::new(member)),
+            Self::Large(large) => large.0.remove(member),
+        }
+    }
+}
+
+/// Says whether the member is new, unless the set is too large to stay packed with it.
+#[inline]
+fn insert_packed(packed: &mut Vec<u8>, member: &[u8], limits: Limits) -> Option<bool> {
+    if let Some(integers) = Integers::of(packed) {
+        if let Some(value) = pack::as_integer(member) {
+            return integers::insert(packed, value, limits.max_integers);
+        }
+        *packed = texts::from_distinct(integers.iter().map(Member::Integer), limits.texts)?;
+    }
+    texts::insert(packed, member, limits.texts)
+}
