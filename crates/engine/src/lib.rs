@@ -12,6 +12,7 @@ mod clients;
 mod command;
 mod command_stats;
 mod commands;
+mod double;
 mod engine;
 mod error;
 mod glob;

@@ -52,7 +52,7 @@ impl LongDouble {
 }
 
 /// Checks an unsigned number's syntax, and spells it with the exponent that the parser insists on.
-fn with_exponent(text: &str) -> Option<String> {
+pub(crate) fn with_exponent(text: &str) -> Option<String> {
     let (prefix, radix, marker) =
         if text.starts_with("0x") { ("0x", 16, 'p') } else { ("", 10, 'e') };
     let text = &text[prefix.len()..];

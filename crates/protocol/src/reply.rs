@@ -85,10 +85,11 @@ impl Reply {
     }
 
     /// A floating-point number, already spelled out.
-    pub fn double(&mut self, text: &str) {
+    #[inline]
+    pub fn double(&mut self, text: impl AsRef<[u8]>) {
         match self.resp {
             Resp::Two => self.bulk(text),
-            Resp::Three => self.line(b',', text.as_bytes()),
+            Resp::Three => self.line(b',', text.as_ref()),
         }
     }
 

@@ -84,7 +84,7 @@ fn stats(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
 
     out.map(counts.len() + ratios.len() + census.databases.len());
     counts.into_iter().for_each(|(name, count)| out.field(name).integer(count));
-    ratios.into_iter().for_each(|(name, ratio)| out.field(name).double(&ratio.to_string()));
+    ratios.into_iter().for_each(|(name, ratio)| out.field(name).double(ratio.to_string()));
     for (number, database) in &census.databases {
         out.field(format!("db.{number}")).map(2);
         out.field("overhead.hashtable.main").integer(database.overhead_bytes);
