@@ -6,6 +6,7 @@
 
 mod bench;
 mod client;
+mod collection;
 mod echo;
 mod load;
 mod options;

@@ -33,7 +33,7 @@ pub struct Options {
     #[arg(long)]
     pub rounds: Option<NonZeroUsize>,
 
-    /// The length of one turn in the speed scenarios
+    /// The length of one turn in the speed scenarios; `types` takes half as long
     #[arg(long = "seconds", value_name = "SECONDS", default_value = "0.2", value_parser = seconds)]
     pub turn: Duration,
 

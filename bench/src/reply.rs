@@ -14,6 +14,9 @@ pub enum Reply {
         bytes: usize,
     },
     Integer(i64),
+    Array {
+        len: usize,
+    },
     /// The error for a write that does not fit in `maxmemory`.
     Refused,
 }
@@ -24,15 +27,29 @@ pub enum Expect {
     ValueOrMiss,
     OkOrRefused,
     Integer,
+    Value,
+    Array,
 }
 
 impl Expect {
+    pub const OK: Self = Self::Exactly(Reply::Ok);
+
+    pub const fn integer(value: i64) -> Self {
+        Self::Exactly(Reply::Integer(value))
+    }
+
+    pub const fn array_of(len: usize) -> Self {
+        Self::Exactly(Reply::Array { len })
+    }
+
     fn allows(self, reply: Reply) -> bool {
         match self {
             Self::Exactly(expected) => reply == expected,
             Self::ValueOrMiss => matches!(reply, Reply::Value { .. } | Reply::Miss),
             Self::OkOrRefused => matches!(reply, Reply::Ok | Reply::Refused),
             Self::Integer => matches!(reply, Reply::Integer(_)),
+            Self::Value => matches!(reply, Reply::Value { .. }),
+            Self::Array => matches!(reply, Reply::Array { .. }),
         }
     }
 }
@@ -45,6 +62,8 @@ pub struct Replies {
     line: Vec<u8>,
     /// A reply whose first line has arrived, and how many of its bytes have not.
     unfinished: Option<(Reply, usize)>,
+    /// An array that has begun, and how many items, at any depth, are known to be missing from it.
+    open_array: Option<(Reply, usize)>,
 }
 
 impl Replies {
@@ -73,11 +92,23 @@ impl Replies {
                 break;
             };
             bytes = after;
+            let Some(reply) = self.complete(reply) else { continue };
             let expect = self.awaited.pop_front().context("a reply came without a request")?;
             ensure!(expect.allows(reply), "expected {expect:?}, but got {reply:?}");
             on_reply(reply);
         }
         Ok(())
+    }
+
+    /// The whole reply, if `item` is the last of it.
+    fn complete(&mut self, item: Reply) -> Option<Reply> {
+        let announced = if let Reply::Array { len } = item { len } else { 0 };
+        let (reply, missing) = self.open_array.take().unwrap_or((item, 1));
+        match missing - 1 + announced {
+            0 => return Some(reply),
+            missing => self.open_array = Some((reply, missing)),
+        }
+        None
     }
 
     fn take_line(&mut self, bytes: &mut &[u8]) -> Result<Option<(Reply, usize)>> {
@@ -107,9 +138,10 @@ fn parse_line(line: &[u8]) -> Option<(Reply, usize)> {
     match line.strip_suffix(b"\r\n")? {
         b"+OK" | b"STORED" => Some((Reply::Ok, 0)),
         b"+PONG" => Some((Reply::Pong, 0)),
-        b"$-1" | b"END" => Some((Reply::Miss, 0)),
+        b"$-1" | b"*-1" | b"END" => Some((Reply::Miss, 0)),
         error if error.starts_with(b"-OOM ") => Some((Reply::Refused, 0)),
         [b':', digits @ ..] => Some((Reply::Integer(number(digits)?), 0)),
+        [b'*', digits @ ..] => Some((Reply::Array { len: number(digits)? }, 0)),
         [b'$', digits @ ..] => value(digits, "\r\n"),
         other => {
             let size = other.strip_prefix(b"VALUE ")?.rsplit(|&byte| byte == b' ').next()?;
@@ -134,6 +166,8 @@ mod tests {
             ("$-1\r\n", Reply::Miss),
             (":42\r\n", Reply::Integer(42)),
             ("$0\r\n\r\n", Reply::Value { bytes: 0 }),
+            ("*0\r\n", Reply::Array { len: 0 }),
+            ("*3\r\n*2\r\n:1\r\n$2\r\n*1\r\n*0\r\n$-1\r\n", Reply::Array { len: 3 }),
             ("STORED\r\n", Reply::Ok),
             ("END\r\n", Reply::Miss),
             ("VALUE key 0 5\r\nEND\r\n\r\nEND\r\n", Reply::Value { bytes: 5 }),

@@ -35,15 +35,33 @@ impl fmt::Display for Figure {
     }
 }
 
+#[derive(Clone)]
 pub struct Row {
     name: String,
     targets: Vec<Target>,
     turns: BTreeMap<Kind, Vec<Figure>>,
+    /// The rows of which this is the geometric mean, if it is one.
+    parts: Vec<Row>,
 }
 
 impl Row {
     pub fn new(name: impl Into<String>, targets: &[Target]) -> Self {
-        Self { name: name.into(), targets: targets.to_vec(), turns: BTreeMap::new() }
+        Self {
+            name: name.into(),
+            targets: targets.to_vec(),
+            turns: BTreeMap::new(),
+            parts: Vec::new(),
+        }
+    }
+
+    /// Its ratio is the mean of the parts' ratios, so levee faces the better rival in each.
+    pub fn geometric_mean(name: impl Into<String>, targets: &[Target], parts: &[Self]) -> Self {
+        let mean = |kind| {
+            let medians = parts.iter().map(|part| Some(part.median(kind)?.value));
+            Some((kind, vec![geometric_mean(medians)?.into()]))
+        };
+        let turns = Kind::ALL.into_iter().filter_map(mean).collect();
+        Self { turns, parts: parts.to_vec(), ..Self::new(name, targets) }
     }
 
     pub fn name(&self) -> &str {
@@ -81,6 +99,9 @@ impl Row {
         let levee = self.turns.get(&Kind::Levee)?;
         if baseline == Baseline::Absolute {
             return Some(self.median(Kind::Levee)?.value);
+        }
+        if !self.parts.is_empty() {
+            return geometric_mean(self.parts.iter().map(|part| part.ratio(baseline, better)));
         }
         let against = |rival| {
             let rounds = levee.iter().zip(self.turns.get(rival)?);
@@ -172,6 +193,13 @@ fn median(mut numbers: Vec<f64>) -> Option<f64> {
     Some(numbers[last / 2].midpoint(numbers[last.div_ceil(2)]))
 }
 
+/// `None` if there are no numbers, or one is missing.
+fn geometric_mean(numbers: impl ExactSizeIterator<Item = Option<f64>>) -> Option<f64> {
+    let count = numbers.len();
+    let sum: f64 = numbers.map(|number| number.map(f64::ln)).sum::<Option<_>>()?;
+    (count > 0).then(|| (sum / count as f64).exp())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -200,6 +228,20 @@ mod tests {
         ] {
             assert_eq!(row.ratio(baseline, better), ratio);
         }
+    }
+
+    #[test]
+    fn a_mean_holds_levee_to_the_better_rival_of_each_row() {
+        let parts = [[8.0, 4.0, 1.0], [8.0, 0.5, 1.0]].map(|figures| {
+            let mut row = Row::new("HGET", &[]);
+            for (kind, value) in Kind::REDIS_LIKE.into_iter().zip(figures) {
+                row.record(kind, value.into());
+            }
+            row
+        });
+        let mean = Row::geometric_mean("mean", &[], &parts);
+        let ratio = mean.ratio(Baseline::RedisOrValkey, Better::Higher).unwrap();
+        assert!((ratio - 4.0).abs() < 1e-9, "{ratio}");
     }
 
     #[test]

@@ -1,8 +1,15 @@
-//! Requests, rendered once so that sending one is a copy and a patched key.
+//! Requests, rendered once so that sending one is a copy and a few patches.
 
 use crate::reply::{Expect, Reply};
 
 pub const KEY_BYTES: usize = 16;
+/// Members are named as keys are.
+pub const MEMBER_BYTES: usize = KEY_BYTES;
+/// The size of a value in a hash or a stream.
+pub const ELEMENT_VALUE_BYTES: usize = 16;
+/// The ID of a collection's first element: a time in milliseconds.
+const FIRST_ID: u64 = 1_700_000_000_000;
+const ID_DIGITS: usize = FIRST_ID.ilog10() as usize + 1;
 /// Stands in a template where the key will go.
 const KEY: &str = "<---- key ----->";
 
@@ -87,10 +94,23 @@ impl Operation {
     }
 }
 
-/// An operation's bytes on the wire, but for its key.
+/// A part of a template that each request fills in.
+#[derive(Clone, Copy)]
+enum Slot {
+    Key,
+    /// The name of the next element.
+    Member,
+    /// The number of the next element.
+    Id,
+    /// A random number of this many digits.
+    Digits(usize),
+}
+
+/// A request's bytes on the wire, but for its slots.
 pub struct Template {
     bytes: Vec<u8>,
-    key_offset: Option<usize>,
+    /// Each with its offset in `bytes`.
+    slots: Vec<(usize, Slot)>,
     expect: Expect,
 }
 
@@ -101,7 +121,30 @@ impl Template {
             Dialect::Memcached => operation.to_memcached(),
         };
         let key_offset = bytes.windows(KEY_BYTES).position(|window| window == KEY.as_bytes());
-        Self { bytes, key_offset, expect: operation.expect() }
+        let slots = key_offset.map(|offset| (offset, Slot::Key)).into_iter().collect();
+        Self { bytes, slots, expect: operation.expect() }
+    }
+
+    /// Any command, written as words. `{key}` is the request's key. Each `{member}` or `{id}` names
+    /// one element, from the request's own onwards. `{value}` is some letters, and a run of `#` is
+    /// a random number.
+    pub fn command(pattern: &str, expect: Expect) -> Self {
+        let words: Vec<_> = pattern.split_whitespace().collect();
+        let mut bytes = format!("*{}\r\n", words.len()).into_bytes();
+        let mut slots = Vec::new();
+        for word in words {
+            let (text, slots_in_word) = match word {
+                "{key}" => (value(KEY_BYTES), vec![(0, Slot::Key)]),
+                "{member}" => (value(MEMBER_BYTES), vec![(0, Slot::Member)]),
+                "{id}" => (value(ID_DIGITS), vec![(0, Slot::Id)]),
+                "{value}" => (value(ELEMENT_VALUE_BYTES), vec![]),
+                _ => (word.to_owned(), digit_slots(word)),
+            };
+            push_bulk(&mut bytes, &text);
+            let start = bytes.len() - "\r\n".len() - text.len();
+            slots.extend(slots_in_word.into_iter().map(|(offset, slot)| (start + offset, slot)));
+        }
+        Self { bytes, slots, expect }
     }
 
     pub fn len(&self) -> usize {
@@ -109,7 +152,11 @@ impl Template {
     }
 
     pub fn on(&self, key: u64) -> Request<'_> {
-        Request { template: self, key, expect: self.expect }
+        self.on_element(key, 0)
+    }
+
+    pub fn on_element(&self, key: u64, element: u64) -> Request<'_> {
+        Request { template: self, key, element, expect: self.expect }
     }
 
     /// The request, for an operation that names no key.
@@ -122,6 +169,7 @@ impl Template {
 pub struct Request<'a> {
     template: &'a Template,
     key: u64,
+    element: u64,
     expect: Expect,
 }
 
@@ -135,10 +183,41 @@ impl Request<'_> {
     pub fn write(self, output: &mut Vec<u8>) -> Expect {
         let start = output.len();
         output.extend_from_slice(&self.template.bytes);
-        if let Some(offset) = self.template.key_offset {
-            output[start + offset..][..KEY_BYTES].copy_from_slice(&key_name(self.key));
+        let mut element = self.element;
+        for &(offset, slot) in &self.template.slots {
+            let rest = &mut output[start + offset..];
+            match slot {
+                Slot::Key => rest[..KEY_BYTES].copy_from_slice(&key_name(self.key)),
+                Slot::Member => rest[..MEMBER_BYTES].copy_from_slice(&key_name(!element)),
+                Slot::Id => write_digits(&mut rest[..ID_DIGITS], FIRST_ID + element),
+                Slot::Digits(count) => {
+                    // Redis takes no integer with a leading zero.
+                    let least = 10_u64.pow(count as u32 - 1);
+                    write_digits(&mut rest[..count], fastrand::u64(least..least * 10));
+                }
+            }
+            element += u64::from(matches!(slot, Slot::Member | Slot::Id));
         }
         self.expect
+    }
+}
+
+/// A slot for each run of `#` in `word`.
+fn digit_slots(word: &str) -> Vec<(usize, Slot)> {
+    let (mut slots, mut offset) = (Vec::new(), 0);
+    for run in word.as_bytes().chunk_by(u8::eq) {
+        if run[0] == b'#' {
+            slots.push((offset, Slot::Digits(run.len())));
+        }
+        offset += run.len();
+    }
+    slots
+}
+
+fn write_digits(digits: &mut [u8], mut number: u64) {
+    for digit in digits.iter_mut().rev() {
+        *digit = b'0' + (number % 10) as u8;
+        number /= 10;
     }
 }
 
@@ -188,6 +267,19 @@ mod tests {
             expected += &format!("*2\r\n$3\r\nGET\r\n$16\r\n{}\r\n", key_name(key).escape_ascii());
         }
         assert_eq!(output, expected.as_bytes());
+    }
+
+    #[test]
+    fn a_pattern_names_consecutive_elements_and_draws_its_digits() {
+        let mut output = Vec::new();
+        Template::command("X {id} {member} {id} 4#.##", Expect::OK)
+            .on_element(0, 7)
+            .write(&mut output);
+        let output = String::from_utf8(output).unwrap();
+        let words: Vec<_> = output.lines().skip(2).step_by(2).collect();
+        let member = key_name(!8).escape_ascii().to_string();
+        assert_eq!(words[..4], ["X", "1700000000007", &member, "1700000000009"]);
+        assert!((41.1..50.0).contains(&words[4].parse::<f64>().unwrap()));
     }
 
     #[test]

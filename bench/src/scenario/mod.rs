@@ -1,5 +1,6 @@
 //! The scenarios: each measures some rows, and returns them as one table.
 
+mod elements;
 mod full_cache;
 mod idle;
 mod misses;
@@ -9,6 +10,7 @@ mod pipeline;
 mod resident;
 mod shapes;
 mod speed;
+mod types;
 
 use std::fmt;
 
@@ -30,13 +32,17 @@ pub enum Scenario {
     FullCache,
     /// Large values, one connection, and 5,000 connections
     Shapes,
+    /// The common reads and writes of each data type, on small and large collections
+    Types,
     /// Resident bytes per key, beyond the key and its value
     Overhead,
+    /// Resident bytes per element of small and large collections
+    Elements,
     /// Misses on recorded traces
     Misses,
     /// Peak resident memory while value sizes shift
     Resident,
-    /// The longest pause while growing, expiring and flushing
+    /// The longest pause while growing, expiring, flushing and dropping large collections
     Pauses,
     /// CPU and memory with nothing to do
     Idle,
@@ -48,7 +54,9 @@ impl Scenario {
             Self::Pipeline => pipeline::run(bench),
             Self::FullCache => full_cache::run(bench),
             Self::Shapes => shapes::run(bench),
+            Self::Types => types::run(bench),
             Self::Overhead => overhead::run(bench),
+            Self::Elements => elements::run(bench),
             Self::Misses => misses::run(bench),
             Self::Resident => resident::run(bench),
             Self::Pauses => pauses::run(bench),

@@ -39,18 +39,26 @@ pub fn run(bench: &Bench) -> Result<Table> {
 }
 
 fn bytes_per_key(server: &Server, value_bytes: usize, expiry: Expiry, keys: u64) -> Result<f64> {
+    let bytes = resident_growth(server, || {
+        Workload::new(Operation::Set { value_bytes, expiry }, keys).sweep(server)?;
+        // Reading every key shows that all were kept, and lets a table that grows in steps finish.
+        Workload::new(Operation::Get { value_bytes }, keys).sweep(server)
+    })?;
+    Ok(bytes / keys as f64)
+}
+
+/// The bytes by which `fill` makes an empty server larger, once it has settled.
+pub fn resident_growth(server: &Server, fill: impl FnOnce() -> Result<()>) -> Result<f64> {
     let mut client = Client::connect(server)?;
     // A reply also shows that the server has finished starting.
     client.expect_keys(0)?;
     let empty_bytes = server.process.resident_bytes()?;
 
-    Workload::new(Operation::Set { value_bytes, expiry }, keys).sweep(server)?;
-    // Reading every key shows that all were kept, and lets a table that grows in steps finish.
-    Workload::new(Operation::Get { value_bytes }, keys).sweep(server)?;
+    fill()?;
     thread::sleep(SETTLING);
     if server.kind != Kind::Levee {
         // The peers take ten seconds to give back the tables that they outgrew, unless asked.
         client.exchange([Template::new(Operation::MemoryPurge, Dialect::Resp).keyless()])?;
     }
-    Ok((server.process.resident_bytes()? as f64 - empty_bytes as f64) / keys as f64)
+    Ok(server.process.resident_bytes()? as f64 - empty_bytes as f64)
 }

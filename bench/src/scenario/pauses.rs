@@ -11,7 +11,9 @@ use anyhow::{Context, Result, ensure};
 
 use crate::bench::{Bench, NOISY_ROUNDS};
 use crate::client::Client;
+use crate::collection::{Collection, Population};
 use crate::load::{Load, Traffic};
+use crate::reply::Expect;
 use crate::report::{Figure, Row, Table};
 use crate::request::{Dialect, Expiry, Operation, Request, Template};
 use crate::server::{Kind, PATIENCE, Server, Setup};
@@ -26,6 +28,17 @@ const TRAFFIC: Traffic = Traffic { connections: 1, pipeline: 128 };
 const AFTER_FLUSH: Duration = Duration::from_secs(2);
 /// How long before the keys expire the probe starts.
 const BEFORE_EXPIRY: Duration = Duration::from_millis(100);
+const HUGE: Population = Population { keys: 1, elements: 2_000_000 };
+/// The ways to be rid of a collection: a name, the request, its reply, and the keys left after it.
+const DISPOSALS: [(&str, &str, Expect, u64); 3] = [
+    ("Deleting", "DEL {key}", Expect::integer(1), 0),
+    ("Overwriting", "SET {key} {value}", Expect::OK, 1),
+    ("Expiring", "PEXPIRE {key} 1", Expect::integer(1), 0),
+];
+/// Long enough for a server to notice that a key has expired, and to free it.
+const AFTER_DISPOSAL: Duration = Duration::from_millis(400);
+/// Every turn has to build its collection anew, which takes seconds.
+const DISPOSAL_ROUNDS: usize = 1;
 const TARGET: Target = Target::at_most(10.0, Baseline::Absolute);
 
 pub fn run(bench: &Bench) -> Result<Table> {
@@ -43,6 +56,22 @@ pub fn run(bench: &Bench) -> Result<Table> {
     bench.measure(&mut table, row, &Kind::REDIS_LIKE, NOISY_ROUNDS, |kind| {
         expire(&bench.start(kind, Setup::Unbounded)?).map(milliseconds)
     })?;
+
+    for collection in Collection::CONTAINERS {
+        for (verb, pattern, expect, keys_left) in DISPOSALS {
+            let name = format!("{verb} a {} of 2 million elements", collection.name);
+            let row = Row::new(name, &[TARGET]);
+            let request = Template::command(pattern, expect);
+            bench.measure(&mut table, row, &Kind::REDIS_LIKE, DISPOSAL_ROUNDS, |kind| {
+                let server = bench.start(kind, Setup::Unbounded)?;
+                collection.fill(&server, HUGE)?;
+                let pause =
+                    longest_pause_during(&server, iter::once(request.on(0)), AFTER_DISPOSAL)?;
+                Client::connect(&server)?.expect_keys(keys_left)?;
+                Ok(milliseconds(pause))
+            })?;
+        }
+    }
     Ok(table)
 }
 

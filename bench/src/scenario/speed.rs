@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use crate::bench::Bench;
 use crate::load::{Load, Traffic};
 use crate::report::{Figure, Row, Table};
-use crate::request::Operation;
+use crate::request::{Operation, Request};
 use crate::server::{Kind, Server, Setup};
 use crate::target::{Better, Target};
 use crate::workload::Workload;
@@ -20,7 +20,8 @@ use crate::workload::Workload;
 pub const CONNECTIONS: usize = 64;
 /// Many short turns keep those that are compared close together.
 const ROUNDS: usize = 15;
-const WARM_UP: Duration = Duration::from_millis(50);
+/// A turn is this many times as long as its warm-up.
+const TURN_PER_WARM_UP: u32 = 4;
 /// Reading the clock for every request would be much of the load generator's work.
 const REQUESTS_PER_CLOCK_READ: usize = 64;
 
@@ -84,7 +85,10 @@ impl Dataset {
             servers.insert(kind, self.load(bench, kind)?);
         }
         for Case { row, workload, traffic } in cases {
-            let take_turn = |server: &Server| turn(server, &workload, traffic, bench.options.turn);
+            let take_turn = |server: &Server| {
+                let rendered = workload.render(server.kind.dialect());
+                turn(server, traffic, bench.options.turn, || rendered.random_keys())
+            };
             bench.measure(table, row, self.kinds, ROUNDS, |kind| match kind {
                 Kind::Echo => {
                     take_turn(&bench.start(kind, Setup::Answering(workload.operations[0]))?)
@@ -103,16 +107,16 @@ impl Dataset {
     }
 }
 
-fn turn(
+/// The speed at which `server` answers an endless series of `requests`, once it is warm.
+pub fn turn<'a, I: Iterator<Item = Request<'a>>>(
     server: &Server,
-    workload: &Workload,
     traffic: Traffic,
     length: Duration,
+    requests: impl Fn() -> I,
 ) -> Result<Figure> {
-    let rendered = workload.render(server.kind.dialect());
     let mut load = Load::connect(server, traffic)?;
-    let mut run_for = |length| load.run(during(length, rendered.random_keys()));
-    run_for(WARM_UP)?;
+    let mut run_for = |length| load.run(during(length, requests()));
+    run_for(length / TURN_PER_WARM_UP)?;
     rate(server, || run_for(length))
 }
 
@@ -124,12 +128,13 @@ pub fn rate(server: &Server, work: impl FnOnce() -> Result<u64>) -> Result<Figur
     Ok(Figure { value: thousands / cpu.as_secs_f64(), aside: Some(thousands / wall.as_secs_f64()) })
 }
 
+/// Ends after an even number of items, so that no pair of requests is parted.
 fn during<T>(length: Duration, items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
     let started = Instant::now();
-    (1..)
+    (0..)
         .zip(items)
         .take_while(move |(count, _)| {
-            count % REQUESTS_PER_CLOCK_READ != 0 || started.elapsed() < length
+            *count == 0 || count % REQUESTS_PER_CLOCK_READ != 0 || started.elapsed() < length
         })
         .map(|(_, item)| item)
 }
