@@ -18,6 +18,7 @@ mod object;
 mod scan;
 mod server;
 mod set;
+mod sets;
 mod slowlog;
 mod strings;
 mod transactions;
@@ -45,6 +46,7 @@ pub(crate) static FAMILIES: &[Family] = &[
         category: Some("string"),
         commands: &[strings::COMMANDS, set::COMMANDS, counters::COMMANDS, lcs::COMMANDS],
     },
+    Family { title: "Sets", group: "set", category: Some("set"), commands: sets::COMMANDS },
     Family {
         title: "Keys, expiry and databases",
         group: "generic",

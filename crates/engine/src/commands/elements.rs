@@ -20,6 +20,14 @@ pub(super) fn pop_count(text: &[u8]) -> Result<usize> {
     parse_i64(text).and_then(|count| count.try_into().ok()).ok_or(CommandError::MustBePositive)
 }
 
+/// Reads how many elements to choose at random. A negative number allows repeats.
+pub(super) fn random_count(args: &mut Args) -> Result<i64> {
+    const BEYOND_NEGATION: CommandError = CommandError::Fixed(
+        "ERR value is out of range, value must between -9223372036854775807 and 9223372036854775807",
+    );
+    Some(args.integer()?).filter(|&count| count != i64::MIN).ok_or(BEYOND_NEGATION)
+}
+
 /// Reads a timeout in seconds, and returns its end in Unix milliseconds. Zero is for ever.
 pub(super) fn deadline_after_seconds(text: &[u8], now_ms: i64) -> Result<Option<i64>> {
     let seconds =

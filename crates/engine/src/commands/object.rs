@@ -1,7 +1,8 @@
 //! `OBJECT`: how a key is stored and used.
 
 use levee_protocol::parse_i64;
-use levee_store::{Kind, Object, Order, Value};
+use levee_store::types::set;
+use levee_store::{Kind, Object, Order, Type, Value};
 
 use super::help::help;
 use super::prelude::*;
@@ -41,6 +42,7 @@ fn encoding(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         Value::Inline(Kind::String | Kind::EditedString, _) | Value::Object(Object::String(_)) => {
             "raw"
         }
+        Value::Inline(Kind::Packed(Type::Set), packed) => set::packed_encoding(packed),
         Value::Inline(Kind::Packed(_), _) => "listpack",
         Value::Object(Object::Collection(_, collection)) => collection.encoding(),
     }));

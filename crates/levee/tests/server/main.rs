@@ -24,3 +24,4 @@ mod listeners;
 mod protocol;
 mod real_clients;
 mod scan;
+mod sets;

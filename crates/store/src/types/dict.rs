@@ -7,7 +7,7 @@ mod chunk;
 
 use std::sync::LazyLock;
 
-use self::chunk::Chunk;
+use self::chunk::{Chunk, Position};
 use crate::hash::{Hasher, KeyHash};
 use crate::linear::Linear;
 use crate::prefetch::Prefetch;
@@ -112,14 +112,27 @@ impl<const VALUES: bool> Dict<VALUES> {
     pub fn remove<'f>(&mut self, field: impl Into<Field<'f>>) -> bool {
         let field = field.into();
         let number = self.chunk_of(field);
-        let chunk = &mut self.chunks[number];
-        let Some((position, _)) = chunk.find(field.hash.tag(), field.bytes) else { return false };
-        chunk.remove(position, &mut self.chunk_bytes);
+        let found = self.chunks[number].find(field.hash.tag(), field.bytes);
+        let Some((position, _)) = found else { return false };
+        self.remove_at(number, position);
+        true
+    }
+
+    /// Removes an entry as [`random`](Self::random) would choose it, and shows it to `visit`.
+    pub fn remove_random<T>(&mut self, visit: impl FnOnce(&[u8], &[u8]) -> T) -> Option<T> {
+        let (number, position) = self.random_place()?;
+        let (field, value) = self.chunks[number].entry(position);
+        let result = visit(field, value);
+        self.remove_at(number, position);
+        Some(result)
+    }
+
+    fn remove_at(&mut self, number: usize, position: Position) {
+        self.chunks[number].remove(position, &mut self.chunk_bytes);
         self.len -= 1;
         if self.len < (self.chunks.len() - 1) * MERGE_AT {
             self.merge();
         }
-        true
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
@@ -128,12 +141,17 @@ impl<const VALUES: bool> Dict<VALUES> {
 
     /// Any entry, each as likely as the next.
     pub fn random(&self) -> Option<(&[u8], &[u8])> {
+        self.random_place().map(|(number, position)| self.chunks[number].entry(position))
+    }
+
+    fn random_place(&self) -> Option<(usize, Position)> {
         // Hardly any chunk is larger than this, and one that is has its entries a little less likely.
         let usual_max = (self.len / self.chunks.len()).max(MERGE_AT) * 3;
         let try_one = || {
-            let chunk = &self.chunks[fastrand::usize(..self.chunks.len())];
+            let number = fastrand::usize(..self.chunks.len());
+            let chunk = &self.chunks[number];
             let slot = fastrand::usize(..usual_max.max(chunk.len()));
-            (slot < chunk.len()).then(|| chunk.entry(chunk.position(slot)))
+            (slot < chunk.len()).then(|| (number, chunk.position(slot)))
         };
         if self.is_empty() { None } else { std::iter::repeat_with(try_one).flatten().next() }
     }

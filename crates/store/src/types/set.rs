@@ -4,9 +4,14 @@
 //! elements in the order of their arrival. A large one is a [`Dict`] without values. A set only
 //! ever moves on through those three forms, at the same sizes as in Redis.
 
+mod algebra;
+mod batches;
 mod integers;
+#[cfg(test)]
+mod tests;
 mod texts;
 
+pub use self::algebra::{difference, intersection, union};
 use self::integers::Integers;
 use self::texts::Texts;
 use super::dict::Dict;
@@ -58,6 +63,22 @@ impl<'a> Member<'a> {
     }
 }
 
+impl Set {
+    fn of<'m>(members: impl Iterator<Item = Member<'m>>, capacity: usize) -> Self {
+        let mut set = Self(Dict::with_capacity(capacity));
+        set.insert(members);
+        set
+    }
+
+    /// Returns how many were new.
+    #[inline]
+    fn insert<'m>(&mut self, members: impl Iterator<Item = Member<'m>>) -> usize {
+        let before = self.0.len();
+        batches::for_each(&mut self.0, members, |dict, field| _ = dict.insert(field, b""));
+        self.0.len() - before
+    }
+}
+
 impl Collection for Set {
     fn type_tag() -> Type {
         Type::Set
@@ -65,9 +86,7 @@ impl Collection for Set {
 
     fn from_packed(packed: &[u8]) -> Self {
         let set = View::<Self>::Packed(packed);
-        let mut dict = Dict::with_capacity(set.len());
-        set.iter().for_each(|member| _ = dict.insert(&*member, b""));
-        Self(dict)
+        Self::of(set.members(), set.len())
     }
 
     fn heap_bytes(&self) -> usize {
@@ -184,29 +203,102 @@ impl<'a> View<'a, Set> {
     pub fn iter(self) -> impl Iterator<Item = Element<'a>> + Clone + use<'a> {
         self.members().map(Member::text)
     }
+
+    /// Says of each member in turn whether it is there.
+    #[inline]
+    pub fn look_up<'m>(
+        self,
+        members: impl Iterator<Item = Member<'m>>,
+        mut answer: impl FnMut(bool),
+    ) {
+        match self {
+            Self::Packed(_) => members.for_each(|member| answer(self.has(member))),
+            Self::Large(Set(dict)) => {
+                batches::for_each(dict, members, |dict, field| answer(dict.get(field).is_some()));
+            }
+        }
+    }
+
+    /// Any member, each as likely as the next.
+    #[inline]
+    pub fn random(self) -> Option<Member<'a>> {
+        let index = || fastrand::choice(0..self.len());
+        match self.form() {
+            Form::Integers(integers) => Some(Member::Integer(integers.get(index()?))),
+            Form::Texts(texts) => texts.get(index()?),
+            Form::Dict(dict) => dict.random().map(|(text, _)| Member::Text(text)),
+        }
+    }
+
+    /// As [`Dict::scan`]. A packed set is visited whole, whatever the cursor.
+    pub fn scan(self, cursor: u64, count: usize, mut visit: impl FnMut(Element<'a>)) -> u64 {
+        match self {
+            Self::Packed(_) => {
+                self.iter().for_each(visit);
+                0
+            }
+            Self::Large(Set(dict)) => {
+                dict.scan(cursor, count, |text, _| visit(Element::Borrowed(text)))
+            }
+        }
+    }
 }
 
 impl Body<Set> {
-    /// Says whether the member is new.
-    #[inline]
-    pub fn insert(&mut self, member: &[u8], limits: Limits) -> bool {
-        if let Self::Packed(packed) = self
-            && let Some(is_new) = insert_packed(packed, member, limits)
-        {
-            return is_new;
-        }
-        self.large().0.insert(member, b"")
+    /// The set of some members that are all different, in the first form that can hold them.
+    pub fn from_distinct(members: &[Member], limits: Limits) -> Self {
+        let members = members.iter().copied();
+        integers::from_distinct(members.clone(), limits.max_integers)
+            .or_else(|| texts::from_distinct(members.clone(), limits.texts))
+            .map_or_else(
+                || Self::Large(Box::new(Set::of(members.clone(), members.len()))),
+                Self::Packed,
+            )
     }
 
-    /// Says whether the member was there.
+    /// Returns how many of the members were new.
     #[inline]
-    pub fn remove(&mut self, member: &[u8]) -> bool {
+    pub fn insert<'m>(
+        &mut self,
+        mut members: impl Iterator<Item = &'m [u8]>,
+        limits: Limits,
+    ) -> usize {
+        let mut added = 0;
+        while let Self::Packed(packed) = self {
+            let Some(member) = members.next() else { return added };
+            let is_new = insert_packed(packed, member, limits);
+            added += usize::from(is_new.unwrap_or_else(|| self.large().0.insert(member, b"")));
+        }
+        added + self.large().insert(members.map(Member::Text))
+    }
+
+    /// Returns how many of the members were there.
+    #[inline]
+    pub fn remove<'m>(&mut self, members: impl Iterator<Item = &'m [u8]>) -> usize {
+        let (before, members) = (self.view().len(), members.map(Member::Text));
         match self {
-            Self::Packed(packed) if Integers::of(packed).is_some() => {
-                pack::as_integer(member).is_some_and(|value| integers::remove(packed, value))
+            Self::Packed(packed) => members.for_each(|member| remove_packed(packed, member)),
+            Self::Large(large) => {
+                batches::for_each(&mut large.0, members, |dict, field| _ = dict.remove(field))
             }
-            Self::Packed(packed) => texts::remove(packed, &Encoded::new(member)),
-            Self::Large(large) => large.0.remove(member),
+        }
+        before - self.view().len()
+    }
+
+    /// Removes any member, each as likely as the next, and shows it to `visit`.
+    #[inline]
+    pub fn pop<T>(&mut self, visit: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        match self {
+            Self::Packed(packed) => {
+                let index = fastrand::choice(0..View::<Set>::Packed(packed).len())?;
+                match Integers::of(packed) {
+                    Some(_) => {
+                        integers::take(packed, index).map(|value| visit(&Element::integer(value)))
+                    }
+                    None => texts::take(packed, index, visit),
+                }
+            }
+            Self::Large(large) => large.0.remove_random(|text, _| visit(text)),
         }
     }
 }
@@ -221,4 +313,16 @@ fn insert_packed(packed: &mut Vec<u8>, member: &[u8], limits: Limits) -> Option<
         *packed = texts::from_distinct(integers.iter().map(Member::Integer), limits.texts)?;
     }
     texts::insert(packed, member, limits.texts)
+}
+
+#[inline]
+fn remove_packed(packed: &mut Vec<u8>, member: Member) {
+    match Integers::of(packed) {
+        Some(integers) => {
+            if let Some(Ok(index)) = member.integer().map(|value| integers.find(value)) {
+                integers::take(packed, index);
+            }
+        }
+        None => texts::remove(packed, &member.encoded()),
+    }
 }

@@ -3,6 +3,7 @@
 //! The width is 2, 4 or 8 bytes, and never narrows. An empty set has no bytes at all, and counts
 //! as one of integers.
 
+use super::Member;
 use crate::entry::MAX_INLINE_BYTES;
 
 const HEADER_BYTES: usize = 1;
@@ -65,7 +66,7 @@ impl<'a> Integers<'a> {
     }
 
     #[inline]
-    pub(super) fn iter(self) -> impl Iterator<Item = i64> + Clone + use<'a> {
+    pub(super) fn iter(self) -> impl ExactSizeIterator<Item = i64> + Clone + use<'a> {
         (0..self.len()).map(move |index| self.get(index))
     }
 }
@@ -91,11 +92,32 @@ fn fits(len: usize, width: usize, max_len: usize) -> bool {
     len <= max_len && HEADER_BYTES + len * width <= MAX_INLINE_BYTES
 }
 
-fn append(packed: &mut Vec<u8>, width: usize, values: impl Iterator<Item = i64>) {
+fn encode(values: impl ExactSizeIterator<Item = i64>, width: usize) -> Vec<u8> {
+    let mut packed = Vec::with_capacity(HEADER_BYTES + values.len() * width + size_of::<i64>());
+    packed.push(width as u8);
     for value in values {
+        // A copy of a fixed size is one store.
         packed.extend_from_slice(&value.to_le_bytes());
-        packed.truncate(packed.len() - (8 - width));
+        packed.truncate(packed.len() - (size_of::<i64>() - width));
     }
+    packed
+}
+
+/// `None` if they are too many, or not all integers.
+pub(super) fn from_distinct<'a>(
+    members: impl ExactSizeIterator<Item = Member<'a>>,
+    max_len: usize,
+) -> Option<Vec<u8>> {
+    if !fits(members.len(), 2, max_len) {
+        return None;
+    }
+    let mut values: Vec<i64> = members.map(Member::integer).collect::<Option<_>>()?;
+    values.sort_unstable();
+    let Some((&least, &greatest)) = values.first().zip(values.last()) else {
+        return Some(Vec::new());
+    };
+    let width = width_of(least).max(width_of(greatest));
+    fits(values.len(), width, max_len).then(|| encode(values.into_iter(), width))
 }
 
 /// Says whether the value is new, unless there is no room for it.
@@ -110,9 +132,7 @@ pub(super) fn insert(packed: &mut Vec<u8>, value: i64, max_len: usize) -> Option
     if packed.is_empty() {
         packed.push(width as u8);
     } else if width > integers.width() {
-        let mut wider = vec![width as u8];
-        append(&mut wider, width, integers.iter());
-        *packed = wider;
+        *packed = encode(integers.iter(), width);
     }
     let (at, end, bytes) = (HEADER_BYTES + index * width, packed.len(), value.to_le_bytes());
     packed.resize(end + width, 0);
@@ -121,12 +141,11 @@ pub(super) fn insert(packed: &mut Vec<u8>, value: i64, max_len: usize) -> Option
     Some(true)
 }
 
-/// Says whether the value was there.
+/// Removes the value at an index, and returns it.
 #[inline]
-pub(super) fn remove(packed: &mut Vec<u8>, value: i64) -> bool {
-    let Some(integers) = Integers::of(packed) else { return false };
-    let Ok(index) = integers.find(value) else { return false };
-    let at = HEADER_BYTES + index * integers.width();
+pub(super) fn take(packed: &mut Vec<u8>, index: usize) -> Option<i64> {
+    let integers = Integers::of(packed)?;
+    let (value, at) = (integers.get(index), HEADER_BYTES + index * integers.width());
     packed.drain(if integers.len() == 1 { 0 } else { at }..at + integers.width());
-    true
+    Some(value)
 }

@@ -42,6 +42,11 @@ impl<'a> Texts<'a> {
     }
 
     #[inline]
+    pub(super) fn get(self, index: usize) -> Option<Member<'a>> {
+        pack::spans(self.elements).nth(index).map(|span| self.member_at(span.start))
+    }
+
+    #[inline]
     fn member_at(self, offset: usize) -> Member<'a> {
         pack::first_integer(&self.elements[offset..]).map_or_else(Member::Text, Member::Integer)
     }
@@ -81,14 +86,32 @@ fn push(packed: &mut Vec<u8>, member: &Encoded, text_bytes: usize, limits: PackL
     has_room
 }
 
-/// Says whether the member was there.
 #[inline]
-pub(super) fn remove(packed: &mut Vec<u8>, member: &Encoded) -> bool {
-    let texts = Texts::of(packed);
-    let (Some(span), len) = (texts.find(member), texts.len) else { return false };
+pub(super) fn remove(packed: &mut Vec<u8>, member: &Encoded) {
+    if let Some(span) = Texts::of(packed).find(member) {
+        cut(packed, span);
+    }
+}
+
+/// Removes the member at an index, and shows it to `visit`.
+#[inline]
+pub(super) fn take<T>(
+    packed: &mut Vec<u8>,
+    index: usize,
+    visit: impl FnOnce(&[u8]) -> T,
+) -> Option<T> {
+    let elements = Texts::of(packed).elements;
+    let span = pack::spans(elements).nth(index)?;
+    let result = visit(&pack::first(&elements[span.clone()]));
+    cut(packed, span);
+    Some(result)
+}
+
+#[inline]
+fn cut(packed: &mut Vec<u8>, span: Range<usize>) {
+    let len = Texts::of(packed).len;
     packed.drain(HEADER_BYTES + span.start..HEADER_BYTES + span.end);
     set_len(packed, len - 1);
-    true
 }
 
 #[inline]

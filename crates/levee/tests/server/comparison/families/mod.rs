@@ -3,6 +3,7 @@
 mod connection;
 mod databases;
 mod keys;
+mod sets;
 mod strings;
 mod transactions;
 
@@ -30,7 +31,7 @@ pub const AROUND_A_TYPE: &[Syntax] = &[
     syntax("GET key").rarely(),
     syntax("PEXPIREAT key unix-millis").rarely(),
     syntax("RENAME key key").rarely(),
-    syntax("SET a value").rarely(),
+    syntax("SET A value").rarely(),
     syntax("TYPE key").rarely(),
     syntax("COMMAND GETKEYSANDFLAGS any").rarely(),
     syntax("MULTI ; any ; any ; EXEC"),
