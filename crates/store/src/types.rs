@@ -9,6 +9,7 @@ pub mod dict;
 pub mod pack;
 
 pub mod set;
+pub mod sorted_set;
 
 use std::any::Any;
 use std::fmt::Debug;

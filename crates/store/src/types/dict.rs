@@ -34,6 +34,13 @@ pub struct Field<'a> {
     hash: KeyHash,
 }
 
+impl Field<'_> {
+    #[inline]
+    pub(super) fn short_hash(self) -> u32 {
+        self.hash.chunk_bits() as u32
+    }
+}
+
 impl<'a> From<&'a [u8]> for Field<'a> {
     #[inline]
     fn from(bytes: &'a [u8]) -> Self {

@@ -1,0 +1,231 @@
+//! Sorted sets: members in order of their scores, and of their bytes where scores are equal.
+//!
+//! A small one is a single [run](run) of records. A large one is a [tree](tree) whose leaves are
+//! runs, with a [locator](locator) that says which leaf a member is in. Either way, each member is
+//! stored once. Every kind of range is first turned into a range of ranks.
+//!
+//! Invariant: no score is NaN.
+
+mod branch;
+mod cut;
+mod large;
+mod leaf;
+mod locator;
+mod number;
+mod run;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::ops::{Bound, Range};
+
+pub use self::cut::Cut;
+pub use self::large::SortedSet;
+use self::run::{Record, Run, Stored};
+use super::dict::Field;
+use super::pack::Element;
+use super::{Body, PackLimits, View};
+
+/// A member and its score.
+pub type Scored<'a> = (Element<'a>, f64);
+
+impl<'a> View<'a, SortedSet> {
+    #[inline]
+    pub fn len(self) -> usize {
+        match self {
+            Self::Packed(bytes) => Run::new(bytes).len(),
+            Self::Large(set) => set.tree().len(),
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn score(self, member: &[u8]) -> Option<f64> {
+        match self {
+            Self::Packed(bytes) => Run::new(bytes).find(member.into()).map(|(_, score)| score),
+            Self::Large(set) => set.find(member.into()).map(|(_, score)| score),
+        }
+    }
+
+    /// How many members come before this one, and its score.
+    #[inline]
+    pub fn rank(self, member: &[u8]) -> Option<(usize, f64)> {
+        match self {
+            Self::Packed(bytes) => Run::new(bytes).find(member.into()),
+            Self::Large(set) => {
+                set.find(member.into()).map(|(place, score)| (set.tree().rank(place), score))
+            }
+        }
+    }
+
+    /// The ranks of the members whose scores are within bounds.
+    #[inline]
+    pub fn ranks_by_score(self, min: Bound<f64>, max: Bound<f64>) -> Range<usize> {
+        self.ranks_between(Cut::min_score(min), Cut::max_score(max))
+    }
+
+    #[inline]
+    pub fn ranks_between(self, start: Cut, end: Cut) -> Range<usize> {
+        let start = self.count_before(start);
+        start..self.count_before(end).max(start)
+    }
+
+    fn count_before(self, cut: Cut) -> usize {
+        match (self, cut) {
+            (_, Cut::Start) => 0,
+            (_, Cut::End) => self.len(),
+            (Self::Packed(bytes), _) => Run::new(bytes).count_before(cut),
+            (Self::Large(set), _) => set.tree().rank(set.tree().seek(cut)),
+        }
+    }
+
+    /// The members with some ranks, none of which may be beyond the last.
+    #[inline]
+    pub fn range(
+        self,
+        ranks: Range<usize>,
+    ) -> impl DoubleEndedIterator<Item = Scored<'a>> + ExactSizeIterator + Clone {
+        let mut first_rank = 0;
+        let mut run = Run::new(if let Self::Packed(bytes) = self { bytes } else { &[] });
+        ranks.map(move |rank| {
+            if rank.wrapping_sub(first_rank) >= run.len()
+                && let Self::Large(set) = self
+            {
+                let place = set.tree().place_of(rank);
+                (run, first_rank) = (set.tree().run(place.leaf), rank - place.index);
+            }
+            run.get(rank - first_rank)
+        })
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = Scored<'a>> + ExactSizeIterator + Clone {
+        self.range(0..self.len())
+    }
+
+    /// Any member, each as likely as the next.
+    pub fn random(self) -> Option<Scored<'a>> {
+        let rank = fastrand::choice(0..self.len())?;
+        self.range(rank..rank + 1).next()
+    }
+
+    /// Visits at least `count` members unless it reaches the end, and returns the next cursor.
+    /// A walk from 0 back to 0 visits every member that was there throughout, some perhaps twice.
+    pub fn scan(self, cursor: u64, count: usize, visit: impl FnMut(Scored<'a>)) -> u64 {
+        match self {
+            Self::Packed(_) => {
+                self.iter().for_each(visit);
+                0
+            }
+            Self::Large(set) => set.scan(cursor, count, visit),
+        }
+    }
+}
+
+impl Body<SortedSet> {
+    /// A set of `members`, which is quickest to build if they are in order.
+    pub fn from_members<M: AsRef<[u8]>>(members: &[(M, f64)], limits: PackLimits) -> Self {
+        let longest = members.iter().map(|(member, _)| member.as_ref().len()).max();
+        let mut body = Self::default();
+        body.prepare_for(members.len(), longest.unwrap_or(0), limits);
+        members.iter().for_each(|(member, score)| _ = body.insert(member.as_ref(), *score, limits));
+        body
+    }
+
+    /// Takes the large form now if so many members would need it. Says whether it has changed form.
+    #[inline]
+    pub fn prepare_for(
+        &mut self,
+        members: usize,
+        longest_bytes: usize,
+        limits: PackLimits,
+    ) -> bool {
+        let outgrows = matches!(self, Self::Packed(_)) && !limits.allow(members, longest_bytes, 0);
+        if outgrows {
+            self.large();
+        }
+        outgrows
+    }
+
+    /// Sets a member's score, and returns the one that it had.
+    pub fn insert(&mut self, member: &[u8], score: f64, limits: PackLimits) -> Option<f64> {
+        let mut previous = None;
+        self.update(member, limits, |old| {
+            previous = old;
+            Some(score)
+        });
+        previous
+    }
+
+    /// Gives a member the score that `decide` returns, if any, given the one that it has, if any.
+    #[inline]
+    pub fn update(
+        &mut self,
+        member: &[u8],
+        limits: PackLimits,
+        decide: impl FnOnce(Option<f64>) -> Option<f64>,
+    ) {
+        let member = Field::from(member);
+        match self {
+            Self::Large(set) => {
+                let (place, old) = set.find(member).unzip();
+                if let Some(score) = decide(old) {
+                    set.put(member, score, place);
+                }
+            }
+            Self::Packed(bytes) => {
+                let (index, old) = Run::new(bytes).find(member).unzip();
+                if let Some(score) = decide(old) {
+                    self.put_packed(member, score, index, limits);
+                }
+            }
+        }
+    }
+
+    fn put_packed(&mut self, member: Field, score: f64, old: Option<usize>, limits: PackLimits) {
+        let Self::Packed(bytes) = self else { unreachable!("the caller has checked the form") };
+        if let Some(index) = old {
+            run::remove(bytes, index..index + 1);
+        }
+        // Adding zero drops the sign of minus zero, as Redis does in a small set.
+        let record = Record::new(member, Stored::of(member.bytes), score + 0.0);
+        let run = Run::new(bytes);
+        let (len, longest) =
+            if old.is_some() { (0, 0) } else { (run.len() + 1, member.bytes.len()) };
+        if limits.allow(len, longest, run.used_bytes() + record.bytes()) {
+            let index = run.count_before(Cut::BeforeEntry(score, member.bytes));
+            run::set_gap(bytes, record.bytes());
+            run::insert(bytes, index, &record);
+        } else {
+            self.large().put(member, score, None);
+        }
+    }
+
+    /// Says whether the member was there.
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        match self {
+            Self::Large(set) => set.remove(member.into()),
+            Self::Packed(_) => {
+                let found = self.view().rank(member);
+                found.inspect(|&(rank, _)| self.remove_range(rank..rank + 1)).is_some()
+            }
+        }
+    }
+
+    /// Removes the members with some ranks, none of which may be beyond the last.
+    pub fn remove_range(&mut self, ranks: Range<usize>) {
+        match self {
+            _ if ranks.is_empty() => {}
+            Self::Large(set) => set.remove_range(ranks),
+            Self::Packed(bytes) if ranks.len() == Run::new(bytes).len() => bytes.clear(),
+            Self::Packed(bytes) => {
+                run::remove(bytes, ranks);
+                run::set_gap(bytes, 0);
+            }
+        }
+    }
+}
