@@ -20,6 +20,7 @@ mod server;
 mod set;
 mod sets;
 mod slowlog;
+mod sorted_sets;
 mod strings;
 mod transactions;
 
@@ -47,6 +48,12 @@ pub(crate) static FAMILIES: &[Family] = &[
         commands: &[strings::COMMANDS, set::COMMANDS, counters::COMMANDS, lcs::COMMANDS],
     },
     Family { title: "Sets", group: "set", category: Some("set"), commands: sets::COMMANDS },
+    Family {
+        title: "Sorted sets",
+        group: "sorted-set",
+        category: Some("sortedset"),
+        commands: sorted_sets::COMMANDS,
+    },
     Family {
         title: "Keys, expiry and databases",
         group: "generic",

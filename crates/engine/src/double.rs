@@ -107,6 +107,24 @@ impl Text {
         text
     }
 
+    /// As C's `%.17g` prints it.
+    pub(crate) fn with_17_digits(value: f64) -> Self {
+        if !value.is_finite() || value.fract() == 0.0 && value.abs() < 1e17 {
+            return Self::new(value);
+        }
+        let scientific = format!("{value:.16e}");
+        let (mantissa, exponent) = scientific.split_once('e').expect("it has an exponent");
+        let exponent: i32 = exponent.parse().expect("an exponent is an integer");
+        let mut text = Self::default();
+        if (-4..17).contains(&exponent) {
+            text.push(format!("{value:.*}", (16 - exponent) as usize).trim_end_matches('0'));
+        } else {
+            text.push(mantissa.trim_end_matches('0').trim_end_matches('.'));
+            text.push(&format!("e{exponent:+03}"));
+        }
+        text
+    }
+
     fn push_decimal(&mut self, value: f64) {
         const ZEROS: &str = "00000000";
         let (significand, scale) = digits::shortest(value);

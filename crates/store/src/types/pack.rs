@@ -10,6 +10,7 @@
 //!
 //! Each string has exactly one encoding, so elements are compared without being decoded.
 
+use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 
 const SMALL_INTEGER: u8 = 0x80;
@@ -51,6 +52,22 @@ impl AsRef<[u8]> for Element<'_> {
     #[inline]
     fn as_ref(&self) -> &[u8] {
         self
+    }
+}
+
+impl PartialEq for Element<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Element<'_> {}
+
+impl Hash for Element<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Sorted sets: members in order of their scores, and of their bytes where scores are equal.
 //!
-//! A small one is a single [run](run) of records. A large one is a [tree](tree) whose leaves are
-//! runs, with a [locator](locator) that says which leaf a member is in. Either way, each member is
+//! A small one is a single [`run`] of records. A large one is a [`tree`] whose leaves are
+//! runs, with a [`locator`] that says which leaf a member is in. Either way, each member is
 //! stored once. Every kind of range is first turned into a range of ranks.
 //!
 //! Invariant: no score is NaN.
@@ -22,6 +22,7 @@ use std::ops::{Bound, Range};
 pub use self::cut::Cut;
 pub use self::large::SortedSet;
 use self::run::{Record, Run, Stored};
+use self::tree::Tree;
 use super::dict::Field;
 use super::pack::Element;
 use super::{Body, PackLimits, View};
@@ -89,17 +90,18 @@ impl<'a> View<'a, SortedSet> {
         self,
         ranks: Range<usize>,
     ) -> impl DoubleEndedIterator<Item = Scored<'a>> + ExactSizeIterator + Clone {
-        let mut first_rank = 0;
-        let mut run = Run::new(if let Self::Packed(bytes) = self { bytes } else { &[] });
-        ranks.map(move |rank| {
-            if rank.wrapping_sub(first_rank) >= run.len()
-                && let Self::Large(set) = self
-            {
-                let place = set.tree().place_of(rank);
-                (run, first_rank) = (set.tree().run(place.leaf), rank - place.index);
+        let mut cursor = self.cursor();
+        ranks.map(move |rank| cursor.get(rank))
+    }
+
+    #[inline]
+    pub fn cursor(self) -> Cursor<'a> {
+        match self {
+            Self::Packed(bytes) => Cursor { tree: None, run: Run::new(bytes), first_rank: 0 },
+            Self::Large(set) => {
+                Cursor { tree: Some(set.tree()), run: Run::new(&[]), first_rank: 0 }
             }
-            run.get(rank - first_rank)
-        })
+        }
     }
 
     #[inline]
@@ -109,8 +111,7 @@ impl<'a> View<'a, SortedSet> {
 
     /// Any member, each as likely as the next.
     pub fn random(self) -> Option<Scored<'a>> {
-        let rank = fastrand::choice(0..self.len())?;
-        self.range(rank..rank + 1).next()
+        fastrand::choice(0..self.len()).map(|rank| self.cursor().get(rank))
     }
 
     /// Visits at least `count` members unless it reaches the end, and returns the next cursor.
@@ -123,6 +124,28 @@ impl<'a> View<'a, SortedSet> {
             }
             Self::Large(set) => set.scan(cursor, count, visit),
         }
+    }
+}
+
+/// Reads members by rank, in constant time when each is next to the one before.
+#[derive(Debug, Clone, Copy)]
+pub struct Cursor<'a> {
+    tree: Option<&'a Tree>,
+    run: Run<'a>,
+    first_rank: usize,
+}
+
+impl<'a> Cursor<'a> {
+    /// The member with a rank, which there must be.
+    #[inline(always)]
+    pub fn get(&mut self, rank: usize) -> Scored<'a> {
+        if rank.wrapping_sub(self.first_rank) >= self.run.len()
+            && let Some(tree) = self.tree
+        {
+            let place = tree.place_of(rank);
+            (self.run, self.first_rank) = (tree.run(place.leaf), rank - place.index);
+        }
+        self.run.get(rank - self.first_rank)
     }
 }
 

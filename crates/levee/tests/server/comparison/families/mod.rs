@@ -4,6 +4,7 @@ mod connection;
 mod databases;
 mod keys;
 mod sets;
+mod sorted_sets;
 mod strings;
 mod transactions;
 
