@@ -29,17 +29,44 @@ const AFTER_FLUSH: Duration = Duration::from_secs(2);
 /// How long before the keys expire the probe starts.
 const BEFORE_EXPIRY: Duration = Duration::from_millis(100);
 const HUGE: Population = Population { keys: 1, elements: 2_000_000 };
-/// The ways to be rid of a collection: a name, the request, its reply, and the keys left after it.
-const DISPOSALS: [(&str, &str, Expect, u64); 3] = [
-    ("Deleting", "DEL {key}", Expect::integer(1), 0),
-    ("Overwriting", "SET {key} {value}", Expect::OK, 1),
-    ("Expiring", "PEXPIRE {key} 1", Expect::integer(1), 0),
+/// The peers take seconds to build each collection, so they are shown for one way only.
+const DISPOSALS: [Disposal; 3] = [
+    Disposal {
+        verb: "Deleting",
+        pattern: "DEL {key}",
+        reply: Expect::integer(1),
+        keys_left: 0,
+        kinds: &Kind::REDIS_LIKE,
+    },
+    Disposal {
+        verb: "Overwriting",
+        pattern: "SET {key} 1",
+        reply: Expect::OK,
+        keys_left: 1,
+        kinds: &[Kind::Levee],
+    },
+    Disposal {
+        verb: "Expiring",
+        pattern: "PEXPIRE {key} 1",
+        reply: Expect::integer(1),
+        keys_left: 0,
+        kinds: &[Kind::Levee],
+    },
 ];
 /// Long enough for a server to notice that a key has expired, and to free it.
 const AFTER_DISPOSAL: Duration = Duration::from_millis(400);
-/// Every turn has to build its collection anew, which takes seconds.
+/// Every turn has to build its collection anew.
 const DISPOSAL_ROUNDS: usize = 1;
 const TARGET: Target = Target::at_most(10.0, Baseline::Absolute);
+
+/// A way to be rid of a collection.
+struct Disposal {
+    verb: &'static str,
+    pattern: &'static str,
+    reply: Expect,
+    keys_left: u64,
+    kinds: &'static [Kind],
+}
 
 pub fn run(bench: &Bench) -> Result<Table> {
     let caption = "The longest wait for a `PING` on another connection, in milliseconds.";
@@ -58,17 +85,12 @@ pub fn run(bench: &Bench) -> Result<Table> {
     })?;
 
     for collection in Collection::CONTAINERS {
-        for (verb, pattern, expect, keys_left) in DISPOSALS {
-            let name = format!("{verb} a {} of 2 million elements", collection.name);
+        for disposal in &DISPOSALS {
+            let name = format!("{} a {} of 2 million elements", disposal.verb, collection.name);
             let row = Row::new(name, &[TARGET]);
-            let request = Template::command(pattern, expect);
-            bench.measure(&mut table, row, &Kind::REDIS_LIKE, DISPOSAL_ROUNDS, |kind| {
+            bench.measure(&mut table, row, disposal.kinds, DISPOSAL_ROUNDS, |kind| {
                 let server = bench.start(kind, Setup::Unbounded)?;
-                collection.fill(&server, HUGE)?;
-                let pause =
-                    longest_pause_during(&server, iter::once(request.on(0)), AFTER_DISPOSAL)?;
-                Client::connect(&server)?.expect_keys(keys_left)?;
-                Ok(milliseconds(pause))
+                dispose(&server, collection, disposal).map(milliseconds)
             })?;
         }
     }
@@ -110,6 +132,14 @@ fn expire(server: &Server) -> Result<Duration> {
     client.expect_keys(EXPIRING_KEYS)?;
     thread::sleep(early);
     longest_pause(server, || Ok(client.key_count()? == 0))
+}
+
+fn dispose(server: &Server, collection: Collection, disposal: &Disposal) -> Result<Duration> {
+    collection.fill(server, HUGE)?;
+    let request = Template::command(disposal.pattern, disposal.reply);
+    let pause = longest_pause_during(server, iter::once(request.on(0)), AFTER_DISPOSAL)?;
+    Client::connect(server)?.expect_keys(disposal.keys_left)?;
+    Ok(pause)
 }
 
 /// The longest pause until `requests` are answered, and for `afterwards` beyond that.
