@@ -72,6 +72,11 @@ impl<'a> Args<'a> {
         self.request.args.skip(self.position)
     }
 
+    /// Another cursor, `count` arguments further on, if there are that many.
+    pub(crate) fn after(&self, count: usize) -> Option<Self> {
+        (count <= self.len()).then(|| Self { position: self.position + count, ..*self })
+    }
+
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.request.args.len() - self.position

@@ -1,8 +1,10 @@
 //! The commands, each declared beside its handler.
 
+mod bitmaps;
 mod client;
 mod client_list;
 mod command;
+mod conditions;
 mod config;
 mod connection;
 mod counters;
@@ -10,6 +12,7 @@ mod databases;
 mod elements;
 mod expiry;
 mod help;
+mod hyperloglog;
 mod info;
 mod keys;
 mod lcs;
@@ -45,7 +48,25 @@ pub(crate) static FAMILIES: &[Family] = &[
         title: "Strings",
         group: "string",
         category: Some("string"),
-        commands: &[strings::COMMANDS, set::COMMANDS, counters::COMMANDS, lcs::COMMANDS],
+        commands: &[
+            strings::COMMANDS,
+            set::COMMANDS,
+            conditions::COMMANDS,
+            counters::COMMANDS,
+            lcs::COMMANDS,
+        ],
+    },
+    Family {
+        title: "Bitmaps",
+        group: "bitmap",
+        category: Some("bitmap"),
+        commands: &[bitmaps::COMMANDS, bitmaps::fields::COMMANDS],
+    },
+    Family {
+        title: "HyperLogLog",
+        group: "hyperloglog",
+        category: Some("hyperloglog"),
+        commands: &[hyperloglog::COMMANDS],
     },
     Family { title: "Sets", group: "set", category: Some("set"), commands: sets::COMMANDS },
     Family {

@@ -384,11 +384,36 @@ impl Keyspace<'_> {
         min_len: usize,
         edit: impl FnOnce(&mut [u8]) -> T,
     ) -> T {
-        if !self.contains(key) {
-            self.put(key, NewValue::string(b""), Ttl::Never);
+        let result = self.edit_string_unannounced(key, min_len, edit);
+        self.changed(key);
+        result
+    }
+
+    /// Likewise, for an `edit` that says whether the string has changed, by padding or otherwise.
+    pub(crate) fn edit_string_if(
+        &mut self,
+        key: Key,
+        min_len: usize,
+        edit: impl FnOnce(&mut [u8]) -> bool,
+    ) {
+        if self.edit_string_unannounced(key, min_len, edit) {
+            self.changed(key);
         }
-        self.change(key, |found| found.edit_string(key, min_len, edit))
-            .expect("the key was just found or made")
+    }
+
+    #[inline]
+    fn edit_string_unannounced<T>(
+        &mut self,
+        key: Key,
+        min_len: usize,
+        edit: impl FnOnce(&mut [u8]) -> T,
+    ) -> T {
+        loop {
+            match self.find(key, false) {
+                Some(found) => return found.edit_string(key, min_len, edit),
+                None => self.put(key, NewValue::string(b""), Ttl::Never),
+            }
+        }
     }
 
     /// Deletes a key, and says whether there was one.

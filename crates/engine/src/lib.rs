@@ -7,6 +7,7 @@
 //! Invariant: clients cannot tell that there is more than one thread.
 
 mod args;
+mod bits;
 mod census;
 mod clients;
 mod command;
@@ -17,10 +18,12 @@ mod engine;
 mod error;
 mod glob;
 mod host;
+mod hyperloglog;
 mod keyspace;
 mod long_double;
 mod memory;
 mod session;
+mod simd;
 mod slowlog;
 mod stats;
 mod subsequence;

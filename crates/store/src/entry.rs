@@ -207,6 +207,11 @@ pub(crate) fn touch(block: &mut [u8], moment: Moment) {
 }
 
 #[inline]
+pub(crate) fn write_kind(block: &mut [u8], kind: Kind) {
+    block[0] = block[0] & !(u8::MAX << KIND_SHIFT) | kind.to_bits() << KIND_SHIFT;
+}
+
+#[inline]
 pub(crate) fn read_usage(block: &[u8]) -> Usage {
     Usage::from_bits(u32::from_le_bytes(field(block, 1)))
 }

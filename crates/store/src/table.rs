@@ -85,6 +85,15 @@ impl<'a> NewValue<'a> {
         }
     }
 
+    /// A string that a command has worked out. A long one takes the allocation from `bytes`.
+    pub fn edited_string(bytes: &'a mut Vec<u8>) -> Self {
+        if bytes.len() <= MAX_INLINE_BYTES {
+            Self::Inline(Kind::EditedString, bytes)
+        } else {
+            Self::Object(Object::String(std::mem::take(bytes).into()))
+        }
+    }
+
     #[inline(never)]
     fn long_string(bytes: &[u8]) -> Self {
         Self::Object(Object::String(bytes.to_vec().into()))

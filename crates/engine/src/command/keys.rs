@@ -26,8 +26,8 @@ pub(crate) enum Extent {
     /// `last` counts from the first key, or if negative from the end of the arguments. With a
     /// `limit`, only that fraction of those are keys.
     Range { last: isize, step: usize, limit: usize },
-    /// A number, and then that many keys.
-    Counted,
+    /// A number, and then that many keys, `step` apart.
+    Counted { step: usize },
 }
 
 /// Visits the position and flags of each key, for a command whose keys take parsing to find.
@@ -83,7 +83,16 @@ impl KeySpec {
 
     /// As many keys as the argument at `position` says, after it.
     pub(crate) const fn counted(position: usize, flags: &'static [KeyFlag]) -> Self {
-        Self { extent: Extent::Counted, ..Self::at(position, flags) }
+        Self::counted_groups(position, 1, flags)
+    }
+
+    /// Likewise, where each key begins a group of `step` arguments.
+    pub(crate) const fn counted_groups(
+        position: usize,
+        step: usize,
+        flags: &'static [KeyFlag],
+    ) -> Self {
+        Self { extent: Extent::Counted { step }, ..Self::at(position, flags) }
     }
 
     /// The first key, the last and the step, if those are fixed. A negative last is from the end.
@@ -100,10 +109,11 @@ impl KeySpec {
         let (range, step) = match (self.fixed_range(), self.begin) {
             (Some((first, last @ 0.., step)), _) => (first..last.cast_unsigned() + 1, step),
             (Some((first, last, step)), _) => (first..args.len() + 1 - last.unsigned_abs(), step),
-            (None, Begin::At(at)) => {
+            (None, Begin::At(at)) if let Extent::Counted { step } = self.extent => {
                 let count =
                     args.get(at).and_then(parse_i64).and_then(|it| usize::try_from(it).ok());
-                (at + 1..at + 1 + count.filter(|&count| count < args.len() - at).unwrap_or(0), 1)
+                let room = args.len().saturating_sub(at + 1).div_ceil(step);
+                (at + 1..at + 1 + count.filter(|&count| count <= room).unwrap_or(0) * step, step)
             }
             (None, _) => (0..0, 1),
         };

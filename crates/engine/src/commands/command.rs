@@ -156,7 +156,9 @@ fn write_key_spec(spec: &KeySpec, out: &mut Reply) {
     }
     let (kind, fields): (_, &[_]) = match (spec.begin, spec.extent) {
         (Begin::Unknown, _) => ("unknown", &[]),
-        (_, Extent::Counted) => ("keynum", &[("keynumidx", 0), ("firstkey", 1), ("keystep", 1)]),
+        (_, Extent::Counted { step }) => {
+            ("keynum", &[("keynumidx", 0), ("firstkey", 1), ("keystep", step.cast_signed())])
+        }
         (_, Extent::Range { last, step, limit }) => (
             "range",
             &[("lastkey", last), ("keystep", step.cast_signed()), ("limit", limit.cast_signed())],

@@ -1,15 +1,22 @@
 //! Storing whole strings.
 
+use levee_protocol::parse_i64;
+use levee_store::Key;
+
+use super::conditions::Condition;
 use super::expiry::{Deadline, Unit};
 use super::prelude::*;
 use crate::args::Keyword;
 use crate::command::KeyFlag;
 
-pub(super) const COMMANDS: &[Command] = &[SET, SETNX, SETEX, PSETEX, GETSET, MSET, MSETNX];
+pub(super) const COMMANDS: &[Command] = &[SET, SETNX, SETEX, PSETEX, GETSET, MSET, MSETNX, MSETEX];
+
+const BAD_KEY_COUNT: CommandError = CommandError::Fixed("ERR invalid numkeys value");
+const TOO_FEW_PAIRS: CommandError = CommandError::Fixed("ERR wrong number of key-value pairs");
 
 const SET: Command = Command {
     name: "set",
-    syntax: "key value [NX | XX] [GET] [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | KEEPTTL]",
+    syntax: "key value [NX | XX | IFEQ old | IFNE old | IFDEQ digest | IFDNE digest] [GET] [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | KEEPTTL]",
     summary: "Stores a string at a key, replacing a value of any type.",
     arity: AtLeast(3),
     flags: Flags::of(&[Write, DenyOom, Brief]),
@@ -22,33 +29,79 @@ const SET: Command = Command {
 };
 
 fn set_key_flags(request: levee_protocol::Args) -> &'static [KeyFlag] {
-    let reads = request.skip(3).iter().any(|option| &*Keyword::new(option) == b"GET");
-    if reads { &[Changes, Access, Update] } else { &[Overwrites, Update] }
+    let options = request.skip(3);
+    if options.iter().any(|option| &*Keyword::new(option) == b"GET") {
+        &[Changes, Access, Update]
+    } else if Condition::is_among(options) {
+        &[Changes, Update]
+    } else {
+        &[Overwrites, Update]
+    }
+}
+
+/// The options that `SET` and `MSETEX` share.
+#[derive(Default)]
+struct Options<'a> {
+    must_exist: Option<bool>,
+    keep_ttl: bool,
+    deadline: Option<Deadline<'a>>,
+}
+
+impl<'a> Options<'a> {
+    #[inline(always)]
+    fn parse(&mut self, option: &[u8], args: &mut Args<'a>) -> Result {
+        match option {
+            b"NX" if self.must_exist != Some(true) => self.must_exist = Some(false),
+            b"XX" if self.must_exist != Some(false) => self.must_exist = Some(true),
+            b"KEEPTTL" if self.deadline.is_none() => self.keep_ttl = true,
+            unit if !self.keep_ttl => {
+                self.deadline = Some(Deadline::parse(unit, args, self.deadline)?)
+            }
+            _ => return Err(CommandError::Syntax),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn ttl(&self, db: &Keyspace, args: &Args) -> Result<Ttl> {
+        Ok(match self.deadline {
+            Some(deadline) => Ttl::Until(deadline.resolve(db.now_ms(), args)?),
+            None if self.keep_ttl => Ttl::Keep,
+            None => Ttl::Never,
+        })
+    }
+
+    #[inline(always)]
+    fn allow(&self, db: &mut Keyspace, key: Key) -> bool {
+        self.must_exist.is_none_or(|must| must == db.read_for_write(key).is_some())
+    }
 }
 
 fn set(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, value) = (args.key()?, args.string()?);
-    let (mut must_exist, mut get, mut keep_ttl, mut deadline) = (None, false, false, None);
+    let (mut options, mut get, mut comparison) = (Options::default(), false, None);
     while let Some(option) = args.keyword() {
         match &*option {
-            b"NX" if must_exist != Some(true) => must_exist = Some(false),
-            b"XX" if must_exist != Some(false) => must_exist = Some(true),
             b"GET" => get = true,
-            b"KEEPTTL" if deadline.is_none() => keep_ttl = true,
-            unit if !keep_ttl => deadline = Some(Deadline::parse(unit, args, deadline)?),
-            _ => return Err(CommandError::Syntax),
+            name if let Some(condition) = Condition::named(name)
+                && options.must_exist.is_none()
+                && comparison.is_none_or(|(earlier, _)| earlier == condition) =>
+            {
+                comparison = Some((condition, args.bytes()?));
+            }
+            other => options.parse(other, args)?,
         }
     }
-    let ttl = match deadline {
-        Some(deadline) => Ttl::Until(deadline.resolve(db.now_ms(), args)?),
-        None if keep_ttl => Ttl::Keep,
-        None => Ttl::Never,
-    };
+    let ttl = options.ttl(db, args)?;
 
     if get {
         Str::reply(db.string(key)?, out);
     }
-    let proceeds = must_exist.is_none_or(|must| must == db.read_for_write(key).is_some());
+    let proceeds = options.allow(db, key)
+        && match comparison {
+            Some((condition, expected)) => condition.holds(db.string_for_write(key)?, expected)?,
+            None => true,
+        };
     if proceeds {
         db.put(key, value, ttl);
     }
@@ -143,7 +196,7 @@ const MSET: Command = Command {
 
 fn mset(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     args.expect_groups_of(2)?;
-    put_pairs(db, args)?;
+    put_pairs(db, args, args.len() / 2, Ttl::Never)?;
     out.ok();
     Ok(())
 }
@@ -163,15 +216,48 @@ fn msetnx(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     args.expect_groups_of(2)?;
     let all_new = args.declared_keys().all(|key| db.read_for_write(key).is_none());
     if all_new {
-        put_pairs(db, args)?;
+        put_pairs(db, args, args.len() / 2, Ttl::Never)?;
     }
     out.flag(all_new);
     Ok(())
 }
 
-fn put_pairs(db: &mut Keyspace, args: &mut Args) -> Result {
-    while !args.is_empty() {
-        db.put(args.key()?, args.string()?, Ttl::Never);
+const MSETEX: Command = Command {
+    name: "msetex",
+    syntax: "numkeys <key value> ... [NX | XX] [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | KEEPTTL]",
+    summary: "Stores several strings with one expiry, or none of them, and returns 1 if it did.",
+    arity: AtLeast(4),
+    flags: Flags::of(&[Write, DenyOom, Brief]),
+    keys: &[KeySpec::counted_groups(1, 2, &[Overwrites, Update])],
+    tips: &[tips::TO_EACH_KEYS_SHARD, tips::ALL_MUST_SUCCEED],
+    run: Handler::Keys(msetex),
+    ..Command::DEFAULT
+};
+
+fn msetex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    let count = match parse_i64(args.bytes()?).map(i32::try_from) {
+        Some(Ok(count @ 1..)) => count as usize,
+        _ => return Err(BAD_KEY_COUNT),
+    };
+    let mut rest = args.after(2 * count).ok_or(TOO_FEW_PAIRS)?;
+    let mut options = Options::default();
+    while let Some(option) = rest.keyword() {
+        options.parse(&option, &mut rest)?;
+    }
+    let ttl = options.ttl(db, args)?;
+
+    let proceeds = args.declared_keys().all(|key| options.allow(db, key));
+    if proceeds {
+        put_pairs(db, args, count, ttl)?;
+    }
+    out.flag(proceeds);
+    Ok(())
+}
+
+#[inline(always)]
+fn put_pairs(db: &mut Keyspace, args: &mut Args, count: usize, ttl: Ttl) -> Result {
+    for _ in 0..count {
+        db.put(args.key()?, args.string()?, ttl);
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Reading strings, and changing parts of them.
 
+use std::ops::Range;
+
 use levee_store::Key;
 
 use super::expiry::Deadline;
@@ -131,14 +133,12 @@ const SUBSTR: Command =
 fn getrange(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, start, end) = (args.key()?, args.integer()?, args.integer()?);
     let string = db.string(key)?.unwrap_or(Str::Inline(b""));
-    let len = string.bytes().len() as i64;
-    let offset = |given: i64| if given < 0 { (len + given).max(0) } else { given };
-    let (first, last) = (offset(start), offset(end).min(len - 1));
-    if first > last || end < start && start < 0 {
+    if end < start && start < 0 {
         out.bulk(b"");
         return Ok(());
     }
-    let range = first as usize..last as usize + 1;
+    let range = substring_range(start, end, string.bytes().len() as u64);
+    let range = range.start as usize..range.end as usize;
     match string {
         Str::Shared(bytes) if range.len() > levee_store::MAX_INLINE_BYTES => {
             out.shared_bulk(bytes.slice(range));
@@ -146,6 +146,14 @@ fn getrange(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         _ => out.bulk(&string.bytes()[range]),
     }
     Ok(())
+}
+
+/// The positions from `start` to `end` inclusive, where negative ones count from the end. Unlike
+/// in a list, an `end` before the beginning is taken as the first position.
+pub(super) fn substring_range(start: i64, end: i64, len: u64) -> Range<u64> {
+    let offset = |given: i64| u64::try_from(given).unwrap_or(len.saturating_add_signed(given));
+    let end = len.min(offset(end) + 1);
+    offset(start).min(end)..end
 }
 
 const APPEND: Command = Command {

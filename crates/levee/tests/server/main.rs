@@ -12,6 +12,7 @@ mod harness;
 
 mod atomicity;
 mod authentication;
+mod bitmaps;
 mod clients;
 mod comparison;
 mod config;

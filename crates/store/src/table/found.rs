@@ -1,7 +1,7 @@
 //! A key that has been found, and what can be done with it.
 
 use super::{Entry, NewValue, Table, Value, value_of};
-use crate::entry::{self, Kind, Layout, MAX_INLINE_BYTES, Record};
+use crate::entry::{self, Kind, Layout, Record};
 use crate::hash::{Key, KeyHash};
 use crate::index::Slot;
 use crate::object::Object;
@@ -111,7 +111,7 @@ impl<'t> Found<'t> {
     /// Pads a string with zeros to at least `min_len`, and lets `edit` change it.
     pub fn edit_string<T>(self, key: Key, min_len: usize, edit: impl FnOnce(&mut [u8]) -> T) -> T {
         let Location { slot, layout, expiry_ms } = self.at;
-        let value = &mut self.table.entries.arena.bytes_mut(slot.handle)[layout.value()];
+        let block = self.table.entries.arena.bytes_mut(slot.handle);
         match layout.kind() {
             None => {
                 return self.table.edit_object(slot, |object| match object {
@@ -119,17 +119,17 @@ impl<'t> Found<'t> {
                     Object::Collection(..) => unreachable!("the caller has checked the type"),
                 });
             }
-            Some(Kind::EditedString) if min_len <= value.len() => return edit(value),
+            Some(_) if min_len <= layout.value().len() => {
+                entry::write_kind(block, Kind::EditedString);
+                return edit(&mut block[layout.value()]);
+            }
             Some(_) => {}
         }
+        let value = &block[layout.value()];
         let mut bytes = vec![0; min_len.max(value.len())];
         bytes[..value.len()].copy_from_slice(value);
         let result = edit(&mut bytes);
-        if bytes.len() <= MAX_INLINE_BYTES {
-            self.replace(key, NewValue::Inline(Kind::EditedString, &bytes), expiry_ms);
-        } else {
-            self.replace(key, NewValue::Object(Object::String(bytes.into())), expiry_ms);
-        }
+        self.replace(key, NewValue::edited_string(&mut bytes), expiry_ms);
         result
     }
 

@@ -36,11 +36,12 @@ fn describe(command: &Reply) -> Vec<(&'static str, String)> {
 #[test]
 fn each_command_is_described_as_in_redis() {
     let (levee, redis) = (Server::start(), Launch::reference().start());
-    let current_redis = Launch::current_redis().start();
+    let (current_redis, valkey) = (Launch::current_redis().start(), Launch::valkey().start());
     for protocol in [2, 3] {
         let actual = command_table(&levee, protocol);
         // Redis 7.4 has the last word on the commands that it knows.
-        let mut expected = command_table(&current_redis, protocol);
+        let mut expected = command_table(&valkey, protocol);
+        expected.extend(command_table(&current_redis, protocol));
         expected.extend(command_table(&redis, protocol));
         assert!(actual.contains_key("get") && actual.contains_key("config|get"));
 

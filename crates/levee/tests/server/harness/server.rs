@@ -44,6 +44,11 @@ impl Launch {
         Self::new(tool("redis/bin/redis-server"))
     }
 
+    /// The reference for commands that only Valkey has.
+    pub fn valkey() -> Self {
+        Self::new(tool("valkey/bin/valkey-server"))
+    }
+
     fn new(program: PathBuf) -> Self {
         let launch = Self { program, flags: Vec::new(), files: Vec::new(), open_files: None };
         launch.flags("--bind 127.0.0.1 --save ''")

@@ -1,7 +1,10 @@
 //! The commands that the comparison sends, one file for each family.
 
+mod bitmaps;
+mod conditions;
 mod connection;
 mod databases;
+mod hyperloglog;
 mod keys;
 mod sets;
 mod sorted_sets;
