@@ -26,6 +26,8 @@ pub(crate) struct Command {
     pub(crate) flags: Flags,
     pub(crate) keys: &'static [KeySpec],
     pub(crate) find_keys: Option<KeyFinder>,
+    /// Where the element that it looks up in a collection usually is, so that it can be prefetched.
+    pub(crate) element_at: Option<usize>,
     /// ACL categories beyond its family's and those that follow from its flags.
     pub(crate) categories: &'static [&'static str],
     /// Hints for clients and proxies that spread commands over several servers.
@@ -154,6 +156,7 @@ impl Command {
         flags: Flags::of(&[]),
         keys: &[],
         find_keys: None,
+        element_at: None,
         categories: &[],
         tips: &[],
         is_secret: |_, _| false,

@@ -29,6 +29,8 @@ use crate::worker::Worker;
 pub(crate) struct Annex {
     pub(crate) watchers: Watchers,
     pub(crate) waiters: Waiters,
+    /// The time at which the last command ran here.
+    last_ms: i64,
 }
 
 impl Annex {
@@ -148,6 +150,7 @@ impl<'a> Keyspace<'a> {
         client: &Client,
         shard: &'a mut Shard<Annex>,
     ) -> Self {
+        worker.follow(&mut shard.annex.last_ms);
         Self { shards: Shards::One(shard), worker, db: client.db, touches: !client.no_touch }
     }
 
@@ -171,6 +174,9 @@ impl<'a> Keyspace<'a> {
                 guards.push((number, store.lock(number)));
                 *word &= *word - 1;
             }
+        }
+        if !client.is_in_exec {
+            guards.iter_mut().for_each(|(_, shard)| worker.follow(&mut shard.annex.last_ms));
         }
         Self { shards: Shards::Many(guards), worker, db: client.db, touches: !client.no_touch }
     }
@@ -249,7 +255,12 @@ impl<'a> Keyspace<'a> {
     }
 
     pub(crate) fn moment(&self) -> Moment {
-        self.worker.moment
+        self.worker.moment()
+    }
+
+    /// Refuses to let a value grow by more than there is room for, given its size before and after.
+    pub(crate) fn check_growth(&self, old_bytes: usize, new_bytes: usize) -> Result {
+        self.worker.check_growth(old_bytes, new_bytes)
     }
 
     pub(crate) fn config(&self) -> &'a Config {
@@ -270,7 +281,7 @@ impl<'a> Keyspace<'a> {
     /// Looks a key up in order to change it. It counts only as a use.
     #[inline(always)]
     pub(crate) fn read_for_write(&mut self, key: Key) -> Option<Value<'_>> {
-        let touch = self.touches.then_some(self.worker.moment);
+        let touch = self.touches.then_some(self.worker.moment());
         Some(self.find(key, false)?.into_value(touch))
     }
 
@@ -328,7 +339,7 @@ impl<'a> Keyspace<'a> {
         }
         let mut found = found?;
         if touch {
-            found.touch(worker.moment);
+            found.touch(worker.moment());
         }
         Some(found)
     }
@@ -345,7 +356,7 @@ impl Keyspace<'_> {
     /// Stores a value under a key, whatever was there.
     #[inline(always)]
     pub(crate) fn put(&mut self, key: Key, value: NewValue, ttl: Ttl) {
-        let (db, moment) = (self.db, self.worker.moment);
+        let (db, moment) = (self.db, self.worker.moment());
         let expiry_ms = match ttl {
             Ttl::Until(at) if at <= moment.now_ms => {
                 self.remove(key);

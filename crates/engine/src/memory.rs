@@ -16,6 +16,9 @@ pub(crate) const STARTUP_BYTES: usize = 256 * 1024;
 /// is added to the data for those, up to this, so that even a tiny limit leaves room for keys.
 const MAX_FIXED_BYTES: usize = 8 * 1024 * 1024;
 
+/// The most that is evicted for a write before it is known to succeed.
+const MAX_EVICTED_AHEAD_BYTES: usize = 16 * 1024;
+
 /// `used_memory`, which is what `maxmemory` limits.
 #[inline]
 pub(crate) fn used_bytes(store: MemoryUse) -> usize {
@@ -79,15 +82,42 @@ pub(crate) fn policy(config: &Config) -> (Order, Option<Policy>) {
 }
 
 impl Worker<'_> {
-    /// Makes room for a write of about `incoming_bytes`. No shard may be locked.
+    /// Makes room for a write of about `incoming_bytes`, or refuses it. No shard may be locked.
+    ///
+    /// A large write may yet fail, and its bytes are in memory already. So keys are evicted for it
+    /// only once it has been stored, by calling this again with nothing incoming.
     #[inline]
     pub(crate) fn make_room(&mut self, incoming_bytes: usize) -> Result {
-        if self.has_room(incoming_bytes) { Ok(()) } else { self.reclaim_for(incoming_bytes) }
+        if self.has_room(incoming_bytes) {
+            return Ok(());
+        }
+        check_fits_alone(incoming_bytes, self.config())?;
+        let ahead_bytes = if self.policy.is_some() { MAX_EVICTED_AHEAD_BYTES } else { usize::MAX };
+        self.reclaim_for(incoming_bytes.min(ahead_bytes))
     }
 
+    /// What is still being freed is counted here, so that writes cannot outrun the freeing.
     #[inline]
     pub(crate) fn has_room(&self, incoming_bytes: usize) -> bool {
-        self.used_bytes() + incoming_bytes <= limit_bytes(self.config())
+        let held_bytes = self.used_bytes() + self.engine.store.garbage_bytes();
+        held_bytes + incoming_bytes <= limit_bytes(self.config())
+    }
+
+    /// Whether a value may grow by far more than the request that asks for it. With a policy that
+    /// evicts, room is made afterwards, but a transaction must not run away before then.
+    pub(crate) fn check_growth(&self, old_bytes: usize, new_bytes: usize) -> Result {
+        let (limit, growth) = (limit_bytes(self.config()), new_bytes.saturating_sub(old_bytes));
+        let ceiling =
+            self.target_bytes().saturating_add(if self.policy.is_some() { limit } else { 0 });
+        if growth > MAX_EVICTED_AHEAD_BYTES && self.used_bytes().saturating_add(growth) > ceiling {
+            return Err(CommandError::OutOfMemory);
+        }
+        if growth > 0 { check_fits_alone(new_bytes, self.config()) } else { Ok(()) }
+    }
+
+    /// What writes must stay under.
+    fn target_bytes(&self) -> usize {
+        limit_bytes(self.config()).max(self.engine.memory.ceiling_bytes.load(Ordering::Relaxed))
     }
 
     /// Takes a step back towards the limit, and says whether it took one.
@@ -107,9 +137,14 @@ impl Worker<'_> {
     }
 
     fn reclaim_for(&mut self, incoming_bytes: usize) -> Result {
-        check_fits_alone(incoming_bytes, self.config())?;
-        let limit = limit_bytes(self.config());
-        let target = limit.max(self.engine.memory.ceiling_bytes.load(Ordering::Relaxed));
+        let (store, limit, target) =
+            (&self.engine.store, limit_bytes(self.config()), self.target_bytes());
+        while self.used_bytes() + store.garbage_bytes() + incoming_bytes > target
+            && store.collect_garbage()
+        {}
+        if self.used_bytes() + incoming_bytes <= limit {
+            return Ok(());
+        }
         let mut over_bytes = (self.used_bytes() + incoming_bytes).saturating_sub(target);
         while self.reclaim(over_bytes.max(1)) {
             over_bytes = (self.used_bytes() + incoming_bytes).saturating_sub(target);
@@ -118,7 +153,7 @@ impl Worker<'_> {
             }
         }
         // The running total lags a little, and a refusal must not rest on that.
-        let fits = used_bytes(self.engine.store.settle()) + incoming_bytes <= limit;
+        let fits = used_bytes(store.settle()) + incoming_bytes <= limit;
         if fits { Ok(()) } else { Err(CommandError::OutOfMemory) }
     }
 

@@ -7,11 +7,11 @@ mod housekeeping;
 mod recording;
 mod sessions;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 
 use levee_config::Config;
-use levee_store::{Evictor, Moment, Policy};
+use levee_store::{Evictor, Moment, Order, Policy};
 use parking_lot::MutexGuard;
 
 use self::batch::Batch;
@@ -28,8 +28,9 @@ pub struct Worker<'e> {
     pub(crate) counters: &'e Counters,
     pub(crate) command_stats: &'e CommandStats,
     calls: &'e [Calls<Count>],
-    /// The time, which is read once for a whole batch.
-    pub(crate) moment: Moment,
+    /// The clock is read for each window of requests, and after any command that may be slow.
+    now_ms: Cell<i64>,
+    order: Order,
     pub(crate) policy: Option<Policy>,
     pub(crate) evictor: Evictor,
     /// The keys, with their databases, that have changed and whose waiters are yet to be served.
@@ -61,7 +62,8 @@ impl<'e> Worker<'e> {
             counters: engine.stats.of_thread(number),
             command_stats: &engine.command_stats[number],
             calls: &engine.command_stats[number].commands,
-            moment: Moment { now_ms: engine.started_ms, order },
+            now_ms: Cell::new(engine.started_ms),
+            order,
             policy,
             evictor: Evictor::default(),
             changed_keys: RefCell::default(),
@@ -87,7 +89,27 @@ impl<'e> Worker<'e> {
 
     #[inline]
     pub(crate) fn now_ms(&self) -> i64 {
-        self.moment.now_ms
+        self.now_ms.get()
+    }
+
+    #[inline]
+    pub(crate) fn moment(&self) -> Moment {
+        Moment { now_ms: self.now_ms(), order: self.order }
+    }
+
+    /// Makes sure that a command does not run at an earlier time than the last one in its shard,
+    /// as it would if another thread had read the clock since this one did.
+    #[inline(always)]
+    pub(crate) fn follow(&self, last_ms: &mut i64) {
+        if *last_ms > self.now_ms() {
+            self.read_clock();
+        }
+        *last_ms = self.now_ms();
+    }
+
+    #[inline]
+    fn read_clock(&self) {
+        self.now_ms.set(self.engine.host.now_ms());
     }
 
     /// The `CLIENT PAUSE` that is in force.
@@ -132,17 +154,17 @@ impl<'e> Worker<'e> {
     /// Reads the clock, and takes up any change of the rules.
     #[inline]
     fn catch_up(&mut self) {
-        self.moment.now_ms = self.engine.host.now_ms();
+        self.read_clock();
         if !self.engine.is_current(&self.rules) {
             self.adopt_rules();
         }
-        self.rules.pause.take_if(|pause| pause.until_ms <= self.moment.now_ms);
+        self.rules.pause.take_if(|pause| pause.until_ms <= self.now_ms.get());
     }
 
     #[cold]
     fn adopt_rules(&mut self) {
         self.rules = self.engine.rules();
-        (self.moment.order, self.policy) = memory::policy(self.config());
+        (self.order, self.policy) = memory::policy(self.config());
         self.max_quick_bytes = recording::max_quick_bytes(self.config());
     }
 }

@@ -384,8 +384,11 @@ fn is_http(words: Args) -> bool {
     let is = |word: &[u8], name: &str| word.eq_ignore_ascii_case(name.as_bytes());
     match (words.get(0), words.get(2)) {
         (Some(first), _) if is(first, "POST") || is(first, "Host:") => true,
-        (Some(method), Some([b'H', b'T', b'T', b'P', b'/', _, b'.', _])) => {
-            words.len() == 3 && !is(method, "SET")
+        (Some(method), Some([b'H', b'T', b'T', b'P', b'/', _, b'.', _])) if words.len() == 3 => {
+            let target = words.get(1).unwrap_or_default();
+            let is_url = target.windows(3).any(|window| window == b"://");
+            (matches!(target, [b'/', ..] | b"*") || is_url || is(method, "CONNECT"))
+                && !is(method, "SET")
         }
         _ => false,
     }

@@ -176,7 +176,7 @@ impl Connection {
             Status::Finished if is_sent => Next::Close,
             Status::Idle if is_sent && self.inflow == Inflow::Ended => Next::Close,
             // Nobody is there to receive what it is waiting for.
-            Status::Blocked if self.hung_up && is_sent => Next::Close,
+            Status::Blocked | Status::Parked if self.hung_up && is_sent => Next::Close,
             Status::Ready => Next::Turn,
             Status::Slowed if !self.is_full => Next::Turn,
             _ if !is_sent && !self.is_full => Next::Turn,

@@ -162,6 +162,7 @@ impl<'a> EventLoop<'a> {
             }
         }
         self.group = group;
+        self.has_housekeeping |= self.worker.is_behind();
         self.trimmer.after_turn(self.worker.config().maxmemory);
     }
 

@@ -27,7 +27,7 @@ pub(crate) const ARENA_BITS: u8 = HOLE | AFTER_HOLE;
 pub(crate) const BLOCK_ALIGN: usize = 2;
 
 /// A larger block has a page to itself.
-const MAX_SHARED_BLOCK_BYTES: usize = 9 * 1024;
+const MAX_SHARED_BLOCK_BYTES: usize = 17 * 1024;
 
 const MIN_PAGE_BYTES: usize = 256;
 const OFFSET_BITS: u32 = (PAGE_BYTES / BLOCK_ALIGN).ilog2();
@@ -322,7 +322,9 @@ mod tests {
     fn blocks_keep_their_bytes_and_compaction_meets_the_charge() {
         let mut random = fastrand::Rng::with_seed(7);
         let mut checked = Checked::default();
-        for sizes in [3..20, 20..300, 3500..3700, 3..4700, 32760..32775, 500..501, 3..10] {
+        for sizes in
+            [3..20, 20..300, 3500..3700, 6500..6700, 3..8800, 32760..32775, 500..501, 3..10]
+        {
             for _ in 0..3 {
                 while checked.arena.charged_bytes() < 1 << 20 {
                     checked.allocate(random.usize(sizes.clone()) * 2, random.u8(..));

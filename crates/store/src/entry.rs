@@ -15,8 +15,12 @@ use crate::arena::{ARENA_BITS, BLOCK_ALIGN};
 use crate::types::Type;
 use crate::usage::{Moment, Usage};
 
-/// A longer value lives apart from its entry, as an [`Object`](crate::Object).
+/// A longer collection lives apart from its entry, as an [`Object`](crate::Object).
 pub const MAX_INLINE_BYTES: usize = 8 * 1024;
+
+/// The same for a string. The allocator serves anything longer in whole pages, whereas sizes up to
+/// this share its pages, which a few survivors then keep from being given back.
+pub const MAX_INLINE_STRING_BYTES: usize = 14 * 1024;
 
 /// The longest key, which with the rest of its entry must fit a 32-bit size.
 const MAX_KEY_BYTES: usize = 4000 * 1024 * 1024;
@@ -166,7 +170,9 @@ impl<'a> Record<'a> {
     pub(crate) fn layout(&self) -> Layout {
         let short = self.key.len() | self.value.len() <= u8::MAX.into()
             && self.expiry_ms.is_none_or(|at| at >> (8 * SHORT_EXPIRY_BYTES) == 0);
-        assert!(short || self.key.len() <= MAX_KEY_BYTES && self.value.len() <= MAX_INLINE_BYTES);
+        assert!(
+            short || self.key.len() <= MAX_KEY_BYTES && self.value.len() <= MAX_INLINE_STRING_BYTES
+        );
         let flags = self.kind.map_or(OBJECT, Kind::to_bits) << KIND_SHIFT
             | if short { 0 } else { LONG }
             | if self.expiry_ms.is_some() { EXPIRES } else { 0 };

@@ -126,6 +126,9 @@ impl Evictor {
             s3fifo::evict(table, quota, |entry| {
                 removing(annex, Removal { db, key: entry.key, expired: entry.is_expired(now_ms) });
             });
+            if table.is_empty() {
+                shard.flush(db);
+            }
         }
         true
     }

@@ -11,80 +11,86 @@ use crate::types::Collection;
 /// Roughly how much one step gives back. The system takes about 0.1 ms for it.
 pub(crate) const STEP_BYTES: usize = 2 * 1024 * 1024;
 
-/// An object that holds no more than this is freed on the spot.
-const MAX_IMMEDIATE_BYTES: usize = 2 * STEP_BYTES;
+/// Small chunks take longer to free than whole pages do.
+const COLLECTION_STEP_BYTES: usize = STEP_BYTES / 4;
 
 /// Something that can be freed a little at a time.
 pub(crate) trait Discard: Send {
-    /// Frees about `STEP_BYTES`, and says whether so much is left that another step is needed.
-    fn free_some(&mut self) -> bool;
+    /// Frees a step's worth, and returns about how much is left, or 0 if the rest can be dropped.
+    fn free_some(&mut self) -> usize;
 }
 
 impl Discard for Vec<u8> {
-    fn free_some(&mut self) -> bool {
+    fn free_some(&mut self) -> usize {
         self.shrink_to(self.capacity().saturating_sub(STEP_BYTES));
-        self.capacity() > MAX_IMMEDIATE_BYTES
+        if self.capacity() > STEP_BYTES { self.capacity() } else { 0 }
     }
 }
 
 impl Discard for Box<dyn Collection> {
-    fn free_some(&mut self) -> bool {
-        // Small chunks take longer to free than whole pages do.
-        self.discard(STEP_BYTES / 4);
-        self.heap_bytes() > STEP_BYTES / 4
+    fn free_some(&mut self) -> usize {
+        let before = self.heap_bytes();
+        self.discard(COLLECTION_STEP_BYTES);
+        let left = self.heap_bytes();
+        if (COLLECTION_STEP_BYTES..before).contains(&left) { left } else { 0 }
     }
 }
 
-/// What is waiting to be freed. None of it counts against `maxmemory`.
+/// What is waiting to be freed, each with its size.
 #[derive(Default)]
 pub(crate) struct Garbage {
-    queue: Mutex<VecDeque<Box<dyn Discard>>>,
-    /// The queue's length, for those who would rather not take its lock to find it empty.
-    len: AtomicUsize,
+    queue: Mutex<VecDeque<(Box<dyn Discard>, usize)>>,
+    bytes: AtomicUsize,
 }
 
 impl Garbage {
     pub(crate) fn len(&self) -> usize {
-        self.len.load(Ordering::Relaxed)
+        self.queue.lock().len()
     }
 
-    pub(crate) fn push(&self, item: Box<dyn Discard>) {
-        self.len.fetch_add(1, Ordering::Relaxed);
-        self.queue.lock().push_back(item);
+    #[inline]
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn push(&self, item: Box<dyn Discard>, bytes: usize) {
+        self.bytes.fetch_add(bytes, Ordering::Relaxed);
+        self.queue.lock().push_back((item, bytes));
     }
 
     /// Frees an object now if that is quick, and otherwise later.
     pub(crate) fn dispose(&self, object: Object) {
-        if object.heap_bytes() <= MAX_IMMEDIATE_BYTES {
-            return;
-        }
+        let bytes = object.heap_bytes();
         match object {
-            Object::String(blob) => {
+            Object::String(blob) if bytes > 2 * STEP_BYTES => {
                 if let Some(allocation) = blob.into_allocation() {
-                    self.push(Box::new(allocation));
+                    self.push(Box::new(allocation), bytes);
                 }
             }
-            Object::Collection(_, collection) => self.push(Box::new(collection)),
+            Object::Collection(_, collection) if bytes > 2 * COLLECTION_STEP_BYTES => {
+                self.push(Box::new(collection), bytes);
+            }
+            _ => {}
         }
     }
 
     /// Frees a little, and says whether there was anything to free.
     pub(crate) fn collect(&self) -> bool {
-        if self.len() == 0 {
+        if self.bytes() == 0 {
             return false;
         }
-        let Some(mut item) = self.queue.lock().pop_front() else { return false };
-        if item.free_some() {
-            self.queue.lock().push_front(item);
-        } else {
-            self.len.fetch_sub(1, Ordering::Relaxed);
+        let Some((mut item, before)) = self.queue.lock().pop_front() else { return false };
+        let left = item.free_some().min(before);
+        self.bytes.fetch_sub(before - left, Ordering::Relaxed);
+        if left > 0 {
+            self.queue.lock().push_front((item, left));
         }
         true
     }
 
-    /// Frees everything at once.
+    /// Frees everything at once, for good.
     pub(crate) fn clear(&self) {
         let queue = std::mem::take(&mut *self.queue.lock());
-        self.len.fetch_sub(queue.len(), Ordering::Relaxed);
+        drop(queue);
     }
 }

@@ -21,7 +21,7 @@ mod table;
 pub mod types;
 mod usage;
 
-pub use entry::{Kind, MAX_INLINE_BYTES};
+pub use entry::{Kind, MAX_INLINE_BYTES, MAX_INLINE_STRING_BYTES};
 pub use eviction::{Evictor, Policy, Removal};
 pub use hash::{Key, KeyHash};
 pub use index::Hint;
@@ -31,5 +31,5 @@ pub use prefetch::Prefetch;
 pub use shard::Shard;
 pub use store::{MAX_SHARDS, ShardGuard, Store};
 pub use table::{Entry, Expired, Footprint, Found, NewValue, Table, Value};
-pub use types::{Body, Collection, PackLimits, Type, View};
+pub use types::{Body, Collection, PackLimits, Step, Type, View};
 pub use usage::{Moment, Order, Usage};

@@ -8,8 +8,8 @@ use crate::table::Table;
 
 /// One part of every database.
 pub struct Shard<A> {
-    /// By database. One that has never had a key here, or has been flushed, has no table.
-    tables: Vec<Option<Box<Table>>>,
+    /// In order of database. Only those with keys here need a table.
+    tables: Vec<(usize, Box<Table>)>,
     hasher: Hasher,
     ledger: Arc<Ledger>,
     /// Whatever the store's user keeps about these keys, under the same lock.
@@ -21,57 +21,72 @@ impl<A> Shard<A> {
         Self { tables: Vec::new(), hasher, ledger, annex }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn table(&self, db: usize) -> Option<&Table> {
-        self.tables.get(db)?.as_deref()
+        Some(&self.tables[self.position(db).ok()?].1)
     }
 
     #[inline]
     pub fn table_mut(&mut self, db: usize) -> Option<&mut Table> {
-        self.tables.get_mut(db)?.as_deref_mut()
+        self.table_and_annex(db).0
+    }
+
+    /// One table, with the annex.
+    #[inline(always)]
+    pub fn table_and_annex(&mut self, db: usize) -> (Option<&mut Table>, &mut A) {
+        let position = self.position(db).ok();
+        (position.map(|position| &mut *self.tables[position].1), &mut self.annex)
     }
 
     #[inline]
     pub fn table_or_new(&mut self, db: usize, now_ms: i64) -> &mut Table {
-        self.make_room_for(db);
-        self.tables[db].get_or_insert_with(|| {
-            Box::new(Table::new(self.hasher.clone(), self.ledger.clone(), now_ms))
-        })
+        let position = self.position(db).unwrap_or_else(|position| {
+            let table = Table::new(self.hasher.clone(), self.ledger.clone(), now_ms);
+            self.tables.insert(position, (db, Box::new(table)));
+            position
+        });
+        &mut self.tables[position].1
     }
 
     /// Each table, with its database's number.
     pub fn tables(&self) -> impl Iterator<Item = (usize, &Table)> {
-        self.tables.iter().enumerate().filter_map(|(db, table)| Some((db, table.as_deref()?)))
+        self.tables.iter().map(|(db, table)| (*db, &**table))
     }
 
     /// The same for changing them, with the annex.
     pub fn tables_mut(&mut self) -> (impl Iterator<Item = (usize, &mut Table)>, &mut A) {
-        let tables = self.tables.iter_mut().enumerate();
-        (tables.filter_map(|(db, table)| Some((db, table.as_deref_mut()?))), &mut self.annex)
-    }
-
-    /// One table, with the annex.
-    #[inline]
-    pub fn table_and_annex(&mut self, db: usize) -> (Option<&mut Table>, &mut A) {
-        (self.tables.get_mut(db).and_then(Option::as_deref_mut), &mut self.annex)
+        (self.tables.iter_mut().map(|(db, table)| (*db, &mut **table)), &mut self.annex)
     }
 
     /// Drops a database's keys in constant time. Their memory is freed later, in steps.
     pub fn flush(&mut self, db: usize) {
-        if let Some(table) = self.tables.get_mut(db).and_then(Option::take) {
-            table.discard();
+        if let Ok(position) = self.position(db) {
+            self.tables.remove(position).1.discard();
         }
+    }
+
+    /// Gives back the two kilobytes of each table that has lost its last key.
+    pub fn drop_empty_tables(&mut self) {
+        self.tables.extract_if(.., |(_, table)| table.is_empty()).for_each(|(_, it)| it.discard());
     }
 
     pub fn swap(&mut self, a: usize, b: usize) {
-        self.make_room_for(a.max(b));
-        self.tables.swap(a, b);
+        for (db, _) in self.tables.iter_mut().filter(|(db, _)| [a, b].contains(db)) {
+            *db = a + b - *db;
+        }
+        self.tables.sort_by_key(|(db, _)| *db);
     }
 
-    #[inline]
-    fn make_room_for(&mut self, db: usize) {
-        if db >= self.tables.len() {
-            self.tables.resize_with(db + 1, || None);
+    #[inline(always)]
+    fn position(&self, db: usize) -> Result<usize, usize> {
+        match self.tables.first() {
+            Some((first, _)) if *first == db => Ok(0),
+            _ => self.search(db),
         }
+    }
+
+    #[inline(never)]
+    fn search(&self, db: usize) -> Result<usize, usize> {
+        self.tables.binary_search_by_key(&db, |(db, _)| *db)
     }
 }

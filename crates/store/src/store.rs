@@ -24,10 +24,10 @@ pub struct Store<A> {
 
 impl<A: Default> Store<A> {
     /// A store with enough shards that `threads` seldom meet, and that all of `memory_bytes`
-    /// would fill each table to only a quarter of what its handles can name.
+    /// would not use up any table's handles, even with a page for each entry.
     /// A store for one thread must be used by only one.
     pub fn new(threads: usize, memory_bytes: u64) -> Self {
-        let wanted = (threads * 8).max((memory_bytes >> 31) as usize);
+        let wanted = (threads * 8).max(memory_bytes.div_ceil(1 << 31) as usize);
         Self::with_hasher(
             threads,
             wanted.next_power_of_two().clamp(16, MAX_SHARDS),
@@ -84,6 +84,7 @@ impl<A> Store<A> {
     /// Exactly the memory in use. It locks each shard in turn.
     pub fn settle(&self) -> MemoryUse {
         for mut shard in self.each_shard() {
+            shard.drop_empty_tables();
             shard.tables_mut().0.for_each(|(_, table)| table.settle());
         }
         self.memory_use()
@@ -92,6 +93,12 @@ impl<A> Store<A> {
     /// How many flushed tables and huge values have yet to be freed.
     pub fn garbage_len(&self) -> usize {
         self.ledger.garbage.len()
+    }
+
+    /// About how much memory they hold, which is no part of [`memory_use`](Self::memory_use).
+    #[inline]
+    pub fn garbage_bytes(&self) -> usize {
+        self.ledger.garbage.bytes()
     }
 
     /// Frees a little of them, and says whether there were any.

@@ -15,7 +15,7 @@ use self::entries::Entries;
 pub use self::found::Found;
 pub use self::housekeeping::Expired;
 use crate::arena::Handle;
-use crate::entry::{self, Kind, MAX_INLINE_BYTES, Record};
+use crate::entry::{self, Kind, MAX_INLINE_STRING_BYTES, Record};
 use crate::eviction::S3Fifo;
 use crate::hash::{Hasher, Key, KeyHash};
 use crate::index::{Hint, Index, Place, Resident, Slot};
@@ -70,7 +70,7 @@ pub enum Value<'a> {
 /// A value to be stored.
 #[derive(Debug, Clone)]
 pub enum NewValue<'a> {
-    /// At most [`MAX_INLINE_BYTES`].
+    /// At most [`MAX_INLINE_STRING_BYTES`].
     Inline(Kind, &'a [u8]),
     Object(Object),
 }
@@ -78,7 +78,7 @@ pub enum NewValue<'a> {
 impl<'a> NewValue<'a> {
     #[inline]
     pub fn string(bytes: &'a [u8]) -> Self {
-        if bytes.len() <= MAX_INLINE_BYTES {
+        if bytes.len() <= MAX_INLINE_STRING_BYTES {
             Self::Inline(Kind::String, bytes)
         } else {
             Self::long_string(bytes)
@@ -87,7 +87,7 @@ impl<'a> NewValue<'a> {
 
     /// A string that a command has worked out. A long one takes the allocation from `bytes`.
     pub fn edited_string(bytes: &'a mut Vec<u8>) -> Self {
-        if bytes.len() <= MAX_INLINE_BYTES {
+        if bytes.len() <= MAX_INLINE_STRING_BYTES {
             Self::Inline(Kind::EditedString, bytes)
         } else {
             Self::Object(Object::String(std::mem::take(bytes).into()))

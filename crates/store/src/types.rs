@@ -68,6 +68,9 @@ pub trait Collection: Any + Send + Debug + Duplicate {
     /// The name of Redis's nearest encoding.
     fn encoding(&self) -> &'static str;
 
+    /// Starts loading what finding `element` will read at this step.
+    fn prefetch(&self, _element: &[u8], _step: Step) {}
+
     /// The last millisecond of the element that expires first, or any time before that.
     fn next_expiry_ms(&self) -> Option<i64> {
         None
@@ -78,6 +81,13 @@ pub trait Collection: Any + Send + Debug + Duplicate {
     fn expire_elements(&mut self, _now_ms: i64, _limit: usize) -> usize {
         0
     }
+}
+
+/// Finding an element of a large collection is two cache misses, one after the other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    First,
+    Second,
 }
 
 /// `Clone`, for a collection whose type is not known.

@@ -25,13 +25,16 @@ pub(crate) struct Target {
     pub(crate) number: usize,
     /// If it only ever works on one key: where that is, and the handler.
     pub(crate) single_key: Option<(usize, KeysHandler)>,
+    /// Whether it works on the elements of a collection.
+    pub(crate) is_on_elements: bool,
     subcommands: Box<[Target]>,
 }
 
 impl Target {
-    fn new(command: &'static Command, name_args: usize, number: usize) -> Self {
+    fn new(family: &Family, command: &'static Command, name_args: usize, number: usize) -> Self {
         let subcommands = (number + 1..).zip(command.subcommands);
-        let subcommands = subcommands.map(|(number, sub)| Self::new(sub, 2, number)).collect();
+        let subcommands =
+            subcommands.map(|(number, sub)| Self::new(family, sub, 2, number)).collect();
         let is_usual = !command.has(Flag::Blocking) && !command.has(Flag::AllShards);
         let single_key = match (command.keys, command.run) {
             ([only], Handler::Keys(handler)) if is_usual => {
@@ -41,7 +44,11 @@ impl Target {
             }
             _ => None,
         };
-        Self { command, name_args, number, single_key, subcommands }
+        let is_on_elements = matches!(
+            family.category,
+            Some("hash" | "list" | "set" | "sortedset" | "stream" | "geo")
+        );
+        Self { command, name_args, number, is_on_elements, single_key, subcommands }
     }
 
     #[inline(never)]
@@ -60,11 +67,11 @@ impl CommandTable {
 
     fn new() -> Self {
         let (mut slots, mut number) = (Box::new([const { None }; SLOTS]), 0);
-        for (_, command) in Self::top_level() {
+        for (family, command) in Self::top_level() {
             let digest = Digest::of(command.name.as_bytes());
             let free = (digest.slot()..SLOTS).chain(0..).find(|&slot| slots[slot].is_none());
             let free = free.expect("there are more slots than commands");
-            slots[free] = Some((digest, Target::new(command, 1, number)));
+            slots[free] = Some((digest, Target::new(family, command, 1, number)));
             number += 1 + command.subcommands.len();
         }
         Self { slots }

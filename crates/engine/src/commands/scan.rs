@@ -107,8 +107,13 @@ fn scan(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let store = &call.worker.engine.store;
     let (mut number, mut within) = (cursor as usize % MAX_SHARDS, cursor / MAX_SHARDS as u64);
     let (mut visited, mut names, mut ends) = (0, Vec::new(), vec![0]);
+    // Shards stay locked to the end, or one call could see half of another thread's `RENAME`.
+    let mut locked = Vec::new();
     while visited < count && number < store.shard_count() {
-        within = store.lock(number).table(call.client.db).map_or(0, |table| {
+        if locked.is_empty() || within == 0 {
+            locked.push(store.lock(number));
+        }
+        within = locked[locked.len() - 1].table(call.client.db).map_or(0, |table| {
             table.scan(within, count - visited, |entry| {
                 visited += 1;
                 if filter.accepts(&entry) {
@@ -153,10 +158,12 @@ fn randomkey(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
             .iter()
             .take_while(|&&size| position.checked_sub(size).map(|rest| position = rest).is_some())
             .count();
-        let mut shard = store.lock(number);
+        let shard = store.lock(number);
         let table = shard.table(db).expect("the shard has keys");
         let name = table.random_entry().expect("the table has keys").key.to_vec();
-        if Keyspace::of_shard(call.worker, call.client, &mut shard).contains(store.key(&name)) {
+        drop(shard);
+        let key = store.key(&name);
+        if Keyspace::lock(call.worker, call.client, [key.hash].into_iter()).contains(key) {
             out.bulk(name);
             return Ok(());
         }

@@ -6,7 +6,6 @@ use levee_store::Key;
 
 use super::expiry::Deadline;
 use super::prelude::*;
-use crate::memory;
 
 pub(super) const COMMANDS: &[Command] =
     &[GET, MGET, GETDEL, GETEX, STRLEN, GETRANGE, SUBSTR, APPEND, SETRANGE];
@@ -140,7 +139,8 @@ fn getrange(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let range = substring_range(start, end, string.bytes().len() as u64);
     let range = range.start as usize..range.end as usize;
     match string {
-        Str::Shared(bytes) if range.len() > levee_store::MAX_INLINE_BYTES => {
+        // A reply keeps the whole string alive, but counts against its client only for its part.
+        Str::Shared(bytes) if range.len() > bytes.len() / 2 => {
             out.shared_bulk(bytes.slice(range));
         }
         _ => out.bulk(&string.bytes()[range]),
@@ -170,7 +170,7 @@ const APPEND: Command = Command {
 fn append(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
     match db.string_for_write(key)?.map(|string| string.bytes().len()) {
-        Some(len) => out.integer(overwrite(db, key, len, args.bytes()?)?),
+        Some(len) => out.integer(overwrite(db, key, len, len, args.bytes()?)?),
         None => {
             out.integer(args.rest().get(0).map_or(0, <[u8]>::len));
             db.put(key, args.string()?, Ttl::Never);
@@ -196,19 +196,24 @@ fn setrange(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let len = db.string_for_write(key)?.map_or(0, |string| string.bytes().len());
     out.integer(match args.bytes()? {
         [] => len,
-        bytes => overwrite(db, key, offset, bytes)?,
+        bytes => overwrite(db, key, len, offset, bytes)?,
     });
     Ok(())
 }
 
-/// Writes `bytes` into a string, and returns its length.
-fn overwrite(db: &mut Keyspace, key: Key, offset: usize, bytes: &[u8]) -> Result<usize> {
+/// Writes `bytes` into a string of `len` bytes, and returns its new length.
+fn overwrite(
+    db: &mut Keyspace,
+    key: Key,
+    len: usize,
+    offset: usize,
+    bytes: &[u8],
+) -> Result<usize> {
     let end = offset + bytes.len();
     if end as u64 > db.config().proto_max_bulk_len {
         return Err(CommandError::StringTooLong);
     }
-    // A short request can name a long string, which would cost every other key its place.
-    memory::check_fits_alone(end, db.config())?;
+    db.check_growth(len, end)?;
     Ok(db.edit_string(key, end, |string| {
         string[offset..end].copy_from_slice(bytes);
         string.len()

@@ -1,6 +1,7 @@
 //! `MULTI` and `EXEC`: several commands as one.
 
 use super::prelude::*;
+use crate::args::Request;
 use crate::session::Client;
 use crate::transaction::{Transaction, Watches};
 use crate::worker::Worker;
@@ -55,13 +56,11 @@ fn exec(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
         worker.unwatch(client);
         return Err(CommandError::TransactionSpoiled);
     }
-    client.is_in_exec = true;
     if transaction.reaches_beyond_keys {
         worker.alone(|worker| exec_alone(worker, client, &transaction, out));
     } else {
         exec_locked(worker, client, &transaction, out);
     }
-    client.is_in_exec = false;
     worker.unwatch(client);
     Ok(())
 }
@@ -74,10 +73,9 @@ fn exec_locked(worker: &Worker, client: &mut Client, transaction: &Transaction, 
     if client.watches.as_ref().is_some_and(|watches| has_changed(&mut db, watches)) {
         return out.null_array();
     }
-    out.array(transaction.len());
-    for request in transaction.requests() {
-        worker.execute_locked(&mut db, client, &request, out);
-    }
+    run_all(client, transaction, out, |client, request, out| {
+        worker.execute_locked(&mut db, client, request, out)
+    });
     worker.serve_waiters(&mut db);
 }
 
@@ -93,11 +91,25 @@ fn exec_alone(
     {
         return out.null_array();
     }
+    run_all(client, transaction, out, |client, request, out| worker.execute(client, request, out));
+    worker.serve_any_waiters();
+}
+
+fn run_all(
+    client: &mut Client,
+    transaction: &Transaction,
+    out: &mut Reply,
+    mut execute: impl FnMut(&mut Client, &Request, &mut Reply),
+) {
+    client.is_in_exec = true;
     out.array(transaction.len());
     for request in transaction.requests() {
-        worker.execute(client, &request, out);
+        // A client whose replies are over its limit is closed, but its transaction must be whole.
+        let unwanted = out.overflowed().then(|| out.mark());
+        execute(client, &request, out);
+        unwanted.into_iter().for_each(|start| out.rewind(start));
     }
-    worker.serve_any_waiters();
+    client.is_in_exec = false;
 }
 
 fn has_changed(db: &mut Keyspace, watches: &Watches) -> bool {

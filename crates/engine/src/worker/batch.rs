@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use levee_protocol::{ArgsTable, Frame, Limits, Opening, ProtocolError, Span};
-use levee_store::{Prefetch, Table};
+use levee_store::{Prefetch, Step, Table};
 
 use super::Worker;
 use super::dispatch::Outcome;
@@ -103,10 +103,13 @@ impl Worker<'_> {
         self.through_gate(|worker| {
             sessions.iter_mut().for_each(|session| worker.resume(session.as_mut()));
             let mut next = 0;
-            for _ in 0..MAX_WINDOWS {
+            for window in 0..MAX_WINDOWS {
                 worker.parse_window(&mut batch, sessions, next);
                 let Some(last) = batch.runs.last() else { break };
                 next = last.session + 1;
+                if window > 0 {
+                    worker.read_clock();
+                }
                 worker.prefetch_buckets(&batch);
                 for run in &batch.runs {
                     worker.run(&batch, run, sessions[run.session].as_mut());
@@ -249,6 +252,25 @@ impl Worker<'_> {
         });
     }
 
+    /// For requests whose entries have been prefetched: the rest of a packed collection, or the two
+    /// further steps to an element of a large one.
+    #[inline(never)]
+    fn prefetch_elements(&self, batch: &Batch, requests: &[Parsed], input: &[u8]) {
+        let store = &self.engine.store;
+        let take = |step, parsed: &Parsed| {
+            let (target, key) = (parsed.target?, parsed.keys.of(&batch.keys).first()?);
+            let element = target
+                .command
+                .element_at
+                .and_then(|at| batch.args.args(parsed.frame, input).get(at));
+            let shard = store.try_lock(store.shard_of(key.hash))?;
+            Some(shard.table(key.db)?.prefetch_collection(key.hint.get()?, element, step))
+        };
+        if requests.iter().filter(|parsed| take(Step::First, parsed) == Some(true)).count() > 0 {
+            requests.iter().for_each(|parsed| _ = take(Step::Second, parsed));
+        }
+    }
+
     #[inline(always)]
     fn prefetch(&self, keys: &[KeyArg], wanted: impl Fn(&Table, &KeyArg) -> Prefetch) {
         let store = &self.engine.store;
@@ -303,6 +325,8 @@ impl Worker<'_> {
     ) -> &'b [Parsed] {
         let Session { input, output, client, .. } = session;
         let (store, mut last) = (&self.engine.store, None);
+        // Elements have been prefetched for all but this many of the last requests.
+        let mut unprefetched = requests.len();
         while let [parsed @ Parsed { is_plain: true, target: Some(target), .. }, rest @ ..] =
             requests
             && let Some((_, handler)) = target.single_key
@@ -310,6 +334,11 @@ impl Worker<'_> {
             && (!target.command.has(Flag::DenyOom) || self.has_room(parsed.frame.bytes.len()))
         {
             self.look_ahead(batch, parsed);
+            if target.is_on_elements && requests.len() <= unprefetched {
+                let burst = &requests[..requests.len().min(BURST_KEYS)];
+                self.prefetch_elements(batch, burst, input.bytes());
+                unprefetched = requests.len() - burst.len();
+            }
             let request = batch.request(parsed, target, input.bytes());
             let mut shard = store.lock(store.shard_of(request.keys[0].hash));
             if target.command.has(Flag::Write)

@@ -47,7 +47,11 @@ impl Worker<'_> {
             transaction.push(request);
             out.simple("QUEUED");
         } else {
+            let grows = flags(client, request).has(Flag::DenyOom);
             self.execute(client, request, out);
+            if grows && self.policy.is_some() {
+                _ = self.make_room(0);
+            }
         }
         client.replies.filter(start, out);
         Outcome::Done
@@ -138,8 +142,10 @@ impl Worker<'_> {
         }
         match &client.transaction {
             Some(_) if command.has(Flag::NoMulti) => Err(CommandError::NotInTransaction),
+            // What is only being queued may yet be discarded.
+            Some(_) if command.has(Flag::DenyOom) => self.make_room(0),
             Some(queued) if flags(client, request).has(Flag::DenyOom) => {
-                self.make_room(queued.argument_bytes() + request.len_bytes)
+                self.make_room(queued.argument_bytes())
             }
             None if command.has(Flag::DenyOom) => self.make_room(request.len_bytes),
             _ => Ok(()),

@@ -15,6 +15,12 @@ impl Worker<'_> {
         }
     }
 
+    /// Whether there is housekeeping that should not wait for the next tick.
+    #[inline]
+    pub fn is_behind(&self) -> bool {
+        self.engine.store.garbage_bytes() > 0 || self.policy.is_some() && !self.has_room(0)
+    }
+
     /// Takes a step of well under a millisecond, and says whether there is more to do.
     pub fn housekeep(&mut self) -> bool {
         let freed = self.engine.store.collect_garbage();
@@ -30,6 +36,7 @@ impl Worker<'_> {
         let (store, now_ms) = (&self.engine.store, self.now_ms());
         while self.tending < store.shard_count() {
             let mut shard = store.lock(self.tending);
+            shard.drop_empty_tables();
             let (mut tables, annex) = shard.tables_mut();
             let progress = tables.find_map(|(db, table)| {
                 let expired = |key: &[u8], what| match what {

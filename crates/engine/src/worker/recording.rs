@@ -87,7 +87,12 @@ impl<'e> Worker<'e> {
 
     #[inline(never)]
     fn record_time(&self, client: &Client, request: &Request, start: Start) {
-        let duration_ns = (self.engine.host.now_ns() - start.clock_ns).max(0);
+        let now_ns = self.engine.host.now_ns();
+        // Time stands still within a transaction.
+        if !client.is_in_exec {
+            self.now_ms.set(now_ns / 1_000_000);
+        }
+        let duration_ns = (now_ns - start.clock_ns).max(0);
         start.calls.nanoseconds.add(duration_ns as u64 * start.weight);
 
         let (config, duration_us) = (self.config(), duration_ns / 1000);

@@ -126,6 +126,18 @@ fn client_pause_write_holds_a_transaction_that_writes() {
 }
 
 #[test]
+fn a_held_write_is_dropped_when_its_client_leaves() {
+    let server = Server::start();
+    let (mut admin, mut writer) = (server.connect(), server.connect());
+    admin.ok("CLIENT PAUSE 1000000 WRITE");
+    writer.send("SET k v");
+    wait_until("the write is held", || admin.stat("blocked_clients") == 1);
+    drop(writer);
+    wait_until("the writer has gone", || admin.stat("connected_clients") == 1);
+    admin.check(&[("CLIENT UNPAUSE", "+OK\r\n"), ("EXISTS k", ":0\r\n")]);
+}
+
+#[test]
 fn client_pause_holds_everyone_until_its_time_is_up() {
     let server = Server::start();
     let [mut admin, mut others @ ..] = server.connect_several();

@@ -114,3 +114,13 @@ fn a_watched_key_that_expires_aborts_the_transaction() {
     wait_until("the key expires", || other.integer("DBSIZE") == 0);
     client.check(&[("MULTI", "+OK\r\n"), ("EXEC", "*-1\r\n")]);
 }
+
+#[test]
+fn a_slow_command_does_not_stop_the_clock_for_the_rest_of_its_pipeline() {
+    let server = Server::start();
+    let mut client = server.connect();
+    client.ok(&format!("SET {} v", "a".repeat(6000)));
+    let slow = format!("KEYS *{}b", "a".repeat(3000));
+    let replies = client.pipeline(["SET before v PX 100000", &slow, "PTTL before"]);
+    assert!(replies[2].integer() < 100_000, "{replies:?}");
+}

@@ -18,6 +18,7 @@ mod comparison;
 mod config;
 mod eviction;
 mod expiry;
+mod footprint;
 mod introspection;
 mod lifecycle;
 mod limits;

@@ -70,6 +70,11 @@ fn each_broken_frame_has_its_error() {
 }
 
 #[test]
+fn a_command_that_only_ends_like_an_http_request_is_run() {
+    assert_eq!(parse_all(b"APPEND log HTTP/1.1\r\n", 1, OPEN).1, None);
+}
+
+#[test]
 fn limits_are_tighter_before_authentication() {
     let tight = Limits { authenticated: false, ..OPEN };
     for (input, expected) in [

@@ -90,6 +90,9 @@ impl Shortlist {
                 quota.count(table.key_bytes(slot));
                 table.remove(slot);
                 table.settle();
+                if table.is_empty() {
+                    shard.flush(db);
+                }
             }
         }
         any

@@ -2,14 +2,15 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::mem;
+use std::{mem, ptr};
 
-use super::{Found, Table};
+use super::{Found, Table, Value};
 use crate::entry::Kind;
 use crate::hash::Key;
-use crate::index::Slot;
+use crate::index::{Hint, Slot};
 use crate::object::Object;
-use crate::types::{Body, Collection, Type};
+use crate::prefetch::Prefetch;
+use crate::types::{Body, Collection, Step, Type};
 
 thread_local! {
     /// A packed collection is changed in a copy, which this saves allocating.
@@ -96,7 +97,36 @@ fn edit_large<T: Collection>(
     }
 }
 
+/// The processor follows a longer packed value by itself.
+const MAX_PREFETCHED_BYTES: usize = 640;
+
 impl Table {
+    /// Starts loading the collection that a hint points to, whose entry should have arrived.
+    /// Says whether a second step is worth taking.
+    #[inline]
+    pub fn prefetch_collection(&self, hint: Hint, element: Option<&[u8]>, step: Step) -> bool {
+        let Some(slot) = self.index.confirm(hint) else { return false };
+        match (self.entry(slot).value, element) {
+            (Value::Inline(_, packed), _) => {
+                let packed = &packed[..packed.len().min(MAX_PREFETCHED_BYTES)];
+                packed.chunks(128).for_each(|lines| {
+                    Prefetch::of(&lines[lines.len() / 2], &lines[lines.len() - 1]).start()
+                });
+                false
+            }
+            (Value::Object(Object::Collection(_, collection)), Some(element)) => {
+                collection.prefetch(element, step);
+                true
+            }
+            (Value::Object(Object::Collection(_, collection)), None) => {
+                let start = ptr::from_ref(&**collection).cast::<u8>();
+                Prefetch::of(start, start.wrapping_add(64)).start();
+                false
+            }
+            (Value::Object(Object::String(_)), _) => false,
+        }
+    }
+
     /// Returns how many elements it removed, and whether the key should go too.
     pub(super) fn expire_elements(
         &mut self,

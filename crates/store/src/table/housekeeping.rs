@@ -114,9 +114,14 @@ impl Table {
         let MemoryUse { charged_bytes, excess_bytes } = self.memory_use();
         self.account.settle(MemoryUse::default());
         // A flush may drop a thousand tables at once, so only the tiny ones are freed on the spot.
-        if charged_bytes + excess_bytes > 16 * 1024 {
+        let bytes = charged_bytes + excess_bytes;
+        if bytes > 16 * 1024 {
             let objects = mem::take(&mut self.entries.objects).into_iter();
-            self.account.ledger.clone().garbage.push(Box::new(Discarded { table: self, objects }));
+            self.account
+                .ledger
+                .clone()
+                .garbage
+                .push(Box::new(Discarded { table: self, objects, bytes }), bytes);
         }
     }
 }
@@ -124,18 +129,27 @@ impl Table {
 struct Discarded {
     table: Box<Table>,
     objects: slab::IntoIter<crate::Object>,
+    bytes: usize,
 }
 
 impl Discard for Discarded {
-    fn free_some(&mut self) -> bool {
+    fn free_some(&mut self) -> usize {
         let mut freed_bytes = 0;
-        for (_, object) in &mut self.objects {
+        while freed_bytes < STEP_BYTES / 4
+            && let Some((_, object)) = self.objects.next()
+        {
             freed_bytes += object.heap_bytes();
             self.table.dispose(Some(object));
-            if freed_bytes >= STEP_BYTES {
-                return true;
-            }
         }
-        self.table.entries.arena.discard_pages(STEP_BYTES) || self.table.index.discard_segments(256)
+        if freed_bytes == 0 {
+            let table = &mut self.table;
+            if !table.entries.arena.discard_pages(STEP_BYTES) && !table.index.discard_segments(128)
+            {
+                return 0;
+            }
+            freed_bytes = STEP_BYTES;
+        }
+        self.bytes = self.bytes.saturating_sub(freed_bytes).max(1);
+        self.bytes
     }
 }

@@ -111,8 +111,8 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     // Both sides of each boundary: short and long headers, inline and apart, shared and own page.
-    let len = || prop_oneof![4 => 0..40_usize, 1 => 250..260_usize, 1 => 8185..8200_usize];
-    let key = || prop_oneof![8 => 0..30_usize, 1 => 254..258_usize, 1 => 9190..9215_usize];
+    let len = || prop_oneof![4 => 0..40_usize, 1 => 250..260_usize, 1 => 14_329..14_344_usize];
+    let key = || prop_oneof![8 => 0..30_usize, 1 => 254..258_usize, 1 => 17_382..17_407_usize];
     let ttl = || option::of(prop_oneof![9 => 0..2000_i64, 1 => Just(i64::MAX / 2)]);
     prop_oneof![
         6 => (key(), len(), ttl()).prop_map(|(key, len, ttl_ms)| Step::Put { key, len, ttl_ms }),

@@ -26,7 +26,7 @@ const ODD_FLOATS: &[&str] =
     &["", "x", " 1", "1 ", "1e", ".", "inf", "-inf", "nan", "1e30", "1e-30", "1e5000", "0x10"];
 
 /// Lengths at which one server or the other changes how it stores a string.
-const LENGTH_BOUNDARIES: &[usize] = &[44, 44, 44, 255, 255, 255, 8 * 1024, 64 * 1024];
+const LENGTH_BOUNDARIES: &[usize] = &[44, 44, 44, 255, 255, 255, 14 * 1024, 64 * 1024];
 
 const GLOB_PIECES: &[&str] = &[
     "*", "*", "*", "?", "a", "b", "k", ":", "1", "[ab]", "[^a]", "[a-k]", "[k-a]", "[]", "[\\]]",
@@ -72,7 +72,7 @@ impl Arguments {
             "index" => self.number(|this| this.between(-50, 50), EXTREME_INTEGERS),
             "offset" => self.number(
                 |this| this.between(0, 60),
-                &["-1", "255", "8190", "65536", "1048576", "4294967296", "9223372036854775807"],
+                &["-1", "255", "14334", "65536", "1048576", "4294967296", "9223372036854775807"],
             ),
             "float" if self.rng.u8(..5) == 0 => self.pick(ODD_FLOATS),
             "float" => self.pick(FLOATS),

@@ -33,6 +33,10 @@ impl Process {
         self.memory_bytes("VmRSS")
     }
 
+    pub fn peak_resident_bytes(self) -> usize {
+        self.memory_bytes("VmHWM")
+    }
+
     /// Writable memory that the process has asked for, whether or not it has touched it.
     pub fn reserved_bytes(self) -> usize {
         self.memory_bytes("VmData")
