@@ -5,6 +5,7 @@
 //! is freed in steps, and a clone costs a count for each chunk instead of a copy.
 
 pub mod dict;
+pub mod hash;
 
 pub mod pack;
 
@@ -78,6 +79,7 @@ pub trait Collection: Any + Send + Debug + Duplicate {
 
     /// Removes up to `limit` elements that have expired, and returns how many. Unless it reaches
     /// the limit, [`next_expiry_ms`](Self::next_expiry_ms) is then no earlier than `now_ms`.
+    /// If all have expired, it may instead count them all and become spent.
     fn expire_elements(&mut self, _now_ms: i64, _limit: usize) -> usize {
         0
     }

@@ -196,8 +196,17 @@ impl<const VALUES: bool> Dict<VALUES> {
         }
     }
 
+    /// An insertion or a removal changes this by at most one, as [`Linear`] describes.
+    pub(super) fn chunk_count(&self) -> usize {
+        self.chunks.len()
+    }
+
+    pub(super) fn chunk(&self, number: usize) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.chunks[number].iter()
+    }
+
     #[inline]
-    fn chunk_of(&self, field: Field) -> usize {
+    pub(super) fn chunk_of(&self, field: Field) -> usize {
         self.layout.part_of(field.hash.chunk_bits())
     }
 
