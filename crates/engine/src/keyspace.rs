@@ -475,6 +475,17 @@ pub(crate) fn flush(worker: &Worker, only: Option<usize>) {
 /// Exchanges two databases. The caller must be running alone.
 pub(crate) fn swap(worker: &Worker, a: usize, b: usize) {
     let store = &worker.engine.store;
+    // A watched key that has expired goes first, so that its arrival is not taken for a change.
+    let mut watched = Vec::new();
+    for shard in store.each_shard() {
+        watched.extend(shard.annex.watchers.keys().map(<[u8]>::to_vec));
+    }
+    for db in [a, b] {
+        let mut keyspace = Keyspace::lock_all(worker, db, false);
+        for key in &watched {
+            keyspace.contains(store.key(key));
+        }
+    }
     for mut shard in store.each_shard() {
         let in_either = |key: &[u8]| holds(store, &shard, a, key) || holds(store, &shard, b, key);
         for db in [a, b] {

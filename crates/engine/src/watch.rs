@@ -59,6 +59,11 @@ impl Watchers {
         }
     }
 
+    /// The keys that are watched, in any database.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.keys().map(AsRef::as_ref)
+    }
+
     /// For a change to a whole database, which affects the keys that `changed` picks.
     pub(crate) fn keys_changed(&self, db: usize, changed: impl Fn(&[u8]) -> bool) {
         self.0.iter().filter(|(key, _)| changed(key)).for_each(|(_, watchers)| raise(watchers, db));

@@ -104,6 +104,18 @@ fn ttl_rounds_to_the_nearest_second() {
 }
 
 #[test]
+fn an_expired_key_that_is_swapped_in_does_not_disturb_a_watch() {
+    let server = Server::start();
+    let mut client = server.connect();
+    // Several times, since the sweep may remove the key before the swap can move it.
+    for _ in 0..10 {
+        client.pipeline(["SELECT 1", "SET k v PX 1", "SELECT 0", "WATCH k"]);
+        thread::sleep(Duration::from_millis(2));
+        assert_eq!(client.pipeline(["SWAPDB 0 1", "MULTI", "EXEC"])[2].wire(), "*0\r\n");
+    }
+}
+
+#[test]
 fn a_watched_key_that_expires_aborts_the_transaction() {
     let server = Server::start();
     let (mut client, mut other) = (server.connect(), server.connect());
