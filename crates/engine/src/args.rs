@@ -100,6 +100,11 @@ impl<'a> Args<'a> {
         }
     }
 
+    /// The next `count` arguments, if there are so many.
+    pub(crate) fn some(&mut self, count: usize) -> Option<levee_protocol::Args<'a>> {
+        self.rest().first(count).inspect(|_| self.position += count)
+    }
+
     /// The next argument, which the command must have declared as a key.
     #[inline]
     pub(crate) fn key(&mut self) -> Result<Key<'a>> {

@@ -16,6 +16,8 @@ pub(crate) struct Census {
 pub(crate) struct Database {
     pub(crate) keys: usize,
     pub(crate) expiring_keys: usize,
+    /// Those with elements that expire.
+    pub(crate) partly_expiring_keys: usize,
     expiry_sum_ms: i128,
     data_bytes: usize,
     pub(crate) overhead_bytes: usize,
@@ -39,6 +41,7 @@ impl Census {
                     (table.expiring(), table.footprint());
                 database.keys += table.len();
                 database.expiring_keys += expiring_keys;
+                database.partly_expiring_keys += table.partly_expiring();
                 database.expiry_sum_ms += expiry_sum_ms;
                 database.data_bytes += footprint.data_bytes;
                 database.overhead_bytes += footprint.overhead_bytes;

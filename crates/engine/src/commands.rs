@@ -11,6 +11,7 @@ mod counters;
 mod databases;
 mod elements;
 mod expiry;
+mod hashes;
 mod help;
 mod hyperloglog;
 mod info;
@@ -75,6 +76,7 @@ pub(crate) static FAMILIES: &[Family] = &[
         category: Some("sortedset"),
         commands: sorted_sets::COMMANDS,
     },
+    Family { title: "Hashes", group: "hash", category: Some("hash"), commands: hashes::COMMANDS },
     Family {
         title: "Keys, expiry and databases",
         group: "generic",

@@ -45,6 +45,10 @@ impl LongDouble {
         i64::try_from(rounded.max(i64::MIN.into())).ok()
     }
 
+    pub(crate) fn is_finite(self) -> bool {
+        self.0.is_finite()
+    }
+
     /// The sum, if it is finite.
     pub(crate) fn checked_add(self, other: Self) -> Option<Self> {
         Some(Self((self.0 + other.0).value)).filter(|sum| sum.0.is_finite())

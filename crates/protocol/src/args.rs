@@ -106,6 +106,11 @@ impl<'a> Args<'a> {
         self.spans.get(position).map(|span| span.of(self.bytes))
     }
 
+    /// The first `count`, if there are so many.
+    pub fn first(&self, count: usize) -> Option<Self> {
+        self.spans.get(..count).map(|spans| Self { bytes: self.bytes, spans })
+    }
+
     /// All but the first `count`.
     pub fn skip(&self, count: usize) -> Self {
         Self { bytes: self.bytes, spans: self.spans.get(count..).unwrap_or_default() }

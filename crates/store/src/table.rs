@@ -35,6 +35,8 @@ pub struct Table {
     /// How many keys have an expiry, and the sum of those times.
     expiring: usize,
     expiry_sum_ms: i128,
+    /// How many keys have elements with an expiry.
+    partly_expiring: usize,
     /// Whether the sweep that is under way has passed over elements that are due.
     is_behind: bool,
     /// Where eviction looks next.
@@ -124,6 +126,11 @@ impl Table {
         (self.expiring, self.expiry_sum_ms)
     }
 
+    /// How many keys have elements with an expiry.
+    pub fn partly_expiring(&self) -> usize {
+        self.partly_expiring
+    }
+
     /// What a lookup reads first.
     #[inline(always)]
     pub fn buckets(&self, hash: KeyHash) -> Prefetch {
@@ -203,6 +210,7 @@ impl Table {
             object_bytes: 0,
             expiring: 0,
             expiry_sum_ms: 0,
+            partly_expiring: 0,
             is_behind: false,
             hand: Place::default(),
             s3fifo: S3Fifo::default(),
@@ -296,9 +304,11 @@ impl Table {
         let number = object_number(self.entries.record(slot.handle).value);
         let object = &mut self.entries.objects[number];
         self.object_bytes -= object.heap_bytes();
+        self.partly_expiring -= usize::from(object.next_expiry_ms().is_some());
         let result = edit(object);
         self.object_bytes += object.heap_bytes();
         if let Some(at_ms) = object.next_expiry_ms() {
+            self.partly_expiring += 1;
             self.index.update(slot, slot.handle, self.entries.due(Some(at_ms)));
         }
         self.report();
@@ -316,6 +326,7 @@ impl Table {
             NewValue::Inline(kind, bytes) => (Some(kind), bytes),
             NewValue::Object(object) => {
                 self.object_bytes += object.heap_bytes();
+                self.partly_expiring += usize::from(object.next_expiry_ms().is_some());
                 *number = (self.entries.objects.insert(object) as u32).to_le_bytes();
                 (None, number)
             }
@@ -327,6 +338,7 @@ impl Table {
         let Record { kind: None, value, .. } = self.entries.record(handle) else { return None };
         let object = self.entries.objects.remove(object_number(value));
         self.object_bytes -= object.heap_bytes();
+        self.partly_expiring -= usize::from(object.next_expiry_ms().is_some());
         if self.entries.objects.is_empty() && self.entries.objects.capacity() > 16 {
             self.entries.objects = Slab::new();
         }

@@ -28,6 +28,18 @@ pub(super) fn random_count(args: &mut Args) -> Result<i64> {
     Some(args.integer()?).filter(|&count| count != i64::MIN).ok_or(BEYOND_NEGATION)
 }
 
+/// Reads a [`random_count`], and whether it is followed by the `option` that asks for pairs.
+pub(super) fn random_count_and_option(args: &mut Args, option: &[u8]) -> Result<(i64, bool)> {
+    const TOO_MANY_PAIRS: CommandError = CommandError::Fixed("ERR value is out of range");
+    let count = random_count(args)?;
+    match args.keyword() {
+        None => Ok((count, false)),
+        Some(given) if *given != *option || !args.is_empty() => Err(CommandError::Syntax),
+        Some(_) if count.abs() > i64::MAX / 2 => Err(TOO_MANY_PAIRS),
+        Some(_) => Ok((count, true)),
+    }
+}
+
 /// Reads a timeout in seconds, and returns its end in Unix milliseconds. Zero is for ever.
 pub(super) fn deadline_after_seconds(text: &[u8], now_ms: i64) -> Result<Option<i64>> {
     let seconds =

@@ -16,8 +16,20 @@ pub(super) enum Unit {
 }
 
 impl Unit {
+    /// The unit of the amount that follows an option, which must be in capitals.
+    #[inline]
+    pub(super) fn of_option(option: &[u8]) -> Option<Self> {
+        match option {
+            b"EX" => Some(Self::Seconds),
+            b"PX" => Some(Self::Milliseconds),
+            b"EXAT" => Some(Self::UnixSeconds),
+            b"PXAT" => Some(Self::UnixMilliseconds),
+            _ => None,
+        }
+    }
+
     /// How many milliseconds one is, and the time that they count from.
-    fn scale_and_origin_ms(self, now_ms: i64) -> (i64, i64) {
+    pub(super) fn scale_and_origin_ms(self, now_ms: i64) -> (i64, i64) {
         match self {
             Self::Seconds => (1000, now_ms),
             Self::Milliseconds => (1, now_ms),
@@ -26,7 +38,7 @@ impl Unit {
         }
     }
 
-    fn to_unix_ms(self, amount: i64, now_ms: i64) -> Option<i64> {
+    pub(super) fn to_unix_ms(self, amount: i64, now_ms: i64) -> Option<i64> {
         let (scale, origin_ms) = self.scale_and_origin_ms(now_ms);
         amount.checked_mul(scale)?.checked_add(origin_ms)
     }
@@ -49,13 +61,7 @@ impl<'a> Deadline<'a> {
     /// Reads the amount after `option`. An `earlier` one may be replaced, but only in its own unit.
     #[inline]
     pub(super) fn parse(option: &[u8], args: &mut Args<'a>, earlier: Option<Self>) -> Result<Self> {
-        let unit = match option {
-            b"EX" => Unit::Seconds,
-            b"PX" => Unit::Milliseconds,
-            b"EXAT" => Unit::UnixSeconds,
-            b"PXAT" => Unit::UnixMilliseconds,
-            _ => return Err(CommandError::Syntax),
-        };
+        let Some(unit) = Unit::of_option(option) else { return Err(CommandError::Syntax) };
         if earlier.is_some_and(|earlier| earlier.unit != unit) {
             return Err(CommandError::Syntax);
         }

@@ -208,7 +208,8 @@ fn keyspace(Facts { worker, census, .. }: &Facts, report: &mut Report) {
     for (number, database) in &census.databases {
         let (keys, expires) = (database.keys, database.expiring_keys);
         let ttl_ms = database.mean_ttl_ms(worker.now_ms());
-        let line = format!("keys={keys},expires={expires},avg_ttl={ttl_ms},subexpiry=0");
+        let partly = database.partly_expiring_keys;
+        let line = format!("keys={keys},expires={expires},avg_ttl={ttl_ms},subexpiry={partly}");
         report.add(format_args!("db{number}"), line);
     }
 }

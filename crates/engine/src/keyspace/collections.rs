@@ -4,6 +4,7 @@ use levee_store::{Body, Collection, Key, Type, Value, View};
 
 use super::{Keyspace, Ttl};
 use crate::error::{CommandError, Result};
+use crate::stats::Counter;
 
 /// What an edit has done.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,6 +86,11 @@ impl Keyspace<'_> {
             self.changed(key);
         }
         Ok(())
+    }
+
+    /// For elements that a command has deleted by giving them a time that has come.
+    pub(crate) fn count_expired_elements(&self, count: usize) {
+        self.worker.count(Counter::ExpiredElements, count);
     }
 
     /// Stores a collection under a key, whatever was there. An empty one deletes the key.

@@ -19,6 +19,7 @@ mod config;
 mod eviction;
 mod expiry;
 mod footprint;
+mod hashes;
 mod introspection;
 mod lifecycle;
 mod limits;

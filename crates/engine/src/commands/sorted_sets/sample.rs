@@ -4,14 +4,12 @@ use levee_store::types::sorted_set::SortedSet;
 use levee_store::{Type, View};
 
 use super::{Layout, view};
-use crate::commands::elements::{choose_distinct, random_count, write_repeatedly};
+use crate::commands::elements::{choose_distinct, random_count_and_option, write_repeatedly};
 use crate::commands::prelude::*;
 use crate::commands::scan::{ScanOptions, parse_cursor, write_cursor};
 use crate::double::Text;
 
 pub(super) const COMMANDS: &[Command] = &[ZRANDMEMBER, ZSCAN];
-
-const TOO_MANY_PAIRS: CommandError = CommandError::Fixed("ERR value is out of range");
 
 const ZRANDMEMBER: Command = Command {
     name: "zrandmember",
@@ -31,15 +29,7 @@ fn zrandmember(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         out.bulk_or_null(view(db, key)?.random().map(|(member, _)| member));
         return Ok(());
     }
-    let count = random_count(args)?;
-    let with_scores = match args.keyword().as_deref() {
-        None => false,
-        Some(b"WITHSCORES") if args.is_empty() => true,
-        Some(_) => return Err(CommandError::Syntax),
-    };
-    if with_scores && count.abs() > i64::MAX / 2 {
-        return Err(TOO_MANY_PAIRS);
-    }
+    let (count, with_scores) = random_count_and_option(args, b"WITHSCORES")?;
     let (set, layout) = (view(db, key)?, Layout::new(with_scores, out));
     let random = || set.random().expect("the set has members");
     if count < 0 && !set.is_empty() {

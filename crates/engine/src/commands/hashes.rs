@@ -1,0 +1,50 @@
+//! Hashes.
+
+mod counters;
+mod expiry;
+mod fields;
+mod fused;
+mod listing;
+
+use levee_protocol::parse_i64;
+use levee_store::types::hash::Hash;
+use levee_store::{Key, PackLimits, View};
+
+use super::prelude::*;
+
+pub(super) const COMMANDS: &[&[Command]] =
+    &[fields::COMMANDS, counters::COMMANDS, listing::COMMANDS, expiry::COMMANDS, fused::COMMANDS];
+
+const FIELDS_MISSING: CommandError =
+    CommandError::Fixed("ERR Mandatory argument FIELDS is missing or not at the right position");
+const COUNT_NOT_POSITIVE: CommandError =
+    CommandError::Fixed("ERR Number of fields must be a positive integer");
+const COUNT_MISMATCH: CommandError =
+    CommandError::Fixed("ERR The `numfields` parameter must match the number of arguments");
+
+/// The hash at a key, which is empty if there is none.
+#[inline]
+fn read<'d>(db: &'d mut Keyspace, key: Key) -> Result<View<'d, Hash>> {
+    Ok(db.view(key)?.unwrap_or_default())
+}
+
+#[inline]
+fn pack_limits(db: &Keyspace) -> PackLimits {
+    let config = db.config();
+    PackLimits {
+        max_elements: config.hash_max_listpack_entries,
+        max_element_bytes: config.hash_max_listpack_value as usize,
+    }
+}
+
+/// Reads the `FIELDS count field ...` that ends a request. Commands word a `bad_count` differently.
+fn field_list<'a>(
+    args: &mut Args<'a>,
+    bad_count: CommandError,
+) -> Result<impl ExactSizeIterator<Item = &'a [u8]> + use<'a>> {
+    if args.keyword().as_deref() != Some(b"FIELDS") {
+        return Err(FIELDS_MISSING);
+    }
+    let count = args.optional().and_then(parse_i64).filter(|&count| count > 0).ok_or(bad_count)?;
+    if count as usize == args.len() { Ok(args.rest().iter()) } else { Err(COUNT_MISMATCH) }
+}

@@ -1,0 +1,269 @@
+//! Setting and reading the times at which fields expire.
+
+use levee_store::types::hash::{Hash, MAX_EXPIRY_MS};
+use levee_store::{Body, Key, View};
+
+use super::{COUNT_NOT_POSITIVE, field_list, read};
+use crate::args::Keyword;
+use crate::commands::expiry::Unit;
+use crate::commands::prelude::*;
+use crate::keyspace::Change;
+
+pub(super) const COMMANDS: &[Command] =
+    &[HEXPIRE, HPEXPIRE, HEXPIREAT, HPEXPIREAT, HPERSIST, HTTL, HPTTL, HEXPIRETIME, HPEXPIRETIME];
+
+const NEGATIVE_TIME: CommandError = CommandError::Fixed("ERR invalid expire time, must be >= 0");
+const NUM_FIELDS_NOT_POSITIVE: CommandError =
+    CommandError::Fixed("ERR Parameter `numFields` should be greater than 0");
+
+/// What these commands answer for each field, unless it is a time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    NoField = -2,
+    NoExpiry = -1,
+    Refused = 0,
+    Done = 1,
+    Deleted = 2,
+}
+
+/// Reads an amount of `unit`, and returns that time in Unix milliseconds.
+pub(super) fn parse_time(args: &mut Args, unit: Unit, now_ms: i64) -> Result<i64> {
+    let amount @ 0.. = args.integer()? else { return Err(NEGATIVE_TIME) };
+    let at_ms = unit.to_unix_ms(amount, now_ms).filter(|&at_ms| at_ms <= MAX_EXPIRY_MS);
+    at_ms.ok_or_else(|| CommandError::InvalidExpireTime(args.command().name))
+}
+
+/// A field's expiry, or why it has none.
+fn current_expiry_ms(hash: View<Hash>, field: &[u8]) -> std::result::Result<i64, Outcome> {
+    let why_not = || if hash.contains(field) { Outcome::NoExpiry } else { Outcome::NoField };
+    hash.expiry_ms(field).ok_or_else(why_not)
+}
+
+/// A hash whose expiries are being changed.
+pub(super) struct Rescheduling<'h> {
+    pub(super) hash: &'h mut Body<Hash>,
+    now_ms: i64,
+    change: Change,
+    deleted: usize,
+}
+
+impl Rescheduling<'_> {
+    /// Lets `edit` work on the hash at a key, and reports whatever it has done.
+    pub(super) fn run(
+        db: &mut Keyspace,
+        key: Key,
+        edit: impl FnOnce(&mut Rescheduling) -> Result,
+    ) -> Result {
+        let (now_ms, mut deleted) = (db.now_ms(), 0);
+        db.edit(key, |hash| {
+            let mut rescheduling = Rescheduling { hash, now_ms, change: Change::None, deleted };
+            edit(&mut rescheduling)?;
+            deleted = rescheduling.deleted;
+            Ok(rescheduling.change)
+        })?;
+        db.count_expired_elements(deleted);
+        Ok(())
+    }
+
+    /// Changes the hash's encoding as Redis does, even if no field then gets an expiry.
+    pub(super) fn prepare(&mut self) {
+        if !self.hash.view().is_empty() {
+            self.hash.allow_expiries();
+            self.change = Change::Quiet;
+        }
+    }
+
+    /// A time that has come deletes the field.
+    pub(super) fn expire(&mut self, field: &[u8], at_ms: i64, condition: Condition) -> Outcome {
+        match current_expiry_ms(self.hash.view(), field) {
+            Err(Outcome::NoField) => return Outcome::NoField,
+            current if !condition.allows(current.ok(), at_ms) => return Outcome::Refused,
+            _ => self.change = Change::Made,
+        }
+        if at_ms <= self.now_ms {
+            self.deleted += usize::from(self.hash.remove(field));
+            return Outcome::Deleted;
+        }
+        self.hash.set_expiry(field, Some(at_ms));
+        Outcome::Done
+    }
+
+    pub(super) fn persist(&mut self, field: &[u8]) -> Outcome {
+        if let Err(outcome) = current_expiry_ms(self.hash.view(), field) {
+            return outcome;
+        }
+        self.hash.set_expiry(field, None);
+        self.change = Change::Made;
+        Outcome::Done
+    }
+}
+
+/// Which fields are to be given a new time.
+#[derive(Clone, Copy)]
+pub(super) enum Condition {
+    Always,
+    IfNone,
+    IfSome,
+    IfLater,
+    IfEarlier,
+}
+
+impl Condition {
+    /// Reads one, if one comes next.
+    fn parse(args: &mut Args) -> Self {
+        let condition = match args.rest().get(0).map(Keyword::new).as_deref() {
+            Some(b"NX") => Self::IfNone,
+            Some(b"XX") => Self::IfSome,
+            Some(b"GT") => Self::IfLater,
+            Some(b"LT") => Self::IfEarlier,
+            _ => return Self::Always,
+        };
+        args.optional();
+        condition
+    }
+
+    fn allows(self, current_ms: Option<i64>, new_ms: i64) -> bool {
+        match self {
+            Self::Always => true,
+            Self::IfNone => current_ms.is_none(),
+            Self::IfSome => current_ms.is_some(),
+            Self::IfLater => current_ms.is_some_and(|current_ms| new_ms > current_ms),
+            Self::IfEarlier => current_ms.is_none_or(|current_ms| new_ms < current_ms),
+        }
+    }
+}
+
+const HEXPIRE: Command = Command {
+    name: "hexpire",
+    syntax: "key seconds [NX | XX | GT | LT] FIELDS numfields field ...",
+    summary: "Has fields expire after some seconds. For each it returns 1 if it will, 2 if it went at once, 0 if the condition failed and -2 if it does not exist.",
+    arity: AtLeast(6),
+    flags: Flags::of(&[Write, DenyOom, Fast]),
+    keys: &[KeySpec::at(1, &[Changes, Update])],
+    run: Handler::Keys(|db, args, out| expire(db, args, Unit::Seconds, out)),
+    ..Command::DEFAULT
+};
+
+const HPEXPIRE: Command = Command {
+    name: "hpexpire",
+    syntax: "key milliseconds [NX | XX | GT | LT] FIELDS numfields field ...",
+    summary: "Has fields expire after some milliseconds.",
+    arity: AtLeast(6),
+    flags: Flags::of(&[Write, DenyOom, Fast]),
+    keys: &[KeySpec::at(1, &[Changes, Update])],
+    run: Handler::Keys(|db, args, out| expire(db, args, Unit::Milliseconds, out)),
+    ..Command::DEFAULT
+};
+
+const HEXPIREAT: Command = Command {
+    name: "hexpireat",
+    syntax: "key unix-seconds [NX | XX | GT | LT] FIELDS numfields field ...",
+    summary: "Has fields expire at a Unix time in seconds.",
+    arity: AtLeast(6),
+    flags: Flags::of(&[Write, DenyOom, Fast]),
+    keys: &[KeySpec::at(1, &[Changes, Update])],
+    run: Handler::Keys(|db, args, out| expire(db, args, Unit::UnixSeconds, out)),
+    ..Command::DEFAULT
+};
+
+const HPEXPIREAT: Command = Command {
+    name: "hpexpireat",
+    syntax: "key unix-milliseconds [NX | XX | GT | LT] FIELDS numfields field ...",
+    summary: "Has fields expire at a Unix time in milliseconds.",
+    arity: AtLeast(6),
+    flags: Flags::of(&[Write, DenyOom, Fast]),
+    keys: &[KeySpec::at(1, &[Changes, Update])],
+    run: Handler::Keys(|db, args, out| expire(db, args, Unit::UnixMilliseconds, out)),
+    ..Command::DEFAULT
+};
+
+fn expire(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply) -> Result {
+    Rescheduling::run(db, args.key()?, |rescheduling| {
+        let at_ms = parse_time(args, unit, rescheduling.now_ms)?;
+        let condition = Condition::parse(args);
+        let fields = field_list(args, NUM_FIELDS_NOT_POSITIVE)?;
+        rescheduling.prepare();
+        out.array(fields.len());
+        fields.for_each(|field| out.integer(rescheduling.expire(field, at_ms, condition) as i8));
+        Ok(())
+    })
+}
+
+const HPERSIST: Command = Command {
+    name: "hpersist",
+    syntax: "key FIELDS numfields field ...",
+    summary: "Removes the expiry of fields. For each it returns 1 if it had one, -1 if not and -2 if it does not exist.",
+    arity: AtLeast(5),
+    flags: Flags::of(&[Write, Fast]),
+    keys: &[KeySpec::at(1, &[Changes, Update])],
+    run: Handler::Keys(hpersist),
+    ..Command::DEFAULT
+};
+
+fn hpersist(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    Rescheduling::run(db, args.key()?, |rescheduling| {
+        let fields = field_list(args, COUNT_NOT_POSITIVE)?;
+        out.array(fields.len());
+        fields.for_each(|field| out.integer(rescheduling.persist(field) as i8));
+        Ok(())
+    })
+}
+
+const HTTL: Command = Command {
+    name: "httl",
+    syntax: "key FIELDS numfields field ...",
+    summary: "Returns the seconds that each field has left: -1 if it has no expiry, -2 if it does not exist.",
+    arity: AtLeast(5),
+    flags: Flags::of(&[ReadOnly, Fast]),
+    keys: &[KeySpec::at(1, &[Reads, Access])],
+    run: Handler::Keys(|db, args, out| report(db, args, Unit::Seconds, out)),
+    ..Command::DEFAULT
+};
+
+const HPTTL: Command = Command {
+    name: "hpttl",
+    syntax: "key FIELDS numfields field ...",
+    summary: "Returns the milliseconds that each field has left.",
+    arity: AtLeast(5),
+    flags: Flags::of(&[ReadOnly, Fast]),
+    keys: &[KeySpec::at(1, &[Reads, Access])],
+    run: Handler::Keys(|db, args, out| report(db, args, Unit::Milliseconds, out)),
+    ..Command::DEFAULT
+};
+
+const HEXPIRETIME: Command = Command {
+    name: "hexpiretime",
+    syntax: "key FIELDS numfields field ...",
+    summary: "Returns the Unix time in seconds at which each field expires.",
+    arity: AtLeast(5),
+    flags: Flags::of(&[ReadOnly, Fast]),
+    keys: &[KeySpec::at(1, &[Reads, Access])],
+    run: Handler::Keys(|db, args, out| report(db, args, Unit::UnixSeconds, out)),
+    ..Command::DEFAULT
+};
+
+const HPEXPIRETIME: Command = Command {
+    name: "hpexpiretime",
+    syntax: "key FIELDS numfields field ...",
+    summary: "Returns the Unix time in milliseconds at which each field expires.",
+    arity: AtLeast(5),
+    flags: Flags::of(&[ReadOnly, Fast]),
+    keys: &[KeySpec::at(1, &[Reads, Access])],
+    run: Handler::Keys(|db, args, out| report(db, args, Unit::UnixMilliseconds, out)),
+    ..Command::DEFAULT
+};
+
+fn report(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply) -> Result {
+    let (scale, origin_ms) = unit.scale_and_origin_ms(db.now_ms());
+    let hash = read(db, args.key()?)?;
+    let fields = field_list(args, COUNT_NOT_POSITIVE)?;
+    out.array(fields.len());
+    for field in fields {
+        match current_expiry_ms(hash, field) {
+            // Unlike a key's, a field's time is rounded up.
+            Ok(at_ms) => out.integer(at_ms.abs_diff(origin_ms).div_ceil(scale.unsigned_abs())),
+            Err(outcome) => out.integer(outcome as i8),
+        }
+    }
+    Ok(())
+}
