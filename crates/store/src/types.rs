@@ -8,6 +8,7 @@ pub mod dict;
 pub mod hash;
 
 pub mod pack;
+pub mod stream;
 
 pub mod set;
 pub mod sorted_set;
