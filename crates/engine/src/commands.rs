@@ -25,6 +25,7 @@ mod set;
 mod sets;
 mod slowlog;
 mod sorted_sets;
+mod streams;
 mod strings;
 mod transactions;
 
@@ -77,6 +78,12 @@ pub(crate) static FAMILIES: &[Family] = &[
         commands: sorted_sets::COMMANDS,
     },
     Family { title: "Hashes", group: "hash", category: Some("hash"), commands: hashes::COMMANDS },
+    Family {
+        title: "Streams",
+        group: "stream",
+        category: Some("stream"),
+        commands: streams::COMMANDS,
+    },
     Family {
         title: "Keys, expiry and databases",
         group: "generic",

@@ -236,7 +236,7 @@ fn try_help(container: &str) -> String {
 }
 
 /// The start of `text`, which as in Redis ends at a zero byte.
-fn excerpt(text: &[u8], max_bytes: usize) -> &[u8] {
+pub(crate) fn excerpt(text: &[u8], max_bytes: usize) -> &[u8] {
     let text = &text[..text.len().min(max_bytes)];
     text.split(|&byte| byte == 0).next().unwrap_or(text)
 }

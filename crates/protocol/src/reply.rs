@@ -176,8 +176,14 @@ impl Reply {
     pub fn array_with(&mut self, write: impl FnOnce(&mut Self) -> usize) {
         let mark = self.mark();
         let len = write(self);
+        self.insert_header(mark, |out| out.array(len));
+    }
+
+    /// Puts the header that `write` writes before everything written since `mark`.
+    #[inline]
+    pub fn insert_header(&mut self, mark: Mark, write: impl FnOnce(&mut Self)) {
         let items_end = self.buffer.len();
-        self.array(len);
+        write(self);
         let header_bytes = self.buffer.len() - items_end;
         self.buffer[mark.buffer_len..].rotate_right(header_bytes);
         for splice in self.splices.range_mut(mark.splices..) {

@@ -7,6 +7,7 @@ use crossbeam_utils::CachePadded;
 use crate::hash::{Hasher, Key, KeyHash, SHARD_BITS};
 use crate::ledger::{Ledger, MemoryUse};
 use crate::lock::{Mutex, MutexGuard, RawLock};
+use crate::object::Object;
 use crate::shard::Shard;
 
 pub const MAX_SHARDS: usize = 1 << SHARD_BITS;
@@ -88,6 +89,11 @@ impl<A> Store<A> {
             shard.tables_mut().0.for_each(|(_, table)| table.settle());
         }
         self.memory_use()
+    }
+
+    /// Frees an object now if that is quick, and otherwise later.
+    pub fn dispose(&self, object: Object) {
+        self.ledger.garbage.dispose(object);
     }
 
     /// How many flushed tables and huge values have yet to be freed.

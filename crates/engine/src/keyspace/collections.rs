@@ -1,6 +1,6 @@
 //! Reading and changing the values that are made of elements.
 
-use levee_store::{Body, Collection, Key, Type, Value, View};
+use levee_store::{Body, Collection, Key, Object, Type, Value, View};
 
 use super::{Keyspace, Ttl};
 use crate::error::{CommandError, Result};
@@ -91,6 +91,19 @@ impl Keyspace<'_> {
     /// For elements that a command has deleted by giving them a time that has come.
     pub(crate) fn count_expired_elements(&self, count: usize) {
         self.worker.count(Counter::ExpiredElements, count);
+    }
+
+    /// Has a key's blocked clients tried again, after a quiet change that concerns them.
+    pub(crate) fn wake(&mut self, key: Key) {
+        let db = self.db;
+        if self.annex(key).waiters.on(db, key.bytes).is_some() {
+            self.worker.note_changed(db, key.bytes);
+        }
+    }
+
+    /// Frees what has been cut out of a collection, in steps if it is large.
+    pub(crate) fn dispose<T: Collection>(&self, part: T) {
+        self.worker.engine.store.dispose(Object::Collection(T::type_tag(), Box::new(part)));
     }
 
     /// Stores a collection under a key, whatever was there. An empty one deletes the key.

@@ -28,3 +28,4 @@ mod protocol;
 mod real_clients;
 mod scan;
 mod sets;
+mod streams;

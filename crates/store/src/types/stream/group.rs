@@ -57,8 +57,9 @@ pub struct Pending {
 }
 
 impl Pending {
+    /// Zero if the clock has been set back.
     pub fn idle_ms(&self, now_ms: i64) -> i64 {
-        now_ms - self.delivered_ms
+        (now_ms - self.delivered_ms).max(0)
     }
 }
 

@@ -29,7 +29,9 @@ impl Progress {
     pub(super) fn advance(&mut self, id: Id, log: &Log, first_id: Id) {
         let from = std::mem::replace(&mut self.last_delivered_id, id);
         self.entries_read = match self.entries_read {
-            Some(read) if from >= first_id && !has_gap_from(log, from) => Some(read.wrapping_add(1)),
+            Some(read) if from >= first_id && !has_gap_from(log, from) => {
+                Some(read.wrapping_add(1))
+            }
             _ => number_of(log, id, first_id),
         };
     }

@@ -9,6 +9,7 @@ mod hyperloglog;
 mod keys;
 mod sets;
 mod sorted_sets;
+mod streams;
 mod strings;
 mod transactions;
 
