@@ -19,7 +19,7 @@ fn member(random: &mut Rng, range: i64, text_percent: i64) -> Vec<u8> {
 }
 
 fn set_of(model: &Model) -> Body<Set> {
-    let mut set = Body::default();
+    let mut set = Body::<Set>::default();
     assert_eq!(set.insert(model.iter().map(Vec::as_slice), LIMITS), model.len());
     set
 }
@@ -112,7 +112,7 @@ fn a_set_takes_the_first_form_that_can_hold_it() {
         (integers(1000), roomy, "intset"),
         (integers(1100), roomy, "hashtable"),
     ] {
-        let mut grown = Body::default();
+        let mut grown = Body::<Set>::default();
         grown.insert(texts.iter().map(String::as_bytes), limits);
         let members = Vec::from_iter(texts.iter().map(|text| Member::Text(text.as_bytes())));
         assert_eq!(
