@@ -28,4 +28,5 @@ mod protocol;
 mod real_clients;
 mod scan;
 mod sets;
+mod sorted_sets;
 mod streams;

@@ -79,6 +79,7 @@ const ZADD: Command = Command {
     arity: AtLeast(4),
     flags: Flags::of(&[Write, DenyOom, Fast]),
     keys: &[KeySpec::at(1, &[Changes, Update])],
+    element_at: Some(3),
     run: Handler::Keys(|db, args, out| zadd(db, args, AddOptions::default(), out)),
     ..Command::DEFAULT
 };
@@ -90,6 +91,7 @@ const ZINCRBY: Command = Command {
     arity: Exactly(4),
     flags: Flags::of(&[Write, DenyOom, Fast]),
     keys: &[KeySpec::at(1, &[Changes, Access, Update])],
+    element_at: Some(3),
     run: Handler::Keys(zincrby),
     ..Command::DEFAULT
 };

@@ -32,6 +32,7 @@ const ZSCORE: Command = Command {
     arity: Exactly(3),
     flags: Flags::of(&[ReadOnly, Fast]),
     keys: &[KeySpec::at(1, &[Reads, Access])],
+    element_at: Some(2),
     run: Handler::Keys(write_scores),
     ..Command::DEFAULT
 };
@@ -43,6 +44,7 @@ const ZMSCORE: Command = Command {
     arity: AtLeast(3),
     flags: Flags::of(&[ReadOnly, Fast]),
     keys: &[KeySpec::at(1, &[Reads, Access])],
+    element_at: Some(2),
     run: Handler::Keys(zmscore),
     ..Command::DEFAULT
 };
@@ -70,6 +72,7 @@ const ZRANK: Command = Command {
     arity: AtLeast(3),
     flags: Flags::of(&[ReadOnly, Fast]),
     keys: &[KeySpec::at(1, &[Reads, Access])],
+    element_at: Some(2),
     run: Handler::Keys(|db, args, out| rank(db, args, Order::Ascending, out)),
     ..Command::DEFAULT
 };
@@ -81,6 +84,7 @@ const ZREVRANK: Command = Command {
     arity: AtLeast(3),
     flags: Flags::of(&[ReadOnly, Fast]),
     keys: &[KeySpec::at(1, &[Reads, Access])],
+    element_at: Some(2),
     run: Handler::Keys(|db, args, out| rank(db, args, Order::Descending, out)),
     ..Command::DEFAULT
 };
@@ -115,6 +119,7 @@ const ZREM: Command = Command {
     arity: AtLeast(3),
     flags: Flags::of(&[Write, Fast]),
     keys: &[KeySpec::at(1, &[Changes, Delete])],
+    element_at: Some(2),
     run: Handler::Keys(zrem),
     ..Command::DEFAULT
 };

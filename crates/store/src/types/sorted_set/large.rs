@@ -8,7 +8,7 @@ use super::Scored;
 use super::locator::{Locator, Pair};
 use super::tree::{Place, Tree};
 use crate::types::dict::Field;
-use crate::types::{Collection, Type, View};
+use crate::types::{Collection, Step, Type, View};
 
 /// A set is rebuilt to be rid of its tables only once it is small enough for that to be quick.
 const MAX_REBUILT_MEMBERS: usize = 2048;
@@ -69,9 +69,7 @@ impl SortedSet {
             let Place { leaf, index } = self.tree.place_of(ranks.start);
             let run = self.tree.run(leaf);
             let indexes = index..run.len().min(index + left);
-            for index in indexes.clone() {
-                self.locator.remove(Pair { hash: run.hash(index), leaf });
-            }
+            self.locator.remove_all(indexes.clone().map(|index| run.hash(index)), leaf);
             left -= indexes.len();
             self.tree.remove(leaf, indexes, &mut self.locator);
         }
@@ -134,5 +132,17 @@ impl Collection for SortedSet {
 
     fn encoding(&self) -> &'static str {
         "skiplist"
+    }
+
+    fn prefetch(&self, member: &[u8], step: Step) {
+        let hash = Field::from(member).short_hash();
+        match step {
+            Step::First => self.locator.prefetch(hash),
+            Step::Second => {
+                if let Some(leaf) = self.locator.leaves(hash).next() {
+                    self.tree.leaf(leaf).prefetch_slots();
+                }
+            }
+        }
     }
 }

@@ -45,7 +45,18 @@ impl Leaf {
     /// Starts loading all of it, where a search would miss the cache at one step after another.
     #[inline]
     pub(super) fn prefetch(&self) {
-        for pair in self.bytes.chunks(2 * LINE_BYTES) {
+        self.prefetch_front(usize::MAX);
+    }
+
+    /// Starts loading its tags and marks.
+    #[inline]
+    pub(super) fn prefetch_slots(&self) {
+        self.prefetch_front(MAX_MEMBERS * run::SLOT_BYTES);
+    }
+
+    #[inline]
+    fn prefetch_front(&self, bytes: usize) {
+        for pair in self.bytes[..bytes.min(self.bytes.len())].chunks(2 * LINE_BYTES) {
             Prefetch::of(pair.as_ptr(), pair.as_ptr().wrapping_add(LINE_BYTES)).start();
         }
     }

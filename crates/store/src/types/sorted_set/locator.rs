@@ -97,8 +97,29 @@ impl Locator {
     }
 
     pub(super) fn relocate_all(&mut self, hashes: impl Iterator<Item = u32>, from: u32, to: u32) {
-        let hashes: Vec<u32> = hashes.inspect(|&hash| self.prefetch(hash)).collect();
-        hashes.into_iter().for_each(|hash| self.relocate(Pair { hash, leaf: from }, to));
+        self.in_bursts(hashes, |this, hash| this.relocate(Pair { hash, leaf: from }, to));
+    }
+
+    pub(super) fn remove_all(&mut self, hashes: impl Iterator<Item = u32>, leaf: u32) {
+        self.in_bursts(hashes, |this, hash| this.remove(Pair { hash, leaf }));
+    }
+
+    /// Calls `change` for each hash, having prefetched several so that their cache misses overlap.
+    #[inline]
+    fn in_bursts(
+        &mut self,
+        mut hashes: impl Iterator<Item = u32>,
+        change: impl Fn(&mut Self, u32),
+    ) {
+        let mut burst = [0; 16];
+        loop {
+            let len = burst.iter_mut().zip(&mut hashes).map(|(slot, hash)| *slot = hash).count();
+            burst[..len].iter().for_each(|&hash| self.prefetch(hash));
+            burst[..len].iter().for_each(|&hash| change(self, hash));
+            if len < burst.len() {
+                return;
+            }
+        }
     }
 
     /// Visits a few pairs, and returns the cursor for the next few.
@@ -132,7 +153,7 @@ impl Locator {
 
     /// Starts loading what a change to this hash's pair will touch: its slot, and the `Arc`'s count.
     #[inline]
-    fn prefetch(&self, hash: u32) {
+    pub(super) fn prefetch(&self, hash: u32) {
         let slots = &self.segment(hash).slots[..];
         Prefetch::of(slots.as_ptr(), &slots[start(hash, slots.len())]).start();
     }

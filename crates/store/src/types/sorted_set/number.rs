@@ -91,7 +91,7 @@ pub(super) fn read_integer(bytes: &[u8], width: usize) -> i64 {
 }
 
 /// The score that `bytes` begins with.
-#[inline]
+#[inline(always)]
 pub(super) fn read_score(bytes: &[u8]) -> f64 {
     match bytes[0] {
         first @ ..MEDIUM => first.into(),

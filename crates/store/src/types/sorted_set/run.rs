@@ -23,7 +23,7 @@ use crate::types::pack::{Element, as_integer};
 
 const COUNT_BYTES: usize = 2;
 const MARK_BYTES: usize = 2;
-const SLOT_BYTES: usize = 1 + MARK_BYTES;
+pub(super) const SLOT_BYTES: usize = 1 + MARK_BYTES;
 
 /// The low bits of a mark.
 const FORM_BITS: u32 = 2;
@@ -140,17 +140,17 @@ impl<'a> Run<'a> {
         indexes.len() * SLOT_BYTES + self.records(indexes).len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(self, index: usize) -> Scored<'a> {
         (self.member(index), self.score(index))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn score(self, index: usize) -> f64 {
         read_score(&self.bytes[self.start(index)..])
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn member(self, index: usize) -> Element<'a> {
         match self.stored(index) {
             Stored::Text(text) => Element::Borrowed(text),
@@ -159,7 +159,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn stored(self, index: usize) -> Stored<'a> {
         let Range { start, end } = self.records(index..index + 1);
         let start = start + score_bytes(self.bytes[start]);

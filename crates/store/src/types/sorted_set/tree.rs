@@ -133,7 +133,7 @@ impl Tree {
     }
 
     #[inline]
-    fn leaf(&self, id: u32) -> &Leaf {
+    pub(super) fn leaf(&self, id: u32) -> &Leaf {
         &self.leaves[id as usize]
     }
 

@@ -49,7 +49,7 @@ const FORMS: &[Syntax] = &[
     syntax("OBJECT ENCODING key").often(),
 ];
 
-fn are_as_many(actual: &Reply, expected: &Reply) -> bool {
+pub(super) fn are_as_many(actual: &Reply, expected: &Reply) -> bool {
     expected.kind() == b'$' || actual.items().len() == expected.items().len()
 }
 

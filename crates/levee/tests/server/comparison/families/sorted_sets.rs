@@ -1,3 +1,4 @@
+use super::sets::are_as_many;
 use super::{AROUND_A_TYPE, Mix};
 use crate::comparison::arguments::Arguments;
 use crate::comparison::assert_answers_as_redis_does;
@@ -16,7 +17,7 @@ const MEMBERS: &[Syntax] = &[
     syntax("ZMSCORE key member {member}"),
     syntax("(ZRANK | ZREVRANK) key member [WITHSCORE] [WITHSCORE]").unspoiled(),
     syntax("ZRANK key member [WITHSCORE]"),
-    syntax("OBJECT ENCODING key ; ZCARD same-key").compared(Custom(are_alike_or_strings)),
+    syntax("OBJECT ENCODING key").compared(Custom(is_of_another_type)),
 ];
 
 const RANGES: &[Syntax] = &[
@@ -59,9 +60,9 @@ const ALGEBRA: &[Syntax] = &[
     syntax("ZINTERSTORE key 2 key (key | same-key) {WEIGHTS score score | AGGREGATE aggregate}"),
     syntax("ZDIFFSTORE key (1 key | 2 key key) [WITHSCORES | AGGREGATE aggregate]"),
     syntax("ZINTERCARD (1 key | 2 key key | 3 key key key) {LIMIT rank}"),
-    syntax("(ZUNION | ZINTER | ZDIFF | ZINTERCARD) rank key [key] [LIMIT 1 | WITHSCORES]")
+    syntax("(ZUNION | ZINTER | ZDIFF | ZINTERCARD) numkeys key [key] [LIMIT 1 | WITHSCORES]")
         .unspoiled(),
-    syntax("(ZUNIONSTORE | ZINTERSTORE | ZDIFFSTORE) key rank key [key]").unspoiled(),
+    syntax("(ZUNIONSTORE | ZINTERSTORE | ZDIFFSTORE) key numkeys key [key]").unspoiled(),
 ];
 
 /// Ranges of names mean something only where all the scores are equal.
@@ -92,12 +93,8 @@ const ODD_SCORES: &[&str] = &[
     "1\0",
 ];
 
-fn are_as_many(actual: &Reply, expected: &Reply) -> bool {
-    expected.kind() == b'$' || actual.items().len() == expected.items().len()
-}
-
 /// The other types' encodings are for their own tests to judge.
-fn are_alike_or_strings(_: &Reply, expected: &Reply) -> bool {
+fn is_of_another_type(_: &Reply, expected: &Reply) -> bool {
     expected.kind() == b'$' && !["listpack", "skiplist"].contains(&expected.text())
 }
 
@@ -122,6 +119,7 @@ fn draw(arguments: &mut Arguments, kind: &str) -> Option<Vec<u8>> {
         ("name-bound", _) => [arguments.pick(&["[", "("]), draw(arguments, "member")?].concat(),
         ("rank", ..8) => arguments.draw("index"),
         ("rank", _) => arguments.between(-3, 6),
+        ("numkeys", _) => arguments.pick(&["1", "2", "1", "2", "3", "0", "-1", "x"]),
         ("aggregate", _) => arguments.pick(&["sum", "MIN", "Max", "SUM", "min", "MAX", "mean"]),
         ("timeout", _) => arguments.pick(&["0", "1", "0.5", "0", "1", "-1", "x", "1e30"]),
         ("draws", _) => arguments
