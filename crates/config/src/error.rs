@@ -24,6 +24,8 @@ pub enum ValueError {
     OutOfRange { min: i64, max: i64 },
     #[error("argument must be between 0 and 777 inclusive")]
     NotAMode,
+    #[error("argument must be a number between 0 and 1")]
+    NotAnErrorRate,
     #[error("argument must be a memory value")]
     NotASize,
     #[error("argument must be a memory or percent value")]
@@ -165,6 +167,8 @@ pub enum Problem {
     TrailingComment(&'static str),
     #[error("'{name}': {error}{}", hint(takes.as_deref()))]
     Value { name: &'static str, error: ValueError, takes: Option<String> },
+    #[error("RedisBloom's argument '{0}' is refused: levee has only its Bloom filters")]
+    BloomArgument(String),
     #[error("only one file may be given, and the settings after it start with '--'")]
     StrayArgument,
     #[error("cannot include {}: {error}", path.display())]

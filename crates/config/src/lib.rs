@@ -10,6 +10,7 @@ mod config;
 mod error;
 mod flags;
 mod load;
+mod modules;
 mod quantity;
 #[cfg(test)]
 mod reference;
@@ -23,7 +24,7 @@ pub use error::{
     FileError, LoadError, Place, Problem, Refusal, Rejection, RewriteError, SetError, ValueError,
 };
 pub use load::Loaded;
-pub use table::{Config, Missing, is_secret};
+pub use table::{Config, MAX_BLOOM_EXPANSION, Missing, is_secret};
 pub use values::{
     BindAddress, ClientBudget, LogLevel, Machine, MaxmemoryPolicy, OutputLimit, OutputLimits,
     Secret, Supervised,

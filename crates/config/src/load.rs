@@ -8,8 +8,8 @@ use crate::error::{FileError, LoadError, Place, Problem, Refusal};
 use crate::flags::CommandLine;
 use crate::syntax::as_path;
 use crate::table::{self, Config, Role, Setting};
-use crate::text;
 use crate::values::Machine;
+use crate::{modules, text};
 
 pub(crate) const MAX_INCLUDE_DEPTH: usize = 16;
 
@@ -127,6 +127,11 @@ impl Loader {
         }
 
         let (name, setting) = table::find(name).ok_or_else(|| place.error(unknown(name)))?;
+        if let ("loadmodule", [path, arguments @ ..]) = (name, values)
+            && modules::is_bloom(path)
+        {
+            return self.apply_bloom_arguments(arguments, &place);
+        }
         // A directive is refused whatever its words, and `user` has some that look like comments.
         if !setting.is_directive() {
             self.set(name, setting, values).map_err(|problem| place.error(problem))?;
@@ -134,6 +139,14 @@ impl Loader {
         self.given.retain(|mention| !ptr::eq(mention.setting, setting));
         self.given.push(Mention { setting, name, place });
         Ok(())
+    }
+
+    fn apply_bloom_arguments(&mut self, words: &[Vec<u8>], place: &Place) -> Result<(), LoadError> {
+        words.chunks(2).try_for_each(|pair| {
+            let mut line = pair.to_vec();
+            line[0] = modules::bloom_setting(&pair[0]).map_err(|it| place.error(it))?.into();
+            self.apply(&line, place.clone())
+        })
     }
 
     fn set(

@@ -44,6 +44,7 @@ fn refused() -> String {
         let when = match trigger {
             Trigger::NotDefault => format!("unless {}", code(text.default)),
             Trigger::Contains(word) => format!("with {}", code(word)),
+            Trigger::Always if setting.name == "loadmodule" => "unless RedisBloom".into(),
             Trigger::Always => "always".into(),
         };
         Some(vec![names(setting), when, missing.feature.into(), missing.advice.into()])

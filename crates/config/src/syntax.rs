@@ -86,6 +86,24 @@ impl<T: TryFrom<i128> + Display> Syntax<T> for Integer {
     }
 }
 
+/// A probability that a Bloom filter can be built for.
+pub(crate) struct ErrorRate;
+
+impl Syntax<f64> for ErrorRate {
+    fn read(&self, text: &[u8], _: &f64) -> Result<f64, ValueError> {
+        let rate = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
+        rate.filter(|rate| (1e-18..1.0).contains(rate)).ok_or(ValueError::NotAnErrorRate)
+    }
+
+    fn show(&self, value: &f64) -> Vec<u8> {
+        shown(value)
+    }
+
+    fn describe(&self) -> String {
+        "`1e-18` or more, and under 1".into()
+    }
+}
+
 /// Permission bits, as `chmod` takes them.
 pub(crate) struct Mode;
 

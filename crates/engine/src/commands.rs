@@ -1,6 +1,7 @@
 //! The commands, each declared beside its handler.
 
 mod bitmaps;
+mod bloom;
 mod client;
 mod client_list;
 mod command;
@@ -18,6 +19,7 @@ mod info;
 mod keys;
 mod lcs;
 mod memory;
+mod module;
 mod object;
 mod scan;
 mod server;
@@ -85,6 +87,12 @@ pub(crate) static FAMILIES: &[Family] = &[
         commands: streams::COMMANDS,
     },
     Family {
+        title: "Bloom filters",
+        group: "bf",
+        category: Some("bloom"),
+        commands: &[bloom::filters::COMMANDS, bloom::items::COMMANDS, bloom::dump::COMMANDS],
+    },
+    Family {
         title: "Keys, expiry and databases",
         group: "generic",
         category: Some("keyspace"),
@@ -117,6 +125,7 @@ pub(crate) static FAMILIES: &[Family] = &[
             config::COMMANDS,
             info::COMMANDS,
             memory::COMMANDS,
+            module::COMMANDS,
             slowlog::COMMANDS,
         ],
     },

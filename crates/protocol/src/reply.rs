@@ -84,6 +84,15 @@ impl Reply {
         self.header(b':', usize::from(value));
     }
 
+    /// Yes or no, which RESP3 has a type for.
+    #[inline]
+    pub fn boolean(&mut self, value: bool) {
+        match self.resp {
+            Resp::Two => self.flag(value),
+            Resp::Three => self.line(b'#', if value { b"t" } else { b"f" }),
+        }
+    }
+
     /// A floating-point number, already spelled out.
     #[inline]
     pub fn double(&mut self, text: impl AsRef<[u8]>) {

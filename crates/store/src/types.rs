@@ -4,6 +4,8 @@
 //! made of reference-counted chunks of a few kilobytes, which are copied on write. So it grows and
 //! is freed in steps, and a clone costs a count for each chunk instead of a copy.
 
+pub mod bloom;
+
 pub mod dict;
 pub mod hash;
 

@@ -7,14 +7,17 @@ use std::time::Duration;
 use super::{Field, Role, Setting};
 use crate::quantity::{INT_MAX, MICROSECOND, MILLISECOND, MINUTE, SECOND};
 use crate::syntax::{
-    Addresses, Directory, FileName, Integer, Keyword, LimitsByClass, Mode, OptionalPath, Password,
-    Seconds, Size, SizeOrPercent, Syntax, Time, YesNo,
+    Addresses, Directory, ErrorRate, FileName, Integer, Keyword, LimitsByClass, Mode, OptionalPath,
+    Password, Seconds, Size, SizeOrPercent, Syntax, Time, YesNo,
 };
 use crate::values::{
     BindAddress, ClientBudget, LogLevel, Machine, MaxmemoryPolicy, OutputLimits, Secret, Supervised,
 };
 
 const MAX_THREADS: usize = 256;
+
+/// The most that a Bloom filter may grow by at once.
+pub const MAX_BLOOM_EXPANSION: u16 = 32_768;
 
 /// Makes a field of [`Config`], its default and its row of the table from each entry:
 ///
@@ -199,6 +202,18 @@ honoured! { |machine|
     /// The size at which a node of a stream is full. `0` is no limit.
     stream_node_max_bytes: u64 = 4096;
     "stream-node-max-bytes" as Size::Any;
+
+    /// The error rate of a Bloom filter that is created without one.
+    bf_error_rate: f64 = 0.01;
+    "bf-error-rate" as ErrorRate;
+
+    /// The capacity of a Bloom filter that is created without one.
+    bf_initial_size: u64 = 100;
+    "bf-initial-size" as Integer(1, 1 << 30);
+
+    /// The expansion of a Bloom filter that is created without one. `0` is no scaling.
+    bf_expansion_factor: u16 = 2;
+    "bf-expansion-factor" as Integer(0, MAX_BLOOM_EXPANSION as i64);
 
     /// How much unprocessed input one client may have.
     client_query_buffer_limit: u64 = 1 << 30;

@@ -8,7 +8,7 @@ mod kind;
 mod refused;
 mod unused;
 
-pub use honoured::Config;
+pub use honoured::{Config, MAX_BLOOM_EXPANSION};
 pub use refused::Missing;
 
 pub(crate) use self::refused::Trigger;

@@ -92,7 +92,8 @@ pub(super) static REFUSED: &[Setting] = &[
         lacks("socket marks", "remove it, and match its traffic by port or user"))
         .immutable(),
     directive("loadmodule",
-        lacks("modules", "remove it if no client uses the module's commands")),
+        lacks("modules but Bloom filters",
+            "remove it if no client uses the module's commands")),
     unless("notify-keyspace-events", Word, "",
         lacks("keyspace events", "set it to \"\" if no client waits for them")),
     unless("syslog-enabled", Switch, "no",

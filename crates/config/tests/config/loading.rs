@@ -155,6 +155,25 @@ fn a_missing_feature_is_refused_by_name() {
 }
 
 #[test]
+fn redisbloom_is_already_loaded() {
+    for path in ["redisbloom.so", "/opt/lib/rebloom.so", "./RedisBloom.Linux-x86_64.2.8.1.so"] {
+        let line = format!("loadmodule {path} error_rate 0.004 INITIAL_SIZE 400");
+        let config = Files::new(line).config(&[]);
+        assert_eq!((config.bf_error_rate, config.bf_initial_size), (0.004, 400));
+    }
+    for (text, expected) in [
+        ("loadmodule redisbloom.so CF_MAX_EXPANSIONS 8", "'CF_MAX_EXPANSIONS' is refused"),
+        ("loadmodule redisbloom.so ERROR_RATE 1", "'bf-error-rate': argument must be"),
+        ("loadmodule redisbloom.so ERROR_RATE", "'bf-error-rate' needs a value"),
+        ("loadmodule redisbloom.so/search.so", "'loadmodule' is refused"),
+        ("loadmodule search.so\nloadmodule redisbloom.so", "line 1: 'loadmodule' is refused"),
+    ] {
+        let error = Files::new(text).error(&[]);
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
 fn refusals_come_together_and_judge_the_last_value() {
     let files = Files::new("save 900 1\nsave 60 100\nappendonly yes\nreplicaof host 1\n");
     let error = files.error(&["--replicaof", "NO", "ONE", "--tls-port", "1"]);

@@ -1,6 +1,7 @@
 //! `COMMAND`: the declarations, as clients read them.
 
 use super::help::help;
+use super::module::BLOOM_NAME;
 use super::prelude::*;
 use crate::command::syntax::{self, Argument, Shape};
 use crate::command::{Begin, CommandTable, Extent, Family};
@@ -58,7 +59,11 @@ fn list(_: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let mut commands: Vec<_> = CommandTable::all().collect();
     match (args.keyword().as_deref(), args.keyword().as_deref(), args.optional()) {
         (None, ..) => {}
-        (Some(b"FILTERBY"), Some(b"MODULE"), Some(_)) => commands.clear(),
+        (Some(b"FILTERBY"), Some(b"MODULE"), Some(module)) => {
+            commands.retain(|(family, _)| {
+                module == BLOOM_NAME.as_bytes() && family.group == BLOOM_NAME
+            });
+        }
         (Some(b"FILTERBY"), Some(b"PATTERN"), Some(pattern)) => {
             commands.retain(|(_, command)| glob::matches_name(pattern, command.name));
         }

@@ -13,6 +13,7 @@ mod harness;
 mod atomicity;
 mod authentication;
 mod bitmaps;
+mod bloom;
 mod clients;
 mod comparison;
 mod config;

@@ -66,8 +66,34 @@ def slow_log(r):
     assert b"GET k" in [entry["command"] for entry in connect().slowlog_get(100)]
 
 
+def bloom_filters(r):
+    if "levee_version" not in r.info():
+        return
+    bf = r.bf()
+    assert bf.create("f", 0.001, 2, expansion=4)
+    assert bf.add("f", "a")
+    assert bf.madd("f", "a", "b") == [0, 1]
+    assert bf.insert("f", ["c"], noCreate=True) == [1]
+    assert bf.mexists("f", "c", "d") == [1, 0]
+    assert bf.info("f")["Capacity" if protocol == 3 else "capacity"] == 10
+    iterator, piece = bf.scandump("f", 0)
+    while iterator:
+        bf.loadchunk("copy", iterator, piece)
+        iterator, piece = bf.scandump("f", iterator)
+    assert bf.exists("copy", "c") and bf.card("copy") == 3
+    assert [module["name"] for module in r.module_list()] == ["bf"]
+
+
 client = connect(decode_responses=True, client_name="tester")
-for check in strings, pipelines, optimistic_locking, scanning, introspection, slow_log:
+for check in (
+    strings,
+    pipelines,
+    optimistic_locking,
+    scanning,
+    introspection,
+    slow_log,
+    bloom_filters,
+):
     client.flushall()
     check(client)
 print("passed")

@@ -48,7 +48,10 @@ fn each_command_is_described_as_in_redis() {
         let mut differences = Vec::new();
         for (name, description) in &actual {
             let Some(expected) = expected.get(name) else {
-                differences.push(format!("{name} is not a command of Redis"));
+                // These are RedisBloom's and Valkey's.
+                if !name.starts_with("bf.") && name != "delifeq" {
+                    differences.push(format!("{name} is not a command of Redis"));
+                }
                 continue;
             };
             for ((part, ours), (_, theirs)) in description.iter().zip(expected) {
