@@ -67,6 +67,11 @@ impl<'a> Args<'a> {
         self.request.target.command
     }
 
+    /// The command's name as the client spelled it.
+    pub(crate) fn given_name(&self) -> &'a [u8] {
+        self.request.args.get(0).unwrap_or_default()
+    }
+
     /// The arguments that are left, without moving past them.
     pub(crate) fn rest(&self) -> levee_protocol::Args<'a> {
         self.request.args.skip(self.position)

@@ -12,6 +12,7 @@ mod counters;
 mod databases;
 mod elements;
 mod expiry;
+mod geo;
 mod hashes;
 mod help;
 mod hyperloglog;
@@ -80,6 +81,7 @@ pub(crate) static FAMILIES: &[Family] = &[
         commands: sorted_sets::COMMANDS,
     },
     Family { title: "Hashes", group: "hash", category: Some("hash"), commands: hashes::COMMANDS },
+    Family { title: "Places", group: "geo", category: Some("geo"), commands: geo::COMMANDS },
     Family {
         title: "Streams",
         group: "stream",

@@ -38,7 +38,7 @@ pub(super) fn pack_limits(db: &Keyspace) -> PackLimits {
 
 /// Looks a sorted set up for a client to see. A missing key reads as an empty one.
 #[inline]
-fn view<'a>(db: &'a mut Keyspace, key: Key) -> Result<View<'a, SortedSet>> {
+pub(super) fn view<'a>(db: &'a mut Keyspace, key: Key) -> Result<View<'a, SortedSet>> {
     Ok(db.view(key)?.unwrap_or_default())
 }
 

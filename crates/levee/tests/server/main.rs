@@ -20,6 +20,7 @@ mod config;
 mod eviction;
 mod expiry;
 mod footprint;
+mod geo;
 mod hashes;
 mod introspection;
 mod lifecycle;

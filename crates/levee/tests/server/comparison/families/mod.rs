@@ -4,6 +4,7 @@ mod bitmaps;
 mod conditions;
 mod connection;
 mod databases;
+mod geo;
 mod hashes;
 mod hyperloglog;
 mod keys;
