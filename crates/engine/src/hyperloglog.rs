@@ -21,6 +21,7 @@ mod tests;
 
 use self::estimate::Histogram;
 pub(crate) use self::observation::Observation;
+use self::sparse::Bookmark;
 
 const INDEX_BITS: u32 = 14;
 const REGISTERS: usize = 1 << INDEX_BITS;
@@ -144,8 +145,12 @@ impl Draft {
     }
 
     pub(crate) fn record(&mut self, observation: Observation) -> Result {
+        self.record_after(&mut Bookmark::default(), observation)
+    }
+
+    fn record_after(&mut self, bookmark: &mut Bookmark, observation: Observation) -> Result {
         if !Sketch(&self.bytes).is_dense() {
-            if sparse::raise(&mut self.bytes, observation, self.max_sparse_bytes)? {
+            if sparse::raise(&mut self.bytes, observation, self.max_sparse_bytes, bookmark)? {
                 return Ok(());
             }
             let mut union = Union::default();
@@ -158,10 +163,10 @@ impl Draft {
 
     /// Takes on the registers of a union that includes this sketch.
     pub(crate) fn raise_to(&mut self, union: &Union) -> Result {
-        let mut observations = union.observations();
+        let (mut observations, mut bookmark) = (union.observations(), Bookmark::default());
         while !union.has_dense && !Sketch(&self.bytes).is_dense() {
             let Some(observation) = observations.next() else { return Ok(()) };
-            self.record(observation)?;
+            self.record_after(&mut bookmark, observation)?;
         }
         self.become_dense(union);
         Ok(())

@@ -91,12 +91,22 @@ struct Place {
     previous_at: usize,
 }
 
-fn find(runs: &[u8], index: usize) -> Result<Place> {
-    let (mut at, mut previous_at, mut before) = (0, 0, index);
+/// Where a search for a later register can start: at a run that the last search passed, and that
+/// raising its register neither moved nor lengthened.
+#[derive(Default)]
+pub(super) struct Bookmark {
+    at: usize,
+    first_index: usize,
+}
+
+fn find(runs: &[u8], index: usize, bookmark: &mut Bookmark) -> Result<Place> {
+    let (mut at, mut previous_at, mut before) =
+        (bookmark.at, bookmark.at, index - bookmark.first_index);
     loop {
         while let Some(len) = runs[at..].first_chunk().and_then(len_of_short_runs)
             && len <= before
         {
+            *bookmark = Bookmark { at, first_index: index - before };
             (previous_at, at, before) = (at + 7, at + 8, before - len);
         }
         // The next eight bytes hold either the register or a long run. Stop after whichever it is.
@@ -107,6 +117,7 @@ fn find(runs: &[u8], index: usize) -> Result<Place> {
             }
             (previous_at, at, before) = (at, next, before - run.len);
             if at - previous_at > 1 {
+                *bookmark = Bookmark { at: previous_at, first_index: index - before - run.len };
                 break;
             }
         }
@@ -130,7 +141,7 @@ fn len_of_short_runs(bytes: &[u8; 8]) -> Option<usize> {
 }
 
 pub(super) fn get(runs: &[u8], index: usize) -> Result<u8> {
-    Ok(find(runs, index)?.run.rank)
+    Ok(find(runs, index, &mut Bookmark::default())?.run.rank)
 }
 
 /// Records an observation in a whole sketch. Returns false, having changed nothing, if the rank
@@ -139,11 +150,12 @@ pub(super) fn raise(
     sketch: &mut Vec<u8>,
     Observation { index, rank }: Observation,
     max_bytes: usize,
+    bookmark: &mut Bookmark,
 ) -> Result<bool> {
     if rank > MAX_SPARSE_RANK {
         return Ok(false);
     }
-    let Place { run, bytes, before, previous_at } = find(&sketch[HEADER_BYTES..], index)?;
+    let Place { run, bytes, before, previous_at } = find(&sketch[HEADER_BYTES..], index, bookmark)?;
     if run.rank >= rank {
         return Ok(true);
     }

@@ -35,6 +35,26 @@ fn both_encodings_hold_what_an_array_of_registers_does() {
 }
 
 #[test]
+fn merging_leaves_the_same_bytes_as_raising_each_register_afresh() {
+    let mut rng = Rng::with_seed(1);
+    for spread in [50, 500, 2000, REGISTERS] {
+        let mut draw = || Observation { index: rng.usize(..spread), rank: rng.u8(1..=2) };
+        let [mut merged, mut expected] = [(); 2].map(|()| Draft::of(Sketch::EMPTY, 6000).unwrap());
+        (0..300).for_each(|_| merged.record(draw()).unwrap());
+        expected.bytes.clone_from(&merged.bytes);
+
+        let mut union = Union::default();
+        union.add(Sketch(&merged.bytes)).unwrap();
+        for Observation { index, rank } in std::iter::repeat_with(draw).take(600) {
+            union.ranks[index] = union.ranks[index].max(rank);
+        }
+        merged.raise_to(&union).unwrap();
+        union.observations().for_each(|observation| expected.record(observation).unwrap());
+        assert_eq!(merged.bytes, expected.bytes);
+    }
+}
+
+#[test]
 fn the_estimate_is_close_whatever_the_encoding() {
     for count in [0, 1, 100, 5000, 200_000] {
         let estimate = Sketch(&sketch_of(0..count, 3000)).estimate().unwrap();

@@ -9,15 +9,15 @@ use crate::harness::Launch;
 const ALL: &[Syntax] = &[
     syntax("PFADD key {element}").often(),
     syntax("PFADD key element element element element {element} ; GET same-key").often(),
-    syntax("PFCOUNT key").often(),
-    syntax("PFCOUNT key {key}"),
-    syntax("PFMERGE key {key} ; GET same-key"),
+    syntax("PFCOUNT key"),
+    syntax("PFCOUNT key {key}").rarely(),
+    syntax("PFMERGE key {key} ; GET same-key").rarely(),
     // Redis cannot name the keys of a `PFMERGE` that has no source.
     syntax("PFMERGE key key {key}").rarely().unspoiled(),
     syntax("SET key sketch").rarely(),
     syntax(
         "SET own-key damaged ; (PFADD own-key [element] | PFCOUNT own-key [key] | PFMERGE key own-key) ; DEL own-key",
-    ),
+    ).rarely(),
 ];
 
 const REGISTERS: usize = 16_384;
@@ -26,10 +26,11 @@ const SPARSE_HEADER: &[u8] = b"HYLL\x01\0\0\0\0\0\0\0\0\0\0\x80";
 /// A valid sketch as Redis would never write it, with many runs that could be joined.
 fn sketch(rng: &mut Rng) -> Vec<u8> {
     let (mut bytes, mut left) = (SPARSE_HEADER.to_vec(), REGISTERS);
-    let zeros_in_64 = *rng.choice(&[1, 16, 60]).unwrap();
+    // Most have few runs, which keeps the comparison quick.
+    let zeros_in_64 = if rng.u8(..32) == 0 { 4 } else { 32 };
     while left > 0 {
         let is_zeros = rng.u8(..64) < zeros_in_64;
-        let max_len = if is_zeros { 1 << rng.u8(..zeros_in_64.min(9)) } else { rng.usize(1..=4) };
+        let max_len = if is_zeros { 1 << rng.u8(..zeros_in_64.min(12)) } else { rng.usize(1..=4) };
         let extra = rng.usize(..left.min(max_len));
         match is_zeros {
             true if max_len > 64 => bytes.extend((0x4000 | extra as u16).to_be_bytes()),
