@@ -82,7 +82,8 @@ pub(crate) fn position(bytes: &[u8], range: Range<u64>, wanted: bool) -> Option<
         .or_else(|| within(tail))
 }
 
-fn first_other_than(unwanted: u8, bytes: &[u8]) -> Option<usize> {
+/// The position of the first byte that is not `unwanted`.
+pub(crate) fn first_other_than(unwanted: u8, bytes: &[u8]) -> Option<usize> {
     let skipped = vectorised(
         #[inline(always)]
         || {

@@ -22,6 +22,7 @@ mod tests;
 use self::estimate::Histogram;
 pub(crate) use self::observation::Observation;
 use self::sparse::Bookmark;
+use crate::bits;
 
 const INDEX_BITS: u32 = 14;
 const REGISTERS: usize = 1 << INDEX_BITS;
@@ -89,11 +90,13 @@ impl<'a> Sketch<'a> {
 
     /// How many distinct elements it has seen, worked out from the registers.
     pub(crate) fn estimate(self) -> Result<i64> {
-        let mut histogram = Histogram::default();
-        match self.body() {
-            Body::Dense(packed) => histogram.add_each(dense::groups(packed)),
-            Body::Sparse(runs) => sparse::visit(runs, |at, rank| histogram.add(rank, at.len()))?,
-        }
+        let Body::Sparse(runs) = self.body() else {
+            let mut union = Union::default();
+            union.add(self)?;
+            return union.estimate();
+        };
+        let mut histogram = Histogram::EMPTY;
+        sparse::visit(runs, |at, rank| histogram.add(rank, at.len()))?;
         histogram.estimate()
     }
 
@@ -176,7 +179,7 @@ impl Draft {
         self.bytes.reserve_exact((HEADER_BYTES + dense::BYTES).saturating_sub(self.bytes.len()));
         self.bytes.resize(HEADER_BYTES + dense::BYTES, 0);
         self.bytes[ENCODING_AT] = DENSE;
-        dense::pack(&union.ranks, packed_mut(&mut self.bytes));
+        union.write_over_dense(&mut self.bytes);
     }
 
     pub(crate) fn into_bytes(self) -> Vec<u8> {
@@ -211,13 +214,22 @@ impl Union {
     }
 
     pub(crate) fn estimate(&self) -> Result<i64> {
-        let mut histogram = Histogram::default();
-        histogram.add_each(self.ranks.as_chunks().0.iter().copied());
-        histogram.estimate()
+        Histogram::of(&self.ranks).estimate()
     }
 
+    /// Replaces the registers of a dense sketch, where it lies.
+    pub(crate) fn write_over_dense(&self, sketch: &mut [u8]) {
+        dense::pack(&self.ranks, packed_mut(sketch));
+        sketch[HEADER_BYTES - 1] |= STALE;
+    }
+
+    /// The registers that are not zero, in order.
     fn observations(&self) -> impl Iterator<Item = Observation> {
-        let registers = self.ranks.iter().enumerate();
-        registers.filter(|(_, rank)| **rank > 0).map(|(index, &rank)| Observation { index, rank })
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            let index = next + bits::first_other_than(0, &self.ranks[next..])?;
+            next = index + 1;
+            Some(Observation { index, rank: self.ranks[index] })
+        })
     }
 }

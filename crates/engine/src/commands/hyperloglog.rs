@@ -136,9 +136,13 @@ fn pfmerge(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     add_every_key(db, args, &mut union)?;
 
     let sketch = as_sketch(db.string_for_write(destination)?)?.unwrap_or(Sketch::EMPTY);
-    let mut draft = Draft::of(sketch, max_sparse_bytes)?;
-    draft.raise_to(&union)?;
-    store(db, destination, draft);
+    if sketch.is_dense() {
+        db.edit_string(destination, 0, |sketch| union.write_over_dense(sketch));
+    } else {
+        let mut draft = Draft::of(sketch, max_sparse_bytes)?;
+        draft.raise_to(&union)?;
+        store(db, destination, draft);
+    }
     out.ok();
     Ok(())
 }

@@ -5,40 +5,58 @@ use std::f64::consts::LN_2;
 
 use super::observation::MAX_RANK;
 use super::{Corrupt, REGISTERS, Result};
+use crate::simd::vectorised;
 
-/// How many registers hold each rank. There are four tallies to be summed, because neighbours
-/// often hold the same, and each increment of one count would wait for the last.
-pub(super) struct Histogram([[u32; 64]; 4]);
+/// Few enough that a byte can count those in each lane of a vector.
+const BLOCK_REGISTERS: usize = 2048;
+const LANES: usize = 64;
 
-impl Default for Histogram {
-    fn default() -> Self {
-        Self([[0; _]; _])
-    }
-}
+/// How many registers hold each rank.
+pub(super) struct Histogram([u32; 64]);
 
 impl Histogram {
-    #[inline]
-    pub(super) fn add(&mut self, rank: u8, registers: usize) {
-        self.0[0][usize::from(rank % 64)] += registers as u32;
+    pub(super) const EMPTY: Self = Self([0; _]);
+
+    /// Few ranks occur, so a vector pass for each is quicker than visiting every register once.
+    pub(super) fn of(ranks: &[u8; REGISTERS]) -> Self {
+        let mut histogram = Self::EMPTY;
+        vectorised(
+            #[inline(always)]
+            || {
+                for block in ranks.as_chunks::<BLOCK_REGISTERS>().0 {
+                    for rank in 0..=block.iter().fold(0, |max, &rank| rank.max(max)) {
+                        histogram.add(rank, occurrences(rank, block));
+                    }
+                }
+            },
+        );
+        histogram
     }
 
-    #[inline]
-    pub(super) fn add_each(&mut self, groups: impl Iterator<Item = [u8; 4]>) {
-        for group in groups {
-            for (tally, rank) in self.0.iter_mut().zip(group) {
-                tally[usize::from(rank % 64)] += 1;
-            }
-        }
+    #[inline(always)]
+    pub(super) fn add(&mut self, rank: u8, registers: usize) {
+        self.0[usize::from(rank)] += registers as u32;
     }
 
     pub(super) fn estimate(&self) -> Result<i64> {
-        let count = |rank: usize| f64::from(self.0.iter().map(|tally| tally[rank]).sum::<u32>());
+        let count = |rank: usize| f64::from(self.0[rank]);
         let m = REGISTERS as f64;
         let saturated = m * tau((m - count(MAX_RANK)) / m);
         let z = (1..MAX_RANK).rev().fold(saturated, |z, rank| (z + count(rank)) / 2.0);
         let estimate = (0.5 / LN_2 * m * m / (z + m * sigma(count(0) / m))).round();
         if estimate < i64::MAX as f64 { Ok(estimate as i64) } else { Err(Corrupt) }
     }
+}
+
+#[inline(always)]
+fn occurrences(rank: u8, block: &[u8; BLOCK_REGISTERS]) -> usize {
+    let mut lanes = [0_u8; LANES];
+    for vector in block.as_chunks::<LANES>().0 {
+        for (lane, &own) in lanes.iter_mut().zip(vector) {
+            *lane += u8::from(own == rank);
+        }
+    }
+    lanes.iter().map(|&lane| u32::from(lane)).sum::<u32>() as usize
 }
 
 /// The correction for the share `x` of registers that are still zero.
