@@ -82,6 +82,12 @@ pub fn as_integer(text: &[u8]) -> Option<i64> {
     }
 }
 
+/// The fewest bytes that hold an integer with its sign.
+#[inline]
+pub fn signed_bytes(value: i64) -> usize {
+    (64 - (value ^ value >> 63).leading_zeros() as usize) / 8 + 1
+}
+
 /// An element as it would be packed: a head of a few bytes, and then any string.
 #[derive(Debug, Clone, Copy)]
 pub struct Encoded<'a> {
@@ -107,7 +113,7 @@ impl<'a> Encoded<'a> {
             0..96 => Self::of(SMALL_INTEGER + value as u8, 0, 0, &[]),
             96..4096 => Self::of(MEDIUM_INTEGER + (value >> 8) as u8, value as u64, 1, &[]),
             _ => {
-                let bytes = (64 - (value ^ value >> 63).leading_zeros() as u8) / 8 + 1;
+                let bytes = signed_bytes(value) as u8;
                 Self::of(WIDE_INTEGER + bytes - 1, value.cast_unsigned(), bytes, &[])
             }
         }

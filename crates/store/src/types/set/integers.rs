@@ -1,18 +1,20 @@
 //! A packed set of integers: a byte for their width, and then each in ascending order.
 //!
-//! The width is 2, 4 or 8 bytes, and never narrows. An empty set has no bytes at all, and counts
-//! as one of integers.
+//! The width is from one to eight bytes, and never narrows. An empty set has no bytes at all, and
+//! counts as one of integers.
+
+use std::hint;
 
 use super::Member;
 use crate::entry::MAX_INLINE_BYTES;
+use crate::types::pack::signed_bytes;
 
 const HEADER_BYTES: usize = 1;
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Integers<'a> {
-    Short(&'a [[u8; 2]]),
-    Medium(&'a [[u8; 4]]),
-    Long(&'a [[u8; 8]]),
+pub(super) struct Integers<'a> {
+    width: usize,
+    values: &'a [u8],
 }
 
 impl<'a> Integers<'a> {
@@ -20,70 +22,50 @@ impl<'a> Integers<'a> {
     #[inline]
     pub(super) fn of(packed: &'a [u8]) -> Option<Self> {
         match packed {
-            [] => Some(Self::Short(&[])),
-            [2, values @ ..] => Some(Self::Short(values.as_chunks().0)),
-            [4, values @ ..] => Some(Self::Medium(values.as_chunks().0)),
-            [8, values @ ..] => Some(Self::Long(values.as_chunks().0)),
+            [] => Some(Self { width: 1, values: &[] }),
+            [width @ 1..=8, values @ ..] => Some(Self { width: usize::from(*width), values }),
             _ => None,
         }
     }
 
     #[inline]
     pub(super) fn len(self) -> usize {
-        match self {
-            Self::Short(values) => values.len(),
-            Self::Medium(values) => values.len(),
-            Self::Long(values) => values.len(),
-        }
-    }
-
-    #[inline]
-    fn width(self) -> usize {
-        match self {
-            Self::Short(_) => 2,
-            Self::Medium(_) => 4,
-            Self::Long(_) => 8,
-        }
+        // A narrow division is several times quicker on some processors.
+        (self.values.len() as u32 / self.width as u32) as usize
     }
 
     #[inline]
     pub(super) fn get(self, index: usize) -> i64 {
-        match self {
-            Self::Short(values) => widen(values[index]),
-            Self::Medium(values) => widen(values[index]),
-            Self::Long(values) => widen(values[index]),
-        }
+        // The value is the top of the word that ends with it.
+        let upto = &self.values[..(index + 1) * self.width];
+        let word = match upto.last_chunk() {
+            Some(word) => u64::from_le_bytes(*word),
+            None => upto.iter().fold(0, |word, &byte| word >> 8 | u64::from(byte) << 56),
+        };
+        word.cast_signed() >> (64 - 8 * self.width)
     }
 
     /// The index of `value`, or else the one that it would have.
     #[inline]
     pub(super) fn find(self, value: i64) -> Result<usize, usize> {
-        match self {
-            Self::Short(values) => values.binary_search_by_key(&value, |it| widen(*it)),
-            Self::Medium(values) => values.binary_search_by_key(&value, |it| widen(*it)),
-            Self::Long(values) => values.binary_search_by_key(&value, |it| widen(*it)),
+        let (mut first, mut len) = (0, self.len());
+        if len == 0 {
+            return Err(0);
+        }
+        while len > 1 {
+            let middle = first + len / 2;
+            first = hint::select_unpredictable(self.get(middle) <= value, middle, first);
+            len -= len / 2;
+        }
+        match self.get(first) {
+            found if found == value => Ok(first),
+            found => Err(first + usize::from(found < value)),
         }
     }
 
     #[inline]
     pub(super) fn iter(self) -> impl ExactSizeIterator<Item = i64> + Clone + use<'a> {
         (0..self.len()).map(move |index| self.get(index))
-    }
-}
-
-#[inline]
-fn widen<const WIDTH: usize>(bytes: [u8; WIDTH]) -> i64 {
-    let mut high = [0; 8];
-    high[8 - WIDTH..].copy_from_slice(&bytes);
-    i64::from_le_bytes(high) >> (64 - 8 * WIDTH)
-}
-
-#[inline]
-fn width_of(value: i64) -> usize {
-    match (i16::try_from(value), i32::try_from(value)) {
-        (Ok(_), _) => 2,
-        (_, Ok(_)) => 4,
-        _ => 8,
     }
 }
 
@@ -108,7 +90,7 @@ pub(super) fn from_distinct<'a>(
     members: impl ExactSizeIterator<Item = Member<'a>>,
     max_len: usize,
 ) -> Option<Vec<u8>> {
-    if !fits(members.len(), 2, max_len) {
+    if !fits(members.len(), 1, max_len) {
         return None;
     }
     let mut values: Vec<i64> = members.map(Member::integer).collect::<Option<_>>()?;
@@ -116,7 +98,7 @@ pub(super) fn from_distinct<'a>(
     let Some((&least, &greatest)) = values.first().zip(values.last()) else {
         return Some(Vec::new());
     };
-    let width = width_of(least).max(width_of(greatest));
+    let width = signed_bytes(least).max(signed_bytes(greatest));
     fits(values.len(), width, max_len).then(|| encode(values.into_iter(), width))
 }
 
@@ -125,13 +107,13 @@ pub(super) fn from_distinct<'a>(
 pub(super) fn insert(packed: &mut Vec<u8>, value: i64, max_len: usize) -> Option<bool> {
     let integers = Integers::of(packed)?;
     let Err(index) = integers.find(value) else { return Some(false) };
-    let width = integers.width().max(width_of(value));
+    let width = integers.width.max(signed_bytes(value));
     if !fits(integers.len() + 1, width, max_len) {
         return None;
     }
     if packed.is_empty() {
         packed.push(width as u8);
-    } else if width > integers.width() {
+    } else if width > integers.width {
         *packed = encode(integers.iter(), width);
     }
     let (at, end, bytes) = (HEADER_BYTES + index * width, packed.len(), value.to_le_bytes());
@@ -145,7 +127,7 @@ pub(super) fn insert(packed: &mut Vec<u8>, value: i64, max_len: usize) -> Option
 #[inline]
 pub(super) fn take(packed: &mut Vec<u8>, index: usize) -> Option<i64> {
     let integers = Integers::of(packed)?;
-    let (value, at) = (integers.get(index), HEADER_BYTES + index * integers.width());
-    packed.drain(if integers.len() == 1 { 0 } else { at }..at + integers.width());
+    let (value, at) = (integers.get(index), HEADER_BYTES + index * integers.width);
+    packed.drain(if integers.len() == 1 { 0 } else { at }..at + integers.width);
     Some(value)
 }

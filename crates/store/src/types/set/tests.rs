@@ -13,7 +13,7 @@ const LIMITS: Limits =
 fn member(random: &mut Rng, range: i64, text_percent: i64) -> Vec<u8> {
     match random.i64(0..range) {
         n if n * 37 % 100 < text_percent => format!("0{n}"),
-        n => ((n - range / 2) << [0, 0, 0, 12, 14, 28, 45][n as usize % 7]).to_string(),
+        n => ((n - range / 2) << (n * 5 % 50)).to_string(),
     }
     .into()
 }
@@ -99,7 +99,7 @@ fn algebra_agrees_with_plain_sets_in_every_mix_of_forms() {
 
 #[test]
 fn a_set_takes_the_first_form_that_can_hold_it() {
-    let integers = |len: i64| Vec::from_iter((0..len).map(|n| (n << 40).to_string()));
+    let integers = |len: i64| Vec::from_iter((0..len).map(|n| (n << 50).to_string()));
     let with = |len, text: &str| [integers(len), vec![text.to_owned()]].concat();
     let roomy = Limits { max_integers: usize::MAX, ..LIMITS };
     for (texts, limits, expected) in [
