@@ -1,15 +1,15 @@
 //! A hash table of byte strings that spends two or three bytes on each.
 //!
-//! It has no pointer to each entry. Linear hashing deals the entries among chunks of a few dozen,
+//! It has no pointer to each entry. A [`spiral`] deals the entries among chunks of a few dozen,
 //! and each chunk is searched by its tags.
 
 mod chunk;
+pub(super) mod spiral;
 
 use std::sync::LazyLock;
 
 use self::chunk::{Chunk, Position};
 use crate::hash::{Hasher, KeyHash};
-use crate::linear::Linear;
 use crate::prefetch::Prefetch;
 
 /// The average number of entries in a chunk above which one is split, and below which two merge.
@@ -22,7 +22,6 @@ static HASHER: LazyLock<Hasher> = LazyLock::new(Hasher::random);
 #[derive(Debug, Clone)]
 pub struct Dict<const VALUES: bool> {
     chunks: Vec<Chunk<VALUES>>,
-    layout: Linear,
     len: usize,
     chunk_bytes: usize,
 }
@@ -38,6 +37,11 @@ impl Field<'_> {
     #[inline]
     pub(super) fn short_hash(self) -> u32 {
         self.hash.chunk_bits() as u32
+    }
+
+    #[inline]
+    fn chunk_among(self, chunks: usize) -> usize {
+        spiral::chunk_at(spiral::point_of(self.short_hash()), chunks)
     }
 }
 
@@ -59,7 +63,7 @@ impl<const VALUES: bool> Dict<VALUES> {
     pub fn with_capacity(len: usize) -> Self {
         let (count, mut chunk_bytes) = (len.div_ceil(SPLIT_AT).max(1), 0);
         let chunks = (0..count).map(|_| Chunk::with_room(0, 0, &mut chunk_bytes)).collect();
-        Self { chunks, layout: Linear::new(count), len: 0, chunk_bytes }
+        Self { chunks, len: 0, chunk_bytes }
     }
 
     #[inline]
@@ -153,7 +157,7 @@ impl<const VALUES: bool> Dict<VALUES> {
 
     fn random_place(&self) -> Option<(usize, Position)> {
         // Hardly any chunk is larger than this, and one that is has its entries a little less likely.
-        let usual_max = (self.len / self.chunks.len()).max(MERGE_AT) * 3;
+        let usual_max = self.len / self.chunks.len() * 3 / 2 + 24;
         let try_one = || {
             let number = fastrand::usize(..self.chunks.len());
             let chunk = &self.chunks[number];
@@ -171,14 +175,14 @@ impl<const VALUES: bool> Dict<VALUES> {
         count: usize,
         mut visit: impl FnMut(&'a [u8], &'a [u8]),
     ) -> u64 {
-        let (mut cursor, mut visited) = (cursor as usize, 0);
+        let (mut cursor, mut visited) = (cursor as spiral::Point, 0);
         loop {
-            let number = self.layout.part_of(cursor);
+            let number = spiral::chunk_at(cursor, self.chunks.len());
             self.chunks[number].iter().for_each(|(field, value)| visit(field, value));
             visited += self.chunks[number].len();
-            cursor = self.layout.after(number);
+            cursor = spiral::after(cursor, self.chunks.len());
             if cursor == 0 || visited >= count {
-                return cursor as u64;
+                return cursor.into();
             }
         }
     }
@@ -196,7 +200,7 @@ impl<const VALUES: bool> Dict<VALUES> {
         }
     }
 
-    /// An insertion or a removal changes this by at most one, as [`Linear`] describes.
+    /// An insertion or a removal changes this by at most one, as [`spiral`] describes.
     pub(super) fn chunk_count(&self) -> usize {
         self.chunks.len()
     }
@@ -207,18 +211,16 @@ impl<const VALUES: bool> Dict<VALUES> {
 
     #[inline]
     pub(super) fn chunk_of(&self, field: Field) -> usize {
-        self.layout.part_of(field.hash.chunk_bits())
+        field.chunk_among(self.chunks.len())
     }
 
     #[cold]
     fn split(&mut self) {
         let (new, meter) = (self.chunks.len(), &mut self.chunk_bytes);
-        self.layout = Linear::new(new + 1);
-        let old = &self.chunks[Linear::twin(new)];
+        let old = &self.chunks[spiral::twin(new)];
         let mut sizes = [(0, 0); 2];
         let mut side_of = |(field, value)| {
-            let side =
-                usize::from(self.layout.part_of(Field::from(field).hash.chunk_bits()) == new);
+            let side = usize::from(Field::from(field).chunk_among(new + 1) == new);
             sizes[side].0 += 1;
             sizes[side].1 += Chunk::<VALUES>::record_bytes(field, value);
             side
@@ -230,7 +232,7 @@ impl<const VALUES: bool> Dict<VALUES> {
         }
         *meter -= old.heap_bytes();
         let [staying, leaving] = halves;
-        self.chunks[Linear::twin(new)] = staying;
+        self.chunks[spiral::twin(new)] = staying;
         if self.chunks.len() == self.chunks.capacity() {
             self.chunks.reserve_exact(self.chunks.len() / 4 + 1);
         }
@@ -241,8 +243,7 @@ impl<const VALUES: bool> Dict<VALUES> {
     fn merge(&mut self) {
         let last = self.chunks.pop().expect("there are at least two chunks");
         let count = self.chunks.len();
-        self.layout = Linear::new(count);
-        let twin = &mut self.chunks[Linear::twin(count)];
+        let twin = &mut self.chunks[spiral::twin(count)];
         last.positions()
             .for_each(|position| twin.push_from(&last, position, &mut self.chunk_bytes));
         self.chunk_bytes -= last.heap_bytes();

@@ -8,8 +8,7 @@
 
 use super::minima::Minima;
 use crate::heap::allocation_bytes;
-use crate::linear::Linear;
-use crate::types::dict::{Dict, Field};
+use crate::types::dict::{Dict, Field, spiral};
 
 /// Enough for [`MAX_EXPIRY_MS`](super::MAX_EXPIRY_MS).
 const TIME_BYTES: usize = 6;
@@ -114,10 +113,10 @@ impl Expiries {
         if actual > known {
             self.by_chunk.push(NEVER);
             self.refresh(known);
-            self.refresh(Linear::twin(known));
+            self.refresh(spiral::twin(known));
         } else if actual < known {
             self.by_chunk.pop();
-            self.refresh(Linear::twin(actual));
+            self.refresh(spiral::twin(actual));
         }
     }
 
