@@ -68,6 +68,10 @@ impl Blob {
         &self.bytes
     }
 
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.heap_bytes
+    }
+
     /// Pads the string with zeros to at least `min_len`, and lets `edit` change it.
     pub(crate) fn edit<T>(&mut self, min_len: usize, edit: impl FnOnce(&mut [u8]) -> T) -> T {
         let mut bytes = Vec::from(mem::take(&mut self.bytes));

@@ -9,6 +9,8 @@ pub mod bloom;
 pub mod dict;
 pub mod hash;
 
+pub mod list;
+
 pub mod pack;
 pub mod stream;
 
