@@ -147,6 +147,16 @@ fn a_scan_of_a_growing_hash_misses_no_field() {
 }
 
 #[test]
+fn many_fields_of_a_large_hash_are_read_in_order() {
+    let server = Server::start();
+    let mut client = server.connect();
+    client.for_each(0..5000, |n| format!("HSET h {n} v{n}"));
+    let fields = Vec::from_iter((4970..5010).map(|n| n.to_string()));
+    let singly = client.pipeline(fields.iter().map(|field| format!("HGET h {field}")));
+    assert_eq!(client.call(&format!("HMGET h {}", fields.join(" "))).items(), singly);
+}
+
+#[test]
 fn random_fields_come_with_their_own_values_and_reach_every_field() {
     for server in both_forms() {
         let mut client = server.connect();

@@ -3,6 +3,7 @@
 //! It has no pointer to each entry. A [`spiral`] deals the entries among chunks of a few dozen,
 //! and each chunk is searched by its tags.
 
+pub(super) mod batches;
 mod chunk;
 pub(super) mod spiral;
 

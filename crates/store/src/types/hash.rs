@@ -20,7 +20,7 @@ mod timeline;
 use self::pairs::Pairs;
 use self::table::Table;
 use self::timeline::Timeline;
-use super::dict::Dict;
+use super::dict::{Dict, batches};
 use super::pack::Element;
 use super::{Body, Collection, PackLimits, Type, View};
 use crate::heap::allocation_bytes;
@@ -138,6 +138,23 @@ impl<'a> View<'a, Hash> {
         match self.values() {
             Values::Pairs(pairs) => pairs.find(field).map(|place| pairs.value(&place)),
             Values::Dict(dict) => dict.get(field).map(Element::Borrowed),
+        }
+    }
+
+    /// Shows `visit` the value of each field in turn.
+    #[inline]
+    pub fn get_each<'f>(
+        self,
+        fields: impl Iterator<Item = &'f [u8]>,
+        mut visit: impl FnMut(Option<Element>),
+    ) {
+        match self.values() {
+            Values::Pairs(_) => fields.for_each(|field| visit(self.get(field))),
+            Values::Dict(dict) => {
+                batches::for_each(dict, fields.map(Element::Borrowed), |dict, field| {
+                    visit(dict.get(field).map(Element::Borrowed));
+                });
+            }
         }
     }
 

@@ -5,7 +5,6 @@
 //! ever moves on through those three forms, at the same sizes as in Redis.
 
 mod algebra;
-mod batches;
 mod integers;
 #[cfg(test)]
 mod tests;
@@ -14,7 +13,7 @@ mod texts;
 pub use self::algebra::{difference, intersection, union};
 use self::integers::Integers;
 use self::texts::Texts;
-use super::dict::Dict;
+use super::dict::{Dict, batches};
 use super::pack::{self, Element, Encoded};
 use super::{Body, Collection, PackLimits, Type, View};
 
@@ -74,7 +73,9 @@ impl Set {
     #[inline]
     fn insert<'m>(&mut self, members: impl Iterator<Item = Member<'m>>) -> usize {
         let before = self.0.len();
-        batches::for_each(&mut self.0, members, |dict, field| _ = dict.insert(field, b""));
+        batches::for_each(&mut self.0, members.map(Member::text), |dict, field| {
+            _ = dict.insert(field, b"")
+        });
         self.0.len() - before
     }
 }
@@ -214,7 +215,9 @@ impl<'a> View<'a, Set> {
         match self {
             Self::Packed(_) => members.for_each(|member| answer(self.has(member))),
             Self::Large(Set(dict)) => {
-                batches::for_each(dict, members, |dict, field| answer(dict.get(field).is_some()));
+                batches::for_each(dict, members.map(Member::text), |dict, field| {
+                    answer(dict.get(field).is_some())
+                });
             }
         }
     }
@@ -279,7 +282,9 @@ impl Body<Set> {
         match self {
             Self::Packed(packed) => members.for_each(|member| remove_packed(packed, member)),
             Self::Large(large) => {
-                batches::for_each(&mut large.0, members, |dict, field| _ = dict.remove(field))
+                batches::for_each(&mut large.0, members.map(Member::text), |dict, field| {
+                    _ = dict.remove(field)
+                })
             }
         }
         before - self.view().len()

@@ -96,7 +96,7 @@ const HMGET: Command = Command {
 fn hmget(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let hash = read(db, args.key()?)?;
     out.array(args.len());
-    args.rest().iter().for_each(|field| out.bulk_or_null(hash.get(field)));
+    hash.get_each(args.rest().iter(), |value| out.bulk_or_null(value));
     Ok(())
 }
 

@@ -22,12 +22,14 @@ pub(super) struct Expiries {
     earliest_ms: i64,
     /// No field expires later than this, though perhaps none so late.
     horizon_ms: i64,
+    /// Whether the whole hash has expired. Its fields are left in place, to be freed in steps.
+    pub(super) has_lapsed: bool,
 }
 
 impl Default for Expiries {
     fn default() -> Self {
         let (times, by_chunk) = (Dict::default(), Minima::of(NEVER));
-        Self { times, by_chunk, earliest_ms: NEVER, horizon_ms: 0 }
+        Self { times, by_chunk, earliest_ms: NEVER, horizon_ms: 0, has_lapsed: false }
     }
 }
 

@@ -12,16 +12,13 @@ use crate::types::dict::{Dict, Field};
 pub(super) struct Table {
     values: Dict<true>,
     expiries: Option<Box<Expiries>>,
-    /// Whether every field has expired. They are left in place, to be freed in steps.
-    has_lapsed: bool,
 }
 
 impl Table {
     /// From pairs, of which the first have `expiries_ms`.
     #[cold]
     pub(super) fn of(pairs: Pairs, expiries_ms: &[i64]) -> Self {
-        let values = Dict::with_capacity(pairs.len());
-        let mut table = Self { values, expiries: None, has_lapsed: false };
+        let mut table = Self { values: Dict::with_capacity(pairs.len()), expiries: None };
         for (rank, (field, value)) in pairs.iter().enumerate() {
             let field = Field::from(&*field);
             table.values.insert(field, &value);
@@ -37,7 +34,7 @@ impl Table {
 
     #[inline]
     pub(super) fn is_spent(&self) -> bool {
-        self.values.is_empty() || self.has_lapsed
+        self.values.is_empty() || self.expiries.as_ref().is_some_and(|it| it.has_lapsed)
     }
 
     #[inline]
@@ -84,7 +81,7 @@ impl Table {
     pub(super) fn expire(&mut self, now_ms: i64, limit: usize) -> usize {
         let Some(expiries) = &mut self.expiries else { return 0 };
         if expiries.len() == self.values.len() && expiries.are_all_due(now_ms) {
-            self.has_lapsed = true;
+            expiries.has_lapsed = true;
             return self.values.len();
         }
         let count = expiries.remove_due(now_ms, limit, |field| _ = self.values.remove(field));

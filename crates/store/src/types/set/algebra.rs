@@ -5,10 +5,10 @@
 
 use std::{iter, ptr};
 
-use super::batches::BATCH_LEN;
 use super::{Form, Member, Set};
 use crate::types::View;
 use crate::types::dict::Dict;
+use crate::types::dict::batches::BATCH_LEN;
 
 /// Packed texts are searched from end to end, so for many searches of more than this it pays to
 /// hash them first.
