@@ -57,9 +57,11 @@ impl Shape {
     }
 
     pub(super) fn is_valid(self) -> bool {
+        // Millions of tiny blocks would need a table that takes seconds to make.
+        let min_block_bytes = if self.blocks > 1 { MAX_BLOCK_BITS / 32 } else { 1 };
         (1..=MAX_CAPACITY).contains(&self.capacity)
             && self.blocks > 0
-            && (1..=MAX_BLOCK_BITS / 8).contains(&self.block_bytes())
+            && (min_block_bytes..=MAX_BLOCK_BITS / 8).contains(&self.block_bytes())
     }
 
     #[inline]

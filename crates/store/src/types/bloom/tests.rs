@@ -142,6 +142,16 @@ fn a_forged_dump_is_refused_or_harmless() {
 }
 
 #[test]
+fn only_sensible_shapes_are_valid() {
+    for error_rate in [1.0 - f64::EPSILON, 0.5, 0.01, 1e-9, MIN_ERROR_RATE / 2e6] {
+        for capacity in (0..2000).map(|step| 1.01_f64.powi(step) as u64) {
+            assert!(Shape::holding(capacity, error_rate).is_some(), "{capacity} at {error_rate}");
+        }
+    }
+    assert!(!Shape { capacity: 1, blocks: 100_000_000, slice_bits: 1, slices: 1 }.is_valid());
+}
+
+#[test]
 fn a_filter_is_discarded_in_steps() {
     let mut bloom = filter(0.01, 1_000_000, 2);
     while !bloom.is_spent() {
