@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use levee_protocol::parse_i64;
+use levee_store::Key;
 
 use super::prelude::*;
 
@@ -18,6 +19,34 @@ pub(super) fn index_range(start: i64, stop: i64, len: usize) -> Range<usize> {
 /// Reads the count of a pop.
 pub(super) fn pop_count(text: &[u8]) -> Result<usize> {
     parse_i64(text).and_then(|count| count.try_into().ok()).ok_or(CommandError::MustBePositive)
+}
+
+/// The arguments of `LMPOP` and `ZMPOP`.
+pub(super) struct MultiPop<'a, End> {
+    pub(super) keys: Vec<Key<'a>>,
+    pub(super) end: End,
+    pub(super) count: usize,
+}
+
+impl<'a, End> MultiPop<'a, End> {
+    /// Reads from `numkeys` on, given the words for the two ends.
+    pub(super) fn parse(args: &mut Args<'a>, ends: [(&[u8], End); 2]) -> Result<Self> {
+        let positive = |text, name| match parse_i64(text) {
+            Some(number @ 1..) => Ok(number as usize),
+            _ => Err(CommandError::NotPositive(name)),
+        };
+        let key_count = positive(args.bytes()?, "numkeys")?;
+        let (keys, word) = (args.some_keys(key_count)?, args.bytes()?);
+        let end = ends.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
+        let (_, end) = end.ok_or(CommandError::Syntax)?;
+        let count = match args.keyword().as_deref() {
+            None => 1,
+            Some(b"COUNT") => positive(args.bytes()?, "count")?,
+            Some(_) => return Err(CommandError::Syntax),
+        };
+        args.finish()?;
+        Ok(Self { keys, end, count })
+    }
 }
 
 /// Reads how many elements to choose at random. A negative number allows repeats.

@@ -85,7 +85,7 @@ fn waiting_pops_are_served_in_order_of_arrival() {
     let waiters = [
         (&mut first, "BZPOPMAX other z 0"),
         (&mut second, "BZPOPMIN z 0"),
-        (&mut third, "BZPOPMIN z 0"),
+        (&mut third, "BZMPOP 0 1 z MIN COUNT 2"),
     ];
     for (blocked, (client, request)) in (1..).zip(waiters) {
         client.send(request);
@@ -101,7 +101,7 @@ fn waiting_pops_are_served_in_order_of_arrival() {
     ]);
     assert_eq!(texts(&first.read()), ["z", "b", "2.5"]);
     assert_eq!(texts(&second.read()), ["z", "a", "1"]);
-    assert_eq!(texts(&third.read()), ["z", "c", "7"]);
+    assert_eq!(texts(&third.read().items()[1].items()[0]), ["c", "7"]);
 }
 
 mod beyond_redis {

@@ -5,11 +5,11 @@ use levee_store::{Body, Key, Type};
 
 use super::Order::{Ascending, Descending};
 use super::{Layout, Order};
-use crate::commands::elements::{deadline_after_seconds, pop_count};
+use crate::commands::elements::{MultiPop, deadline_after_seconds, pop_count};
 use crate::commands::prelude::*;
-use crate::waiting::{Intent, Manner, Wait};
+use crate::waiting::{Attempt, Intent, Manner, Wait};
 
-pub(super) const COMMANDS: &[Command] = &[ZPOPMIN, ZPOPMAX, BZPOPMIN, BZPOPMAX];
+pub(super) const COMMANDS: &[Command] = &[ZPOPMIN, ZPOPMAX, BZPOPMIN, BZPOPMAX, ZMPOP, BZMPOP];
 
 /// Removes up to `count` members, and says whether there were any. If so, it writes them after
 /// whatever `begin` writes, which is told how many there are.
@@ -112,4 +112,58 @@ fn bzpop(db: &mut Keyspace, args: &mut Args, order: Order, out: &mut Reply) -> R
             })
         },
     )
+}
+
+const ENDS: [(&[u8], Order); 2] = [(b"MIN", Ascending), (b"MAX", Descending)];
+
+/// What `ZMPOP` and `BZMPOP` do with each key.
+fn pop_named(order: Order, count: usize) -> impl Attempt {
+    move |db: &mut Keyspace, key: Key, out: &mut Reply| {
+        pop(db, key, (order, count), Layout::Pairs, out, |len, out| {
+            out.array(2);
+            out.bulk(key.bytes);
+            out.array(len);
+        })
+    }
+}
+
+const ZMPOP: Command = Command {
+    name: "zmpop",
+    syntax: "numkeys key ... <MIN | MAX> [COUNT count]",
+    summary: "Pops members from the first sorted set that has any.",
+    arity: AtLeast(4),
+    flags: Flags::of(&[Write]),
+    keys: &[KeySpec::counted(1, &[Changes, Access, Delete])],
+    run: Handler::Keys(zmpop),
+    ..Command::DEFAULT
+};
+
+fn zmpop(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    let MultiPop { keys, end, count } = MultiPop::parse(args, ENDS)?;
+    let mut attempt = pop_named(end, count);
+    for key in keys {
+        if attempt(db, key, out)? {
+            return Ok(());
+        }
+    }
+    out.null_array();
+    Ok(())
+}
+
+const BZMPOP: Command = Command {
+    name: "bzmpop",
+    syntax: "timeout numkeys key ... <MIN | MAX> [COUNT count]",
+    summary: "Pops members from the first sorted set that has any, waiting if none has.",
+    arity: AtLeast(5),
+    flags: Flags::of(&[Write, Blocking]),
+    keys: &[KeySpec::counted(2, &[Changes, Access, Delete])],
+    run: Handler::Keys(bzmpop),
+    ..Command::DEFAULT
+};
+
+fn bzmpop(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    let timeout = args.bytes()?;
+    let MultiPop { keys, end, count } = MultiPop::parse(args, ENDS)?;
+    let intent = until(deadline_after_seconds(timeout, db.now_ms())?);
+    Wait::unless_ready(db, &keys, intent, out, pop_named(end, count))
 }

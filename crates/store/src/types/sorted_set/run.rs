@@ -58,7 +58,12 @@ pub(super) struct Record<'a> {
     tag: u8,
     form: u16,
     score: Number,
-    member: Result<&'a [u8], Number>,
+    member: MemberBytes<'a>,
+}
+
+enum MemberBytes<'a> {
+    Text(&'a [u8]),
+    Number(Number),
 }
 
 impl<'a> Record<'a> {
@@ -66,9 +71,9 @@ impl<'a> Record<'a> {
     pub(super) fn new(member: Field, stored: Stored<'a>, score: f64) -> Self {
         let tag = tag(member.short_hash());
         let (form, member) = match stored {
-            Stored::Text(text) => (TEXT, Ok(text)),
-            Stored::Integer(value) => (INTEGER, Err(Number::integer(value))),
-            Stored::Apart(number) => (APART, Err(Number::integer(number as i64))),
+            Stored::Text(text) => (TEXT, MemberBytes::Text(text)),
+            Stored::Integer(value) => (INTEGER, MemberBytes::Number(Number::integer(value))),
+            Stored::Apart(number) => (APART, MemberBytes::Number(Number::integer(number as i64))),
         };
         Self { tag, form, score: Number::score(score), member }
     }
@@ -81,7 +86,10 @@ impl<'a> Record<'a> {
 
     #[inline]
     fn member(&self) -> &[u8] {
-        self.member.as_ref().map_or_else(Number::bytes, |text| text)
+        match &self.member {
+            MemberBytes::Text(text) => text,
+            MemberBytes::Number(number) => number.bytes(),
+        }
     }
 }
 

@@ -39,6 +39,8 @@ const POPS: &[Syntax] = &[
     syntax("ZPOPMIN key [rank]"),
     syntax("ZPOPMAX key [rank]"),
     syntax("MULTI ; (BZPOPMIN | BZPOPMAX) key {key} timeout ; EXEC"),
+    syntax("ZMPOP (1 key | 2 key key | numkeys key) (MIN | MAX) [COUNT rank] [COUNT 1]"),
+    syntax("MULTI ; BZMPOP timeout (2 key key | numkeys key) (MIN | MAX) [COUNT rank] ; EXEC"),
 ];
 
 const SAMPLES: &[Syntax] = &[
