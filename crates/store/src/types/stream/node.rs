@@ -155,8 +155,8 @@ pub(super) struct Node {
     /// The id in the first slot.
     base: Id,
     bytes: Arc<[u8]>,
-    /// Where the next entry would start.
-    end: u32,
+    /// Where the next entry would start. `u16::MAX` means that there is no room for one.
+    end: u16,
     slots: u16,
     /// Every slot before this one is deleted, whatever its flag says.
     start_slot: u16,
@@ -176,7 +176,10 @@ impl Node {
 
     /// The size of an allocation that would just hold it.
     pub(super) fn needed_bytes(&self) -> usize {
-        ARC_COUNT_BYTES + self.end as usize + self.slots() * OFFSET_BYTES
+        match self.end {
+            u16::MAX => self.heap_bytes(),
+            end => ARC_COUNT_BYTES + usize::from(end) + self.slots() * OFFSET_BYTES,
+        }
     }
 
     /// The id in the last slot, which may be deleted.
@@ -280,7 +283,7 @@ impl Node {
     #[inline]
     fn write<'f>(&mut self, draft: Draft<impl Fields<'f>>) {
         let (start, at) = (self.end as usize, self.bytes.len() - (self.slots() + 1) * OFFSET_BYTES);
-        self.end = (start + draft.len_bytes).try_into().expect("a request is under 2 GB");
+        self.end = (start + draft.len_bytes).try_into().unwrap_or(u16::MAX);
         (self.slots, self.live) = (self.slots + 1, self.live + 1);
         let bytes = self.bytes_mut();
         bytes[at..at + OFFSET_BYTES].copy_from_slice(&(start as u16).to_le_bytes());
@@ -321,7 +324,7 @@ impl Node {
     pub(super) fn forget_from(&mut self, first: Id) {
         let slot = self.count(|id| id < first);
         if slot < self.slots() {
-            (self.end, self.slots) = (self.offset(slot) as u32, slot as u16);
+            (self.end, self.slots) = (self.offset(slot) as u16, slot as u16);
         }
     }
 
