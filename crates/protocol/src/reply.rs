@@ -205,6 +205,7 @@ impl Reply {
         let base = self.buffer.len();
         self.buffer.extend_from_slice(&other.buffer);
         self.spliced_bytes += other.spliced_bytes;
+        self.overflowed |= other.overflowed;
         let moved = other.splices.into_iter().map(|it| Splice { offset: base + it.offset, ..it });
         self.splices.extend(moved);
     }

@@ -93,11 +93,11 @@ impl Worker<'_> {
             }
             let is_answered = waiter.answer(|attempt, out| {
                 // Its own thread may not have noticed yet, and what it took would be lost.
-                if matches!(manner, Manner::Pop | Manner::Move)
-                    && self.engine.host.has_hung_up(waiter.fd)
-                {
+                if manner != Manner::Read && self.engine.host.has_hung_up(waiter.fd) {
                     return false;
                 }
+                // A read that names one stream many times has no other bound.
+                out.set_limit(self.config().client_budget_bytes().unwrap_or(u64::MAX) as usize);
                 let start = out.mark();
                 attempt(db, key, out).unwrap_or_else(|error| {
                     out.rewind(start);

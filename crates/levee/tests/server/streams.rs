@@ -126,6 +126,26 @@ mod beyond_redis {
     use super::*;
 
     #[test]
+    fn a_consumer_that_has_gone_is_given_nothing() {
+        let server = Server::start();
+        let mut client = server.connect();
+        client.ok("XGROUP CREATE s g $ MKSTREAM");
+        drop(blocked(&server, 2, GROUP_READ));
+        client.call("XADD s 5 f v");
+        assert_eq!(client.round_trip(GROUP_READ), format!("*1\r\n{}", only_entry_of("s")));
+    }
+
+    #[test]
+    fn a_reader_that_is_woken_with_too_much_is_closed() {
+        let server = Server::with("--maxmemory-clients 8mb");
+        let request = format!("XREAD BLOCK 0 STREAMS{}{}", " s".repeat(1000), " $".repeat(1000));
+        let (mut reader, mut client) = (blocked(&server, 2, &request), server.connect());
+        client.call_binary(&[b"XADD", b"s", b"5", b"f", &vec![b'v'; 1 << 20]]);
+        assert_eq!(reader.read_until_closed(), "");
+        client.ping();
+    }
+
+    #[test]
     fn counts_at_the_end_of_their_range_harm_nothing() {
         let server = Server::start();
         let mut client = server.connect();
