@@ -31,7 +31,8 @@ fn agrees_with_a_plain_map(seed: u64, fields: usize, steps_per_phase: i64) {
         for step in 0..steps_per_phase {
             now_ms += 1;
             let number = random.usize(..fields);
-            let field = format!("{}{number}", if number % 2 == 0 { "" } else { "f" }).into_bytes();
+            let field =
+                format!("{}{number}", if number.is_multiple_of(2) { "" } else { "f" }).into_bytes();
             if random.u8(..100) < set_percent {
                 let value = random.i64(..).to_string().into_bytes().split_off(random.usize(..9));
                 let old = if random.bool() { OldExpiry::Keep } else { OldExpiry::Remove };
