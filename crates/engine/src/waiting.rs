@@ -14,7 +14,7 @@ use levee_protocol::{Reply, Resp};
 use levee_store::{Key, KeyHash, Type};
 use parking_lot::Mutex;
 
-use crate::clients::ClientAddress;
+use crate::clients::Profile;
 use crate::error::{CommandError, Result};
 use crate::keyspace::Keyspace;
 
@@ -113,9 +113,8 @@ pub(crate) struct Waiter {
     pub(crate) intent: Intent,
     pub(crate) db: usize,
     pub(crate) resp: Resp,
-    pub(crate) address: ClientAddress,
-    /// Its socket, which stays open for as long as the state is `Waiting`.
-    pub(crate) fd: i32,
+    /// Its socket stays open for as long as the state is `Waiting`.
+    pub(crate) client: Arc<Profile>,
     pub(crate) state: Mutex<State>,
 }
 

@@ -244,6 +244,6 @@ fn unblock(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
             true
         })
     });
-    out.flag(waiter.inspect(|waiter| engine.host.wake(waiter.address)).is_some());
+    out.flag(waiter.inspect(|waiter| engine.host.wake(waiter.client.address)).is_some());
     Ok(())
 }

@@ -342,7 +342,7 @@ impl Worker<'_> {
             let request = batch.request(parsed, target, input.bytes());
             let mut shard = store.lock(store.shard_of(request.keys[0].hash));
             if target.command.has(Flag::Write)
-                && shard.annex.waiters.on(client.db, request.key_bytes(0)).is_some()
+                && !shard.annex.waiters.in_any_db(request.key_bytes(0)).is_empty()
             {
                 break;
             }

@@ -33,8 +33,7 @@ impl Worker<'_> {
             intent,
             db: client.db,
             resp: out.resp,
-            address: client.profile.address,
-            fd: client.profile.peer.fd,
+            client: client.profile.clone(),
             state: Mutex::new(State::Waiting(attempt)),
         });
         for key in &waiter.keys {
@@ -93,12 +92,12 @@ impl Worker<'_> {
             }
             let is_answered = waiter.answer(|attempt, out| {
                 // Its own thread may not have noticed yet, and what it took would be lost.
-                if manner != Manner::Read && self.engine.host.has_hung_up(waiter.fd) {
+                if manner != Manner::Read && self.has_gone(&waiter) {
                     return false;
                 }
                 // A read that names one stream many times has no other bound.
                 out.set_limit(self.config().client_budget_bytes().unwrap_or(u64::MAX) as usize);
-                let start = out.mark();
+                let (start, key) = (out.mark(), preferred_key(db, &waiter).unwrap_or(key));
                 attempt(db, key, out).unwrap_or_else(|error| {
                     out.rewind(start);
                     self.write_error(&error.into_message(), out);
@@ -107,9 +106,13 @@ impl Worker<'_> {
             });
             if is_answered {
                 db.annex(key).waiters.remove(key.bytes, &waiter);
-                self.engine.host.wake(waiter.address);
+                self.engine.host.wake(waiter.client.address);
             }
         }
+    }
+
+    fn has_gone(&self, Waiter { client, .. }: &Waiter) -> bool {
+        client.is_killed() || self.engine.host.has_hung_up(client.peer.fd)
     }
 
     /// Passes on the reply if the wait is over, and says whether it is.
@@ -146,4 +149,14 @@ impl Worker<'_> {
         let deadline_ms = session.client.waiting.as_ref()?.0.intent.deadline_ms?;
         Some(Duration::from_millis((deadline_ms - self.now_ms()).max(0) as u64 + 1))
     }
+}
+
+/// A pop from several keys takes from the first that has anything, in case one transaction has
+/// filled more than one of them. Any that it has filled is still locked.
+fn preferred_key<'w>(db: &mut Keyspace, waiter: &'w Waiter) -> Option<Key<'w>> {
+    if waiter.intent.manner != Manner::Pop || waiter.keys.len() == 1 {
+        return None;
+    }
+    let mut keys = waiter.keys.iter().map(|key| key.key());
+    keys.find(|&key| db.holds(key) && db.type_of(key) == Some(waiter.intent.awaits))
 }
