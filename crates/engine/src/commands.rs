@@ -19,6 +19,7 @@ mod hyperloglog;
 mod info;
 mod keys;
 mod lcs;
+mod lists;
 mod memory;
 mod module;
 mod object;
@@ -73,6 +74,7 @@ pub(crate) static FAMILIES: &[Family] = &[
         category: Some("hyperloglog"),
         commands: &[hyperloglog::COMMANDS],
     },
+    Family { title: "Lists", group: "list", category: Some("list"), commands: lists::COMMANDS },
     Family { title: "Sets", group: "set", category: Some("set"), commands: sets::COMMANDS },
     Family {
         title: "Sorted sets",

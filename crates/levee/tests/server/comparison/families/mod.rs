@@ -8,6 +8,7 @@ mod geo;
 mod hashes;
 mod hyperloglog;
 mod keys;
+mod lists;
 mod sets;
 mod sorted_sets;
 mod streams;
