@@ -11,7 +11,6 @@ use super::prelude::*;
 use super::strings::substring_range;
 use crate::args::{Keyword, integer};
 use crate::bits::{self, Operator};
-use crate::memory;
 
 pub(super) const COMMANDS: &[Command] = &[SETBIT, GETBIT, BITCOUNT, BITPOS, BITOP];
 
@@ -55,9 +54,10 @@ fn setbit(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         b"1" => true,
         _ => return Err(BAD_BIT),
     };
-    let old = bytes_or_empty(db.string_for_write(key)?).get(at).map(|byte| byte & mask != 0);
+    let bytes = bytes_or_empty(db.string_for_write(key)?);
+    let (old, len) = (bytes.get(at).map(|byte| byte & mask != 0), bytes.len());
     if old.is_none() {
-        memory::check_fits_alone(at + 1, db.config())?;
+        db.check_growth(len, at + 1)?;
     }
     if old != Some(bit) {
         db.edit_string(key, at + 1, |bytes| {

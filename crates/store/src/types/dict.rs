@@ -12,6 +12,7 @@ use std::sync::LazyLock;
 use self::chunk::{Chunk, Position};
 use crate::hash::{Hasher, KeyHash};
 use crate::prefetch::Prefetch;
+use crate::types::Step;
 
 /// The average number of entries in a chunk above which one is split, and below which two merge.
 const SPLIT_AT: usize = 40;
@@ -80,6 +81,15 @@ impl<const VALUES: bool> Dict<VALUES> {
     #[inline]
     pub fn heap_bytes(&self) -> usize {
         self.chunk_bytes + self.chunks.capacity() * size_of::<Chunk<VALUES>>()
+    }
+
+    /// Starts loading what finding `field` will read at this step.
+    #[inline]
+    pub fn prefetch(&self, field: &[u8], step: Step) {
+        match step {
+            Step::First => self.slot_lines(field.into()).start(),
+            Step::Second => self.record_lines(field.into()).start(),
+        }
     }
 
     /// What a lookup reads first.

@@ -22,7 +22,7 @@ use self::table::Table;
 use self::timeline::Timeline;
 use super::dict::{Dict, batches};
 use super::pack::Element;
-use super::{Body, Collection, PackLimits, Type, View};
+use super::{Body, Collection, PackLimits, Step, Type, View};
 use crate::heap::allocation_bytes;
 
 /// The latest time at which a field can expire, in Unix milliseconds. It is in the year 4199.
@@ -85,6 +85,12 @@ impl Collection for Hash {
         match self.0 {
             Form::Timeline(_) => "listpackex",
             Form::Table(_) => "hashtable",
+        }
+    }
+
+    fn prefetch(&self, field: &[u8], step: Step) {
+        if let Form::Table(table) = &self.0 {
+            table.values().prefetch(field, step);
         }
     }
 

@@ -15,7 +15,7 @@ use self::integers::Integers;
 use self::texts::Texts;
 use super::dict::{Dict, batches};
 use super::pack::{self, Element, Encoded};
-use super::{Body, Collection, PackLimits, Type, View};
+use super::{Body, Collection, PackLimits, Step, Type, View};
 
 /// The large form of a set.
 #[derive(Debug, Clone)]
@@ -104,6 +104,10 @@ impl Collection for Set {
 
     fn encoding(&self) -> &'static str {
         "hashtable"
+    }
+
+    fn prefetch(&self, member: &[u8], step: Step) {
+        self.0.prefetch(member, step);
     }
 }
 

@@ -8,7 +8,6 @@ use crate::args::Keyword;
 use crate::bits::{Field, Overflow};
 use crate::command::KeyFlag;
 use crate::commands::prelude::*;
-use crate::memory;
 
 pub(crate) const COMMANDS: &[Command] = &[BITFIELD, BITFIELD_RO];
 
@@ -71,9 +70,10 @@ fn bitfield(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     if args.command().has(ReadOnly) {
         return Err(ONLY_GET);
     }
-    let grows = bytes_or_empty(db.string_for_write(key)?).len() < min_len;
+    let len = bytes_or_empty(db.string_for_write(key)?).len();
+    let grows = len < min_len;
     if grows {
-        memory::check_fits_alone(min_len, db.config())?;
+        db.check_growth(len, min_len)?;
     }
     db.edit_string_if(key, min_len, |bytes| {
         steps.iter().fold(grows, |is_changed, step| step.run(bytes, out) | is_changed)

@@ -93,6 +93,7 @@ const GEOHASH: Command = Command {
     arity: AtLeast(2),
     flags: Flags::of(&[ReadOnly, Brief]),
     keys: &[KeySpec::at(1, &[Reads, Access])],
+    element_at: Some(2),
     run: Handler::Keys(geohash),
     ..Command::DEFAULT
 };
@@ -108,6 +109,7 @@ const GEOPOS: Command = Command {
     arity: AtLeast(2),
     flags: Flags::of(&[ReadOnly, Brief]),
     keys: &[KeySpec::at(1, &[Reads, Access])],
+    element_at: Some(2),
     run: Handler::Keys(geopos),
     ..Command::DEFAULT
 };

@@ -21,6 +21,7 @@ const HINCRBY: Command = Command {
     arity: Exactly(4),
     flags: Flags::of(&[Write, DenyOom, Fast]),
     keys: &[KeySpec::at(1, &[Changes, Access, Update])],
+    element_at: Some(2),
     run: Handler::Keys(hincrby),
     ..Command::DEFAULT
 };
@@ -45,6 +46,7 @@ const HINCRBYFLOAT: Command = Command {
     arity: Exactly(4),
     flags: Flags::of(&[Write, DenyOom, Fast]),
     keys: &[KeySpec::at(1, &[Changes, Access, Update])],
+    element_at: Some(2),
     run: Handler::Keys(hincrbyfloat),
     ..Command::DEFAULT
 };

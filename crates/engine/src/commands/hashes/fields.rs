@@ -16,6 +16,7 @@ const HSET: Command = Command {
     arity: AtLeast(4),
     flags: Flags::of(&[Write, DenyOom, Fast]),
     keys: &[KeySpec::at(1, &[Changes, Update])],
+    element_at: Some(2),
     run: Handler::Keys(|db, args, out| set(db, args).map(|added| out.integer(added))),
     ..Command::DEFAULT
 };
@@ -52,6 +53,7 @@ const HSETNX: Command = Command {
     arity: Exactly(4),
     flags: Flags::of(&[Write, DenyOom, Fast]),
     keys: &[KeySpec::at(1, &[Changes, Insert])],
+    element_at: Some(2),
     run: Handler::Keys(hsetnx),
     ..Command::DEFAULT
 };
@@ -73,6 +75,7 @@ const HGET: Command = Command {
     arity: Exactly(3),
     flags: Flags::of(&[ReadOnly, Fast]),
     keys: &[KeySpec::at(1, &[Reads, Access])],
+    element_at: Some(2),
     run: Handler::Keys(hget),
     ..Command::DEFAULT
 };
@@ -107,6 +110,7 @@ const HDEL: Command = Command {
     arity: AtLeast(3),
     flags: Flags::of(&[Write, Fast]),
     keys: &[KeySpec::at(1, &[Changes, Delete])],
+    element_at: Some(2),
     run: Handler::Keys(hdel),
     ..Command::DEFAULT
 };
@@ -142,6 +146,7 @@ const HSTRLEN: Command = Command {
     arity: Exactly(3),
     flags: Flags::of(&[ReadOnly, Fast]),
     keys: &[KeySpec::at(1, &[Reads])],
+    element_at: Some(2),
     run: Handler::Keys(hstrlen),
     ..Command::DEFAULT
 };
@@ -158,6 +163,7 @@ const HEXISTS: Command = Command {
     arity: Exactly(3),
     flags: Flags::of(&[ReadOnly, Fast]),
     keys: &[KeySpec::at(1, &[Reads])],
+    element_at: Some(2),
     run: Handler::Keys(hexists),
     ..Command::DEFAULT
 };

@@ -19,6 +19,7 @@ const SADD: Command = Command {
     arity: AtLeast(3),
     flags: Flags::of(&[Write, DenyOom, Fast]),
     keys: &[KeySpec::at(1, &[Changes, Insert])],
+    element_at: Some(2),
     run: Handler::Keys(sadd),
     ..Command::DEFAULT
 };
@@ -39,6 +40,7 @@ const SREM: Command = Command {
     arity: AtLeast(3),
     flags: Flags::of(&[Write, Fast]),
     keys: &[KeySpec::at(1, &[Changes, Delete])],
+    element_at: Some(2),
     run: Handler::Keys(srem),
     ..Command::DEFAULT
 };
@@ -87,6 +89,7 @@ const SISMEMBER: Command = Command {
     arity: Exactly(3),
     flags: Flags::of(&[ReadOnly, Fast]),
     keys: &[KeySpec::at(1, &[Reads])],
+    element_at: Some(2),
     run: Handler::Keys(sismember),
     ..Command::DEFAULT
 };
