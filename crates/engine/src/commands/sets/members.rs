@@ -107,6 +107,7 @@ const SMISMEMBER: Command = Command {
     arity: AtLeast(3),
     flags: Flags::of(&[ReadOnly, Fast]),
     keys: &[KeySpec::at(1, &[Reads, Access])],
+    element_at: Some(2),
     run: Handler::Keys(smismember),
     ..Command::DEFAULT
 };
