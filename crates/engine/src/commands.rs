@@ -28,6 +28,7 @@ mod server;
 mod set;
 mod sets;
 mod slowlog;
+mod sort;
 mod sorted_sets;
 mod streams;
 mod strings;
@@ -108,6 +109,7 @@ pub(crate) static FAMILIES: &[Family] = &[
             databases::COMMANDS,
         ],
     },
+    Family { title: "Sorting", group: "generic", category: None, commands: &[sort::COMMANDS] },
     Family {
         title: "Transactions",
         group: "transactions",

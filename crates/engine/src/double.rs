@@ -45,6 +45,13 @@ pub(crate) fn parse_leniently(text: &[u8]) -> Option<f64> {
     })
 }
 
+/// [`parse_leniently`], but refusing what `strtod` reports as out of range.
+#[inline]
+pub(crate) fn parse_in_range(text: &[u8]) -> Option<f64> {
+    parse_leniently(text)
+        .filter(|&value| value.is_normal() || !value.is_subnormal() && !is_lost(value, text))
+}
+
 fn nearest(text: &[u8]) -> Option<f64> {
     let text = str::from_utf8(text).ok()?;
     text.parse().ok().or_else(|| hexadecimal(text)).filter(|value: &f64| !value.is_nan())

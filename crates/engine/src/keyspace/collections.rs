@@ -48,7 +48,12 @@ impl Keyspace<'_> {
     /// [`read`](Self::read) for several keys, whose values can then be used together.
     pub(crate) fn read_all(&mut self, keys: &[Key]) -> Vec<Option<Value<'_>>> {
         keys.iter().for_each(|&key| _ = self.read(key));
-        keys.iter().map(|&key| self.shard_ref(key).table(self.db)?.get(key)).collect()
+        keys.iter().map(|&key| self.reread(key)).collect()
+    }
+
+    /// The value of a key that this command has read, and so has not expired. It counts as nothing.
+    pub(crate) fn reread(&self, key: Key) -> Option<Value<'_>> {
+        self.shard_ref(key).table(self.db)?.get(key)
     }
 
     /// The type of a key's value. It counts as nothing.

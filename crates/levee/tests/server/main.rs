@@ -32,5 +32,6 @@ mod protocol;
 mod real_clients;
 mod scan;
 mod sets;
+mod sort;
 mod sorted_sets;
 mod streams;

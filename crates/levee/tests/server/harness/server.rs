@@ -116,6 +116,8 @@ impl Launch {
             .args(["--port", &port.to_string(), "--dir"])
             .arg(dir.path())
             .args(&self.flags)
+            // Redis collates `SORT ... ALPHA` by the locale.
+            .env("LC_ALL", "C")
             .current_dir(&dir)
             .stdin(Stdio::null())
             .stdout(output.try_clone().unwrap())

@@ -10,6 +10,7 @@ mod hyperloglog;
 mod keys;
 mod lists;
 mod sets;
+mod sort;
 mod sorted_sets;
 mod streams;
 mod strings;

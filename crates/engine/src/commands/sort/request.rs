@@ -1,0 +1,79 @@
+//! The options of `SORT`.
+
+use std::ops::Range;
+
+use super::pattern::Pattern;
+use crate::args::Keyword;
+use crate::commands::prelude::*;
+
+#[derive(Default)]
+pub(super) struct Request<'a> {
+    /// What each element is sorted by.
+    pub(super) weight: Pattern<'a>,
+    pub(super) keeps_order: bool,
+    pub(super) is_descending: bool,
+    pub(super) is_alphabetical: bool,
+    /// An offset and a count.
+    limit: Option<(i64, i64)>,
+    /// What is given for each element. There is at least one.
+    pub(super) columns: Vec<Pattern<'a>>,
+    pub(super) destination: Option<&'a [u8]>,
+}
+
+impl<'a> Request<'a> {
+    pub(super) fn parse(args: &mut Args<'a>) -> Result<Self> {
+        let mut request = Self::default();
+        while let Some(option) = args.keyword() {
+            match &*option {
+                b"ASC" => request.is_descending = false,
+                b"DESC" => request.is_descending = true,
+                b"ALPHA" => request.is_alphabetical = true,
+                b"LIMIT" if args.len() >= 2 => {
+                    request.limit = Some((args.integer()?, args.integer()?))
+                }
+                b"STORE" if args.command().has(Write) => request.destination = Some(args.bytes()?),
+                b"GET" => request.columns.push(Pattern::parse(args.bytes()?)),
+                b"BY" => match Pattern::parse(args.bytes()?) {
+                    weight @ Pattern::Key { .. } => request.weight = weight,
+                    Pattern::Itself | Pattern::Nothing => request.keeps_order = true,
+                },
+                _ => return Err(CommandError::Syntax),
+            }
+        }
+        if request.columns.is_empty() {
+            request.columns.push(Pattern::Itself);
+        }
+        Ok(request)
+    }
+
+    /// Rules out a result in no particular order.
+    pub(super) fn sort_somehow(&mut self) {
+        if self.keeps_order {
+            (self.weight, self.keeps_order, self.is_alphabetical) = (Pattern::Itself, false, true);
+        }
+    }
+
+    /// The ranks that are wanted, among `len`.
+    pub(super) fn window(&self, len: usize) -> Range<usize> {
+        let (offset, count) = self.limit.unwrap_or((0, -1));
+        let start = usize::try_from(offset).unwrap_or(0).min(len);
+        start..start + usize::try_from(count).unwrap_or(len).min(len - start)
+    }
+}
+
+/// Which argument follows the last `STORE`.
+pub(super) fn destination_position(args: levee_protocol::Args) -> Option<usize> {
+    let (mut position, mut found) = (2, None);
+    while let Some(option) = args.get(position) {
+        position += match &*Keyword::new(option) {
+            b"LIMIT" => 3,
+            b"BY" | b"GET" => 2,
+            b"STORE" if position + 1 < args.len() => {
+                found = Some(position + 1);
+                2
+            }
+            _ => 1,
+        };
+    }
+    found
+}
