@@ -282,7 +282,8 @@ mod tests {
             let (clone, model_then) = (dict.clone(), model.clone());
             for _ in 0..12_000 {
                 let number = random.usize(..2000);
-                let field = number.to_string().repeat(if number % 50 == 0 { 90 } else { 1 });
+                let field =
+                    number.to_string().repeat(if number.is_multiple_of(50) { 90 } else { 1 });
                 let field = field.as_bytes();
                 if random.u8(..100) < insert_percent {
                     let len = *random.choice(&[0, 8, 8, 8, 249, 250, 251, 400]).unwrap();

@@ -108,10 +108,6 @@ impl Collection for Set {
 
     fn prefetch(&self, member: &[u8], step: Step) {
         self.0.prefetch(member, step);
-        match step {
-            Step::First => self.0.slot_lines(member.into()).start(),
-            Step::Second => self.0.record_lines(member.into()).start(),
-        }
     }
 }
 
