@@ -68,6 +68,21 @@ pub(crate) trait Attempt:
 
 impl<F: FnMut(&mut Keyspace, Key, &mut Reply) -> Result<bool> + Send + 'static> Attempt for F {}
 
+/// Tries each key in turn until one answers, and says whether one has.
+pub(crate) fn try_each(
+    db: &mut Keyspace,
+    keys: &[Key],
+    out: &mut Reply,
+    attempt: &mut impl Attempt,
+) -> Result<bool> {
+    for &key in keys {
+        if attempt(db, key, out)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// A command's request to be blocked. Inside a transaction it times out at once instead.
 pub(crate) struct Wait {
     pub(crate) keys: Vec<OwnedKey>,
@@ -90,12 +105,8 @@ impl Wait {
         out: &mut Reply,
         mut attempt: impl Attempt,
     ) -> Result {
-        for &key in keys {
-            if attempt(db, key, out)? {
-                return Ok(());
-            }
-        }
-        Err(Self::on(keys, intent, attempt))
+        let is_answered = try_each(db, keys, out, &mut attempt)?;
+        if is_answered { Ok(()) } else { Err(Self::on(keys, intent, attempt)) }
     }
 }
 

@@ -14,7 +14,9 @@ fn fill(client: &mut Client, key: &str, len: usize, width: usize) {
 fn the_encoding_changes_at_the_limit_and_back_at_half_of_it() {
     let server = Server::start();
     let mut client = server.connect();
-    for (setting, width, limit) in [(4, 1, 4), (-1, 500, 8), (-2, 500, 16), (100, 500, 16)] {
+    for (setting, width, limit, back_at) in
+        [(4, 1, 4, 2), (-1, 500, 8, 4), (-2, 500, 16, 8), (100, 500, 16, 16)]
+    {
         client.ok(&format!("CONFIG SET list-max-listpack-size {setting}"));
         let (key, element) = (format!("list{setting}"), "x".repeat(width));
         let mut encoding_after = |request: String| {
@@ -26,7 +28,7 @@ fn the_encoding_changes_at_the_limit_and_back_at_half_of_it() {
             assert_eq!(encoding_after(format!("RPUSH {key} {element}")), expected, "{key} {len}");
         }
         for len in (1..=limit).rev() {
-            let expected = if len > limit / 2 { "quicklist" } else { "listpack" };
+            let expected = if len > back_at { "quicklist" } else { "listpack" };
             assert_eq!(encoding_after(format!("RPOP {key}")), expected, "{key} {len}");
         }
     }

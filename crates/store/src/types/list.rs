@@ -56,12 +56,12 @@ impl ListpackLimit {
     /// Whether a list is within one of `parts` equal parts of the limit.
     #[inline]
     fn allows(self, len: usize, used_bytes: usize, parts: usize) -> bool {
-        let (max_len, max_bytes) = match self.0 {
-            class @ ..0 => (usize::MAX, 2048 << class.unsigned_abs().min(5)),
-            len => (len.max(1) as usize, 8192),
-        };
         // A listpack spends seven bytes on itself, and about one more than a run on each element.
-        len * parts <= max_len && (7 + len + used_bytes) * parts <= max_bytes
+        let bytes = 7 + len + used_bytes;
+        match self.0 {
+            class @ ..0 => bytes * parts <= 2048 << class.unsigned_abs().min(5),
+            max_len => len * parts <= max_len.max(1) as usize && bytes <= 8192,
+        }
     }
 }
 

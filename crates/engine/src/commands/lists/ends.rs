@@ -6,7 +6,7 @@ use levee_store::types::list::End::{self, Back, Front};
 use super::{ENDS, edit, intent, item, write_item};
 use crate::commands::elements::{MultiPop, deadline_after_seconds, pop_count};
 use crate::commands::prelude::*;
-use crate::waiting::{Attempt, Manner, Wait};
+use crate::waiting::{Attempt, Manner, Wait, try_each};
 
 pub(super) const COMMANDS: &[Command] =
     &[LPUSH, RPUSH, LPUSHX, RPUSHX, LPOP, RPOP, BLPOP, BRPOP, LMPOP, BLMPOP];
@@ -215,13 +215,9 @@ const LMPOP: Command = Command {
 
 fn lmpop(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let MultiPop { keys, end, count } = MultiPop::parse(args, ENDS)?;
-    let mut attempt = pop_named(end, count);
-    for key in keys {
-        if attempt(db, key, out)? {
-            return Ok(());
-        }
+    if !try_each(db, &keys, out, &mut pop_named(end, count))? {
+        out.null_array();
     }
-    out.null_array();
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use super::Order::{Ascending, Descending};
 use super::{Layout, Order};
 use crate::commands::elements::{MultiPop, deadline_after_seconds, pop_count};
 use crate::commands::prelude::*;
-use crate::waiting::{Attempt, Intent, Manner, Wait};
+use crate::waiting::{Attempt, Intent, Manner, Wait, try_each};
 
 pub(super) const COMMANDS: &[Command] = &[ZPOPMIN, ZPOPMAX, BZPOPMIN, BZPOPMAX, ZMPOP, BZMPOP];
 
@@ -140,13 +140,9 @@ const ZMPOP: Command = Command {
 
 fn zmpop(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let MultiPop { keys, end, count } = MultiPop::parse(args, ENDS)?;
-    let mut attempt = pop_named(end, count);
-    for key in keys {
-        if attempt(db, key, out)? {
-            return Ok(());
-        }
+    if !try_each(db, &keys, out, &mut pop_named(end, count))? {
+        out.null_array();
     }
-    out.null_array();
     Ok(())
 }
 

@@ -11,7 +11,7 @@ const ENDS: &[Syntax] = &[
     syntax("RPUSHX key element {element}"),
     syntax("LPOP key [few]"),
     syntax("RPOP key [few]"),
-    syntax("LMPOP (1 key | 2 key key | few key key) side {COUNT few}"),
+    syntax("LMPOP (1 key | 2 key key | numkeys key key) side {COUNT few}"),
     syntax("LMOVE key (key | same-key) side side"),
     syntax("RPOPLPUSH key (key | same-key)"),
 ];
@@ -32,7 +32,7 @@ const BLOCKING: &[Syntax] = &[
     syntax("MULTI ; (BLPOP | BRPOP) key {key} timeout ; EXEC"),
     syntax("MULTI ; BLMOVE key key side side timeout ; EXEC"),
     syntax("MULTI ; BRPOPLPUSH key key timeout ; EXEC"),
-    syntax("MULTI ; BLMPOP timeout (1 key | 2 key key | few key) side {COUNT few} ; EXEC"),
+    syntax("MULTI ; BLMPOP timeout (1 key | 2 key key | numkeys key) side {COUNT few} ; EXEC"),
     syntax("RPUSH key element ; (BLPOP | BRPOP) same-key timeout"),
     syntax("RPUSH key element ; BLMOVE same-key key side side timeout"),
     syntax("RPUSH key element ; BLMPOP timeout 1 same-key side [COUNT few]"),
@@ -52,6 +52,7 @@ fn draw(arguments: &mut Arguments, kind: &str) -> Option<Vec<u8>> {
         ),
         // In a listpack, Redis keeps only the low 32 bits of the index of `LSET`.
         "position" => arguments.number(|it| it.between(-12, 12), &["2147483647", "-2147483648"]),
+        "numkeys" => arguments.pick(&["0", "-1", "1", "3", "9", "x", ""]),
         "side" if arguments.rng.u8(..16) == 0 => arguments.draw("junk"),
         "side" => arguments.pick(&["LEFT", "RIGHT", "left", "Right"]),
         "timeout" if arguments.rng.u8(..4) == 0 => arguments.pick(&[
