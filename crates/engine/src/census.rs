@@ -8,6 +8,8 @@ use crate::memory::{self, STARTUP_BYTES};
 pub(crate) struct Census {
     /// Those that have keys, by number.
     pub(crate) databases: BTreeMap<usize, Database>,
+    /// How many keys have clients blocked on them.
+    pub(crate) awaited_keys: usize,
     pub(crate) used_bytes: usize,
     pub(crate) peak_bytes: usize,
 }
@@ -34,7 +36,9 @@ impl Census {
     /// It takes time for each table, and none for each key. No shard may be locked.
     pub(crate) fn take(engine: &Engine) -> Self {
         let mut databases = BTreeMap::<usize, Database>::new();
+        let mut awaited_keys = 0;
         for shard in engine.store.each_shard() {
+            awaited_keys += shard.annex.waiters.key_count();
             for (number, table) in shard.tables().filter(|(_, table)| !table.is_empty()) {
                 let database = databases.entry(number).or_default();
                 let ((expiring_keys, expiry_sum_ms), footprint) =
@@ -48,7 +52,12 @@ impl Census {
             }
         }
         let used_bytes = memory::used_bytes(engine.store.settle());
-        Self { databases, used_bytes, peak_bytes: engine.memory.peak_bytes(used_bytes) }
+        Self {
+            databases,
+            awaited_keys,
+            used_bytes,
+            peak_bytes: engine.memory.peak_bytes(used_bytes),
+        }
     }
 
     pub(crate) fn keys(&self) -> usize {

@@ -10,7 +10,7 @@ mod table;
 use levee_protocol::Reply;
 
 pub(crate) use self::keys::{Begin, Extent, KeyFinder, KeyFlag, KeySpec};
-pub(crate) use self::table::{CommandTable, Target};
+pub(crate) use self::table::{CommandTable, LeadingKey, Target};
 use crate::args::Args;
 use crate::error::Result;
 use crate::keyspace::Keyspace;

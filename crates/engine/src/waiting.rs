@@ -122,6 +122,8 @@ pub(crate) struct Waiter {
     pub(crate) ticket: u64,
     pub(crate) keys: Vec<OwnedKey>,
     pub(crate) intent: Intent,
+    /// The number of its command, for the statistics.
+    pub(crate) command: usize,
     pub(crate) db: usize,
     pub(crate) resp: Resp,
     /// Its socket stays open for as long as the state is `Waiting`.
@@ -182,6 +184,10 @@ impl Waiters {
     #[inline]
     pub(crate) fn in_any_db(&self, key: &[u8]) -> &[Queue] {
         if self.0.is_empty() { &[] } else { self.0.get(key).map_or(&[], Vec::as_slice) }
+    }
+
+    pub(crate) fn key_count(&self) -> usize {
+        self.0.values().map(Vec::len).sum()
     }
 
     /// The keys of a database that have waiters.

@@ -169,8 +169,9 @@ impl<'a> EventLoop<'a> {
     fn housekeep(&mut self, share: Duration) {
         let deadline = Instant::now() + share.clamp(MIN_HOUSEKEEPING, MAX_HOUSEKEEPING);
         while self.has_housekeeping && Instant::now() < deadline {
+            let before = self.trimmer.freed_bytes();
             self.has_housekeeping = self.worker.housekeep();
-            self.trimmer.after_turn(self.worker.config().maxmemory);
+            self.trimmer.after_housekeeping(before);
         }
     }
 

@@ -71,6 +71,15 @@ impl Trimmer {
         }
     }
 
+    /// For after a step of housekeeping. What that frees is scattered, and so slow to release,
+    /// and is not about to be needed again.
+    pub(crate) fn after_housekeeping(&mut self, freed_before: u64) {
+        let freed = self.freed_bytes();
+        if freed - freed_before > MEGABYTE / 16 && freed - self.at_last_look > MEGABYTE / 4 {
+            self.trim_to(MEGABYTE);
+        }
+    }
+
     /// Releases them all once the thread has gone quiet.
     pub(crate) fn tick(&mut self) {
         let freed = self.freed_bytes();
@@ -81,7 +90,7 @@ impl Trimmer {
     }
 
     #[inline]
-    fn freed_bytes(&self) -> u64 {
+    pub(crate) fn freed_bytes(&self) -> u64 {
         // SAFETY: the counter lasts as long as its thread, and a `Trimmer` cannot leave that thread.
         unsafe { self.freed_bytes.get() }
     }

@@ -23,24 +23,44 @@ pub(crate) struct Target {
     pub(crate) name_args: usize,
     /// Its position among [`CommandTable::all`].
     pub(crate) number: usize,
-    /// If it only ever works on one key: where that is, and the handler.
-    pub(crate) single_key: Option<(usize, KeysHandler)>,
+    pub(crate) leading_key: Option<LeadingKey>,
     /// Whether it works on the elements of a collection.
     pub(crate) is_on_elements: bool,
     subcommands: Box<[Target]>,
 }
 
+/// For a command that works on one key, or on every argument from that one on.
+#[derive(Clone, Copy)]
+pub(crate) struct LeadingKey {
+    position: usize,
+    may_have_more: bool,
+    pub(crate) handler: KeysHandler,
+}
+
 impl Target {
+    /// Where the key is, if a request with this many arguments has just one.
+    #[inline]
+    pub(crate) fn only_key(&self, args: usize) -> Option<usize> {
+        let key = self.leading_key?;
+        (!key.may_have_more || args == key.position + 1).then_some(key.position)
+    }
+
     fn new(family: &Family, command: &'static Command, name_args: usize, number: usize) -> Self {
         let subcommands = (number + 1..).zip(command.subcommands);
         let subcommands =
             subcommands.map(|(number, sub)| Self::new(family, sub, 2, number)).collect();
         let is_usual = !command.has(Flag::Blocking) && !command.has(Flag::AllShards);
-        let single_key = match (command.keys, command.run) {
+        let leading_key = match (command.keys, command.run) {
             ([only], Handler::Keys(handler)) if is_usual => {
-                let range =
-                    only.fixed_range().filter(|&(first, last, _)| first.cast_signed() == last);
-                range.map(|(position, ..)| (position, handler))
+                only.fixed_range().and_then(|range| match range {
+                    (position, -1, 1) => {
+                        Some(LeadingKey { position, may_have_more: true, handler })
+                    }
+                    (position, last, _) if position.cast_signed() == last => {
+                        Some(LeadingKey { position, may_have_more: false, handler })
+                    }
+                    _ => None,
+                })
             }
             _ => None,
         };
@@ -48,7 +68,7 @@ impl Target {
             family.category,
             Some("hash" | "list" | "set" | "sortedset" | "stream" | "geo")
         );
-        Self { command, name_args, number, is_on_elements, single_key, subcommands }
+        Self { command, name_args, number, is_on_elements, leading_key, subcommands }
     }
 
     #[inline(never)]

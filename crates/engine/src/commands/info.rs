@@ -116,7 +116,7 @@ fn server(Facts { worker, engine, process, .. }: &Facts, report: &mut Report) {
     report.add("config_file", config.file.as_deref().unwrap_or("".as_ref()).display());
 }
 
-fn clients(Facts { worker, engine, .. }: &Facts, report: &mut Report) {
+fn clients(Facts { worker, engine, census, .. }: &Facts, report: &mut Report) {
     let (mut connected, mut parked, mut watching, mut max_input, mut max_output) = (0, 0, 0, 0, 0);
     for client in engine.clients.all() {
         let details = client.details.lock();
@@ -131,6 +131,7 @@ fn clients(Facts { worker, engine, .. }: &Facts, report: &mut Report) {
     report.add("client_recent_max_input_buffer", max_input);
     report.add("client_recent_max_output_buffer", max_output);
     report.add("blocked_clients", parked);
+    report.add("total_blocking_keys", census.awaited_keys);
     report.add("watching_clients", watching);
 }
 

@@ -14,7 +14,7 @@ use super::Worker;
 use super::dispatch::Outcome;
 use super::sessions::SLOW_AT_BYTES;
 use crate::args::{Args, KeyArg, Request, nearly_fills};
-use crate::command::{Flag, Target};
+use crate::command::{Flag, LeadingKey, Target};
 use crate::keyspace::Keyspace;
 use crate::session::{Session, Status};
 
@@ -158,7 +158,8 @@ impl Worker<'_> {
             let target = self.engine.commands.target(args);
             let accepted = target.filter(|target| target.command.accepts(args.len()));
             let may_keep_buffer = nearly_fills(frame.bytes.len(), capacity) && !frame.is_inline;
-            if let Some(target @ &Target { single_key: Some((position, _)), .. }) = accepted
+            if let Some(target) = accepted
+                && let Some(position) = target.only_key(args.len())
                 && !may_keep_buffer
             {
                 self.add_repeats(batch, session, frame, target, position);
@@ -329,7 +330,7 @@ impl Worker<'_> {
         let mut unprefetched = requests.len();
         while let [parsed @ Parsed { is_plain: true, target: Some(target), .. }, rest @ ..] =
             requests
-            && let Some((_, handler)) = target.single_key
+            && let Some(LeadingKey { handler, .. }) = target.leading_key
             && output.unsent_bytes() <= SLOW_AT_BYTES
             && (!target.command.has(Flag::DenyOom) || self.has_room(parsed.frame.bytes.len()))
         {

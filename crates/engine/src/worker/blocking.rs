@@ -20,6 +20,7 @@ impl Worker<'_> {
         &self,
         db: &mut Keyspace,
         client: &mut Client,
+        command: usize,
         wait: Wait,
         out: &mut Reply,
     ) {
@@ -31,6 +32,7 @@ impl Worker<'_> {
             ticket: self.engine.last_ticket.fetch_add(1, Ordering::Relaxed) + 1,
             keys,
             intent,
+            command,
             db: client.db,
             resp: out.resp,
             client: client.profile.clone(),
@@ -100,6 +102,7 @@ impl Worker<'_> {
                 let (start, key) = (out.mark(), preferred_key(db, &waiter).unwrap_or(key));
                 attempt(db, key, out).unwrap_or_else(|error| {
                     out.rewind(start);
+                    self.calls[waiter.command].failed.add(1);
                     self.write_error(&error.into_message(), out);
                     true
                 })

@@ -118,7 +118,7 @@ impl Worker<'_> {
         let start = self.begin(request, out);
         let result = match handler(keyspace, &mut Args::new(request), out) {
             Err(CommandError::MustWait(wait)) => {
-                self.block(keyspace, client, *wait, out);
+                self.block(keyspace, client, request.target.number, *wait, out);
                 Ok(())
             }
             result => result,
