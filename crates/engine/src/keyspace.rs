@@ -6,21 +6,19 @@
 //! Invariant: no handler sees a key that has expired. Finding one removes it.
 
 mod collections;
+mod locking;
 
 use bytes::Bytes;
 use levee_config::Config;
 use levee_protocol::Reply;
 use levee_store::{
-    Entry, Found, Key, KeyHash, Kind, Moment, NewValue, Object, Removal, Shard, ShardGuard, Store,
-    Value,
+    Entry, Found, Key, Kind, Moment, NewValue, Object, Removal, Shard, ShardGuard, Store, Value,
 };
 
 pub(crate) use self::collections::{Change, view_as};
-use crate::command::{Flag, Flags};
 use crate::error::{CommandError, Result};
-use crate::session::Client;
 use crate::stats::{Counter, Counters};
-use crate::waiting::{Manner, Waiters};
+use crate::waiting::Waiters;
 use crate::watch::Watchers;
 use crate::worker::Worker;
 
@@ -139,112 +137,6 @@ enum Shards<'a> {
     One(&'a mut Shard<Annex>),
     /// In order of number.
     Many(Vec<(usize, ShardGuard<'a, Annex>)>),
-}
-
-/// Locking.
-impl<'a> Keyspace<'a> {
-    /// For keys that are all in one shard, which the caller has locked.
-    #[inline(always)]
-    pub(crate) fn of_shard(
-        worker: &'a Worker,
-        client: &Client,
-        shard: &'a mut Shard<Annex>,
-    ) -> Self {
-        worker.follow(&mut shard.annex.last_ms);
-        Self { shards: Shards::One(shard), worker, db: client.db, touches: !client.no_touch }
-    }
-
-    /// Locks the shards of some keys, in the order that rules out deadlock.
-    pub(crate) fn lock(
-        worker: &'a Worker,
-        client: &Client,
-        keys: impl Iterator<Item = KeyHash>,
-    ) -> Self {
-        let store = &worker.engine.store;
-        let mut wanted = [0_u64; levee_store::MAX_SHARDS / 64];
-        let wanted = &mut wanted[..store.shard_count().div_ceil(64)];
-        for number in keys.map(|hash| store.shard_of(hash)) {
-            wanted[number / 64] |= 1 << (number % 64);
-        }
-        let count = wanted.iter().map(|word| word.count_ones() as usize).sum();
-        let mut guards = Vec::with_capacity(count);
-        for (position, word) in wanted.iter_mut().enumerate() {
-            while *word != 0 {
-                let number = position * 64 + word.trailing_zeros() as usize;
-                guards.push((number, store.lock(number)));
-                *word &= *word - 1;
-            }
-        }
-        if !client.is_in_exec {
-            guards.iter_mut().for_each(|(_, shard)| worker.follow(&mut shard.annex.last_ms));
-        }
-        Self { shards: Shards::Many(guards), worker, db: client.db, touches: !client.no_touch }
-    }
-
-    /// Locks what a command, or a transaction, with these flags and keys needs.
-    pub(crate) fn lock_for<'k>(
-        worker: &'a Worker,
-        client: &Client,
-        flags: Flags,
-        mut keys: impl Iterator<Item = Key<'k>> + Clone,
-    ) -> Self {
-        if !flags.has(Flag::AllShards) {
-            let keyspace = Self::lock(worker, client, keys.clone().map(|key| key.hash));
-            // Serving a blocked move writes to its destination, which may have waiters of its own.
-            let has_mover = |key: Key| {
-                let queues = keyspace.shard_ref(key).annex.waiters.in_any_db(key.bytes);
-                queues.iter().any(|queue| queue.has(Manner::Move))
-            };
-            if !flags.has(Flag::Write) || !keys.any(has_mover) {
-                return keyspace;
-            }
-        }
-        Self::lock_all(worker, client.db, !client.no_touch)
-    }
-
-    pub(crate) fn lock_all(worker: &'a Worker, db: usize, touches: bool) -> Self {
-        let guards = worker.engine.store.each_shard().enumerate().collect();
-        Self { shards: Shards::Many(guards), worker, db, touches }
-    }
-
-    /// Whether a key's shard is among several that are locked.
-    pub(crate) fn holds(&self, key: Key) -> bool {
-        matches!(&self.shards, Shards::Many(guards) if position(guards, self.worker, key).is_ok())
-    }
-
-    /// A key that the request has not declared, for a command that has every shard locked.
-    pub(crate) fn undeclared<'k>(&self, bytes: &'k [u8]) -> Key<'k> {
-        self.worker.engine.store.key(bytes)
-    }
-
-    fn shard_ref(&self, key: Key) -> &Shard<Annex> {
-        match &self.shards {
-            Shards::One(shard) => shard,
-            Shards::Many(guards) => &guards[position(guards, self.worker, key).expect(DECLARED)].1,
-        }
-    }
-
-    #[inline(always)]
-    fn shard(&mut self, key: Key) -> &mut Shard<Annex> {
-        match &mut self.shards {
-            Shards::One(shard) => shard,
-            Shards::Many(guards) => {
-                let position = position(guards, self.worker, key).expect(DECLARED);
-                &mut guards[position].1
-            }
-        }
-    }
-}
-
-const DECLARED: &str = "commands declare their keys";
-
-#[inline(never)]
-fn position(
-    guards: &[(usize, ShardGuard<Annex>)],
-    worker: &Worker,
-    key: Key,
-) -> std::result::Result<usize, usize> {
-    guards.binary_search_by_key(&worker.engine.store.shard_of(key.hash), |(held, _)| *held)
 }
 
 /// Reading.

@@ -17,6 +17,11 @@ impl Prefetch {
         Self([first.cast(), second.cast()])
     }
 
+    #[inline]
+    pub(crate) fn one<T>(only: &T) -> Self {
+        Self::of(only, only)
+    }
+
     /// Something that is in the cache already. A null address would cost a walk of the page table.
     #[inline]
     pub fn nothing() -> Self {

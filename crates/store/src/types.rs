@@ -20,8 +20,10 @@ pub mod sorted_set;
 use std::any::Any;
 use std::fmt::Debug;
 
+use self::dict::Field;
 use crate::entry::{Kind, MAX_INLINE_BYTES};
 use crate::object::Object;
+use crate::prefetch::Prefetch;
 use crate::table::{NewValue, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,8 +76,10 @@ pub trait Collection: Any + Send + Debug + Duplicate {
     /// The name of Redis's nearest encoding.
     fn encoding(&self) -> &'static str;
 
-    /// Starts loading what finding `element` will read at this step.
-    fn prefetch(&self, _element: &[u8], _step: Step) {}
+    /// What finding `element` will read at this step. It reads what the earlier steps name.
+    fn lines(&self, _element: Field, _step: Step) -> Prefetch {
+        Prefetch::nothing()
+    }
 
     /// The last millisecond of the element that expires first, or any time before that.
     fn next_expiry_ms(&self) -> Option<i64> {
@@ -90,11 +94,12 @@ pub trait Collection: Any + Send + Debug + Duplicate {
     }
 }
 
-/// Finding an element of a large collection is two cache misses, one after the other.
+/// Finding an element of a large collection is up to three cache misses, one after the other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
     First,
     Second,
+    Third,
 }
 
 /// `Clone`, for a collection whose type is not known.

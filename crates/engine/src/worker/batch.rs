@@ -4,12 +4,14 @@
 //! window at a time, which prefetches their buckets, and as they are run the entries of those a
 //! little further on are prefetched. By its turn, what a request needs has arrived.
 
+mod prefetch;
+
 use std::cell::Cell;
 use std::ops::Range;
 
 use levee_protocol::{ArgsTable, Frame, Limits, Opening, ProtocolError, Span};
-use levee_store::{Prefetch, Step, Table};
 
+use self::prefetch::BURST_KEYS;
 use super::Worker;
 use super::dispatch::Outcome;
 use super::sessions::SLOW_AT_BYTES;
@@ -21,12 +23,6 @@ use crate::session::{Session, Status};
 /// How many requests are parsed ahead: enough to hide memory's latency, and few enough that what
 /// they prefetch stays in the nearest cache.
 const WINDOW_REQUESTS: usize = 64;
-
-/// Prefetches are started this many keys at a time. Many more would only wait for each other.
-const BURST_KEYS: usize = 16;
-
-/// The most that is prefetched for one request.
-const MAX_PREFETCHED_KEYS: usize = 256;
 
 /// The most windows in one call, so that a long pipeline holds nobody else up.
 const MAX_WINDOWS: usize = 64;
@@ -237,59 +233,6 @@ impl Worker<'_> {
     }
 
     #[inline(never)]
-    fn prefetch_buckets(&self, batch: &Batch) {
-        let from = batch.with_buckets.replace(batch.keys.len());
-        self.prefetch(&batch.keys[from..], |table, key| table.buckets(key.hash));
-    }
-
-    #[inline(never)]
-    fn prefetch_entries(&self, batch: &Batch, up_to: usize) {
-        let from = batch.with_entries.replace(up_to);
-        let keys = batch.keys.get(from..up_to.min(batch.keys.len())).unwrap_or_default();
-        self.prefetch(keys, |table, key| {
-            let (hint, entry) = table.likely_entry(key.hash);
-            key.hint.set(hint);
-            entry
-        });
-    }
-
-    /// For requests whose entries have been prefetched: the rest of a packed collection, or the two
-    /// further steps to an element of a large one.
-    #[inline(never)]
-    fn prefetch_elements(&self, batch: &Batch, requests: &[Parsed], input: &[u8]) {
-        let store = &self.engine.store;
-        let take = |step, parsed: &Parsed| {
-            let (target, key) = (parsed.target?, parsed.keys.of(&batch.keys).first()?);
-            let element = target
-                .command
-                .element_at
-                .and_then(|at| batch.args.args(parsed.frame, input).get(at));
-            let shard = store.try_lock(store.shard_of(key.hash))?;
-            Some(shard.table(key.db)?.prefetch_collection(key.hint.get()?, element, step))
-        };
-        if requests.iter().filter(|parsed| take(Step::First, parsed) == Some(true)).count() > 0 {
-            requests.iter().for_each(|parsed| _ = take(Step::Second, parsed));
-        }
-    }
-
-    #[inline(always)]
-    fn prefetch(&self, keys: &[KeyArg], wanted: impl Fn(&Table, &KeyArg) -> Prefetch) {
-        let store = &self.engine.store;
-        let mut burst = [Prefetch::nothing(); BURST_KEYS];
-        for keys in keys[..keys.len().min(MAX_PREFETCHED_KEYS)].chunks(BURST_KEYS) {
-            for (key, prefetch) in keys.iter().zip(&mut burst) {
-                // It is only a hint, so it is not worth waiting for.
-                if let Some(shard) = store.try_lock(store.shard_of(key.hash))
-                    && let Some(table) = shard.table(key.db)
-                {
-                    *prefetch = wanted(table, key);
-                }
-            }
-            burst.iter().for_each(|prefetch| prefetch.start());
-        }
-    }
-
-    #[inline(never)]
     fn run(&mut self, batch: &Batch, run: &Run, session: &mut Session) {
         if session.client.profile.is_killed() {
             session.client.status = Status::Aborted;
@@ -362,16 +305,6 @@ impl Worker<'_> {
             client.last_command = Some(target.command.name);
         }
         requests
-    }
-
-    #[inline(always)]
-    fn look_ahead(&self, batch: &Batch, parsed: &Parsed) {
-        if batch.with_entries.get() < parsed.keys.end() + BURST_KEYS {
-            self.prefetch_entries(
-                batch,
-                (parsed.keys.end() + BURST_KEYS).next_multiple_of(BURST_KEYS),
-            );
-        }
     }
 
     fn run_one(&mut self, batch: &Batch, parsed: &Parsed, session: &mut Session) {

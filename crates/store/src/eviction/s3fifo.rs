@@ -43,7 +43,7 @@ impl S3Fifo {
     #[inline]
     pub(crate) fn ghost_line(&self, hash: KeyHash) -> Prefetch {
         let ghost = self.ghosts.get(self.ghost_of(hash).0);
-        ghost.map_or(Prefetch::nothing(), |ghost| Prefetch::of(ghost, ghost))
+        ghost.map_or(Prefetch::nothing(), Prefetch::one)
     }
 
     /// The standing of a new key, in a table of `keys`.

@@ -10,6 +10,7 @@ use crate::hash::Key;
 use crate::index::{Hint, Slot};
 use crate::object::Object;
 use crate::prefetch::Prefetch;
+use crate::types::dict::Field;
 use crate::types::{Body, Collection, Step, Type};
 
 thread_local! {
@@ -102,29 +103,37 @@ const MAX_PREFETCHED_BYTES: usize = 640;
 
 impl Table {
     /// Starts loading the collection that a hint points to, whose entry should have arrived.
-    /// Says whether a second step is worth taking.
+    /// Says whether it is a large one, whose elements take further steps to reach.
     #[inline]
-    pub fn prefetch_collection(&self, hint: Hint, element: Option<&[u8]>, step: Step) -> bool {
-        let Some(slot) = self.index.confirm(hint) else { return false };
-        match (self.entry(slot).value, element) {
-            (Value::Inline(_, packed), _) => {
-                let packed = &packed[..packed.len().min(MAX_PREFETCHED_BYTES)];
-                packed.chunks(128).for_each(|lines| {
-                    Prefetch::of(&lines[lines.len() / 2], &lines[lines.len() - 1]).start()
-                });
+    pub fn prefetch_collection(&self, hint: Hint) -> bool {
+        match self.hinted(hint) {
+            Some(Value::Inline(_, packed)) => {
+                for lines in packed[..packed.len().min(MAX_PREFETCHED_BYTES)].chunks(128) {
+                    Prefetch::of(&lines[lines.len() / 2], &lines[lines.len() - 1]).start();
+                }
                 false
             }
-            (Value::Object(Object::Collection(_, collection)), Some(element)) => {
-                collection.prefetch(element, step);
-                true
-            }
-            (Value::Object(Object::Collection(_, collection)), None) => {
+            Some(Value::Object(Object::Collection(_, collection))) => {
                 let start = ptr::from_ref(&**collection).cast::<u8>();
                 Prefetch::of(start, start.wrapping_add(64)).start();
-                false
+                true
             }
-            (Value::Object(Object::String(_)), _) => false,
+            _ => false,
         }
+    }
+
+    /// One of those steps.
+    #[inline]
+    pub fn element_lines(&self, hint: Hint, element: Field, step: Step) -> Prefetch {
+        match self.hinted(hint) {
+            Some(Value::Object(Object::Collection(_, large))) => large.lines(element, step),
+            _ => Prefetch::nothing(),
+        }
+    }
+
+    #[inline]
+    fn hinted(&self, hint: Hint) -> Option<Value<'_>> {
+        self.index.confirm(hint).map(|slot| self.entry(slot).value)
     }
 
     /// Returns how many elements it removed, and whether the key should go too.

@@ -83,22 +83,23 @@ impl<const VALUES: bool> Dict<VALUES> {
         self.chunk_bytes + self.chunks.capacity() * size_of::<Chunk<VALUES>>()
     }
 
-    /// Starts loading what finding `field` will read at this step.
+    /// What finding `field` will read at this step.
     #[inline]
-    pub fn prefetch(&self, field: &[u8], step: Step) {
+    pub fn lines(&self, field: Field, step: Step) -> Prefetch {
         match step {
-            Step::First => self.slot_lines(field.into()).start(),
-            Step::Second => self.record_lines(field.into()).start(),
+            Step::First => Prefetch::one(&self.chunks[self.chunk_of(field)]),
+            Step::Second => self.slot_lines(field),
+            Step::Third => self.record_lines(field),
         }
     }
 
-    /// What a lookup reads first.
+    /// What a lookup reads of its chunk first.
     #[inline]
     pub fn slot_lines(&self, field: Field) -> Prefetch {
         self.chunks[self.chunk_of(field)].slot_lines()
     }
 
-    /// What a lookup reads second. This reads the first.
+    /// What it reads second. This reads the first.
     #[inline]
     pub fn record_lines(&self, field: Field) -> Prefetch {
         self.chunks[self.chunk_of(field)].record_lines(field.hash.tag())

@@ -20,10 +20,11 @@ mod timeline;
 use self::pairs::Pairs;
 use self::table::Table;
 use self::timeline::Timeline;
-use super::dict::{Dict, batches};
+use super::dict::{Dict, Field, batches};
 use super::pack::Element;
 use super::{Body, Collection, PackLimits, Step, Type, View};
 use crate::heap::allocation_bytes;
+use crate::prefetch::Prefetch;
 
 /// The latest time at which a field can expire, in Unix milliseconds. It is in the year 4199.
 pub const MAX_EXPIRY_MS: i64 = (1 << 46) - 1;
@@ -88,9 +89,10 @@ impl Collection for Hash {
         }
     }
 
-    fn prefetch(&self, field: &[u8], step: Step) {
-        if let Form::Table(table) = &self.0 {
-            table.values().prefetch(field, step);
+    fn lines(&self, field: Field, step: Step) -> Prefetch {
+        match &self.0 {
+            Form::Timeline(_) => Prefetch::nothing(),
+            Form::Table(table) => table.values().lines(field, step),
         }
     }
 

@@ -13,9 +13,11 @@ mod texts;
 pub use self::algebra::{difference, intersection, union};
 use self::integers::Integers;
 use self::texts::Texts;
+use super::dict::Field;
 use super::dict::{Dict, batches};
 use super::pack::{self, Element, Encoded};
 use super::{Body, Collection, PackLimits, Step, Type, View};
+use crate::prefetch::Prefetch;
 
 /// The large form of a set.
 #[derive(Debug, Clone)]
@@ -106,8 +108,8 @@ impl Collection for Set {
         "hashtable"
     }
 
-    fn prefetch(&self, member: &[u8], step: Step) {
-        self.0.prefetch(member, step);
+    fn lines(&self, member: Field, step: Step) -> Prefetch {
+        self.0.lines(member, step)
     }
 }
 

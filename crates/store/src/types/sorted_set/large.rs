@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::Scored;
 use super::locator::{Locator, Pair};
 use super::tree::{Place, Tree};
+use crate::prefetch::Prefetch;
 use crate::types::dict::Field;
 use crate::types::{Collection, Step, Type, View};
 
@@ -134,15 +135,18 @@ impl Collection for SortedSet {
         "skiplist"
     }
 
-    fn prefetch(&self, member: &[u8], step: Step) {
-        let hash = Field::from(member).short_hash();
+    fn lines(&self, member: Field, step: Step) -> Prefetch {
+        let hash = member.short_hash();
         match step {
-            Step::First => self.locator.prefetch(hash),
+            Step::First => return self.locator.lines(hash),
             Step::Second => {
+                // These take more than two lines, so they are started here.
                 if let Some(leaf) = self.locator.leaves(hash).next() {
                     self.tree.leaf(leaf).prefetch_slots();
                 }
             }
+            Step::Third => {}
         }
+        Prefetch::nothing()
     }
 }

@@ -114,7 +114,7 @@ impl Locator {
         let mut burst = [0; 16];
         loop {
             let len = burst.iter_mut().zip(&mut hashes).map(|(slot, hash)| *slot = hash).count();
-            burst[..len].iter().for_each(|&hash| self.prefetch(hash));
+            burst[..len].iter().for_each(|&hash| self.lines(hash).start());
             burst[..len].iter().for_each(|&hash| change(self, hash));
             if len < burst.len() {
                 return;
@@ -151,11 +151,11 @@ impl Locator {
         &self.segments[self.layout.part_of(hash as usize)]
     }
 
-    /// Starts loading what a change to this hash's pair will touch: its slot, and the `Arc`'s count.
+    /// What a change to this hash's pair will touch: its slot, and the `Arc`'s count.
     #[inline]
-    pub(super) fn prefetch(&self, hash: u32) {
+    pub(super) fn lines(&self, hash: u32) -> Prefetch {
         let slots = &self.segment(hash).slots[..];
-        Prefetch::of(slots.as_ptr(), &slots[start(hash, slots.len())]).start();
+        Prefetch::of(slots.as_ptr(), &slots[start(hash, slots.len())])
     }
 
     #[cold]
