@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::engine::Engine;
-use crate::memory::{self, STARTUP_BYTES};
+use crate::memory::STARTUP_BYTES;
 
 pub(crate) struct Census {
     /// Those that have keys, by number.
@@ -51,7 +51,7 @@ impl Census {
                 database.overhead_bytes += footprint.overhead_bytes;
             }
         }
-        let used_bytes = memory::used_bytes(engine.store.settle());
+        let used_bytes = engine.memory.used_bytes(engine.store.settle());
         Self {
             databases,
             awaited_keys,

@@ -19,9 +19,11 @@ const MAX_FIXED_BYTES: usize = 8 * 1024 * 1024;
 /// The most that is evicted for a write before it is known to succeed.
 const MAX_EVICTED_AHEAD_BYTES: usize = 16 * 1024;
 
-/// `used_memory`, which is what `maxmemory` limits.
+/// The room between the allocator's blocks that the fixed part allows for.
+const USUAL_HEAP_WASTE_BYTES: usize = MAX_FIXED_BYTES / 2;
+
 #[inline]
-pub(crate) fn used_bytes(store: MemoryUse) -> usize {
+fn used_bytes(store: MemoryUse) -> usize {
     let data_bytes = store.charged_bytes + store.excess_bytes;
     STARTUP_BYTES + data_bytes + (data_bytes / 8).min(MAX_FIXED_BYTES)
 }
@@ -32,9 +34,17 @@ pub(crate) struct Memory {
     /// then need only stay under this, while housekeeping brings it down.
     ceiling_bytes: AtomicUsize,
     peak_bytes: AtomicUsize,
+    /// Room between the allocator's blocks, which nothing compacts.
+    heap_waste_bytes: AtomicUsize,
 }
 
 impl Memory {
+    /// `used_memory`, which is what `maxmemory` limits.
+    #[inline]
+    pub(crate) fn used_bytes(&self, store: MemoryUse) -> usize {
+        used_bytes(store) + self.heap_waste_bytes.load(Ordering::Relaxed)
+    }
+
     /// For when the limit or the policy has changed.
     pub(crate) fn restart_from(&self, used_bytes: usize) {
         self.ceiling_bytes.store(used_bytes, Ordering::Relaxed);
@@ -115,6 +125,24 @@ impl Worker<'_> {
         if growth > 0 { check_fits_alone(new_bytes, self.config()) } else { Ok(()) }
     }
 
+    /// Whether memory is so far over the limit that even a transaction may add no more. Nothing is
+    /// evicted during one, and a few short commands can copy a great deal.
+    pub(crate) fn has_run_away(&self) -> bool {
+        self.used_bytes() / 2 > self.target_bytes()
+    }
+
+    /// Counts the room between the allocator's blocks against `maxmemory`. Evicting keys may widen
+    /// that room before it closes it, so it never counts for more than half.
+    pub fn report_heap_waste(&self, bytes: usize) {
+        let counted =
+            bytes.saturating_sub(USUAL_HEAP_WASTE_BYTES).min(limit_bytes(self.config()) / 2);
+        let shared = &self.engine.memory.heap_waste_bytes;
+        // Every write reads this, so it is written only to change it.
+        if shared.load(Ordering::Relaxed) != counted {
+            shared.store(counted, Ordering::Relaxed);
+        }
+    }
+
     /// What writes must stay under.
     fn target_bytes(&self) -> usize {
         limit_bytes(self.config()).max(self.engine.memory.ceiling_bytes.load(Ordering::Relaxed))
@@ -133,7 +161,7 @@ impl Worker<'_> {
 
     #[inline]
     pub(crate) fn used_bytes(&self) -> usize {
-        used_bytes(self.engine.store.memory_use())
+        self.engine.memory.used_bytes(self.engine.store.memory_use())
     }
 
     fn reclaim_for(&mut self, incoming_bytes: usize) -> Result {
@@ -153,7 +181,7 @@ impl Worker<'_> {
             }
         }
         // The running total lags a little, and a refusal must not rest on that.
-        let fits = used_bytes(store.settle()) + incoming_bytes <= limit;
+        let fits = self.engine.memory.used_bytes(store.settle()) + incoming_bytes <= limit;
         if fits { Ok(()) } else { Err(CommandError::OutOfMemory) }
     }
 

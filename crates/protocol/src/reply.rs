@@ -210,13 +210,6 @@ impl Reply {
         self.splices.extend(moved);
     }
 
-    /// Whether there can be room for so many items. If not, the output has overflowed.
-    pub fn reserve_items(&mut self, count: u64) -> bool {
-        /// The length of an empty bulk string.
-        const MIN_ITEM_BYTES: u64 = 6;
-        self.admits(count.saturating_mul(MIN_ITEM_BYTES).min(1 << 62) as usize)
-    }
-
     #[inline]
     pub fn mark(&self) -> Mark {
         Mark { buffer_len: self.buffer.len(), splices: self.splices.len() }

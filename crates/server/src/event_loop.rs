@@ -75,6 +75,9 @@ impl<'a> EventLoop<'a> {
             if let Some(started) = started {
                 self.housekeep(started.elapsed() / 4);
             }
+            if let Some(bytes) = self.trimmer.take_waste_bytes() {
+                self.worker.report_heap_waste(bytes);
+            }
         }
     }
 

@@ -39,8 +39,8 @@ pub(crate) fn release_free_pages() {
     unsafe { tikv_jemalloc_sys::mallctl(PURGE.as_ptr(), nothing, nothing.cast(), nothing, 0) };
 }
 
+/// As of the last call of [`totals`].
 fn free_bytes() -> u64 {
-    _ = epoch::advance();
     // SAFETY: jemalloc documents this value as a `size_t`.
     let pages = unsafe { raw::read::<usize>(FREE_PAGES) }.unwrap_or(0);
     (pages * rustix::param::page_size()) as u64
@@ -53,12 +53,22 @@ pub(crate) struct Trimmer {
     at_last_tick: u64,
     /// Whether free pages were left at the last look.
     has_leftovers: bool,
+    /// The room between blocks at the last look, and whether that has yet to be reported.
+    waste_bytes: usize,
+    is_waste_new: bool,
 }
 
 impl Trimmer {
     pub(crate) fn for_this_thread() -> Self {
         let freed_bytes = thread::deallocatedp::read().expect("jemalloc is built with statistics");
-        Self { freed_bytes, at_last_look: 0, at_last_tick: 0, has_leftovers: false }
+        Self {
+            freed_bytes,
+            at_last_look: 0,
+            at_last_tick: 0,
+            has_leftovers: false,
+            waste_bytes: 0,
+            is_waste_new: false,
+        }
     }
 
     /// Keeps the free pages to a small part of `maxmemory`, and to few enough to release quickly.
@@ -86,7 +96,21 @@ impl Trimmer {
         let is_quiet = freed - std::mem::replace(&mut self.at_last_tick, freed) < MEGABYTE / 16;
         if is_quiet && (self.has_leftovers || freed - self.at_last_look > MEGABYTE) {
             self.trim_to(0);
+        } else if self.waste_bytes as u64 > 2 * MEGABYTE {
+            // Allocating fills that room, though it frees nothing.
+            self.measure_waste();
         }
+    }
+
+    /// The room between the allocator's blocks, if it has been measured since the last call.
+    #[inline]
+    pub(crate) fn take_waste_bytes(&mut self) -> Option<usize> {
+        std::mem::take(&mut self.is_waste_new).then_some(self.waste_bytes)
+    }
+
+    fn measure_waste(&mut self) {
+        let [allocated, active, _] = totals();
+        (self.waste_bytes, self.is_waste_new) = (active.saturating_sub(allocated), true);
     }
 
     #[inline]
@@ -97,6 +121,7 @@ impl Trimmer {
 
     fn trim_to(&mut self, allowance: u64) {
         self.at_last_look = self.freed_bytes();
+        self.measure_waste();
         self.has_leftovers = free_bytes() <= allowance && allowance > 0;
         if !self.has_leftovers {
             release_free_pages();

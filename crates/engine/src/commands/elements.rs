@@ -8,6 +8,8 @@ use levee_store::Key;
 
 use super::prelude::*;
 
+const TOO_MANY_DRAWS: CommandError = CommandError::Fixed("ERR value is out of range");
+
 /// The positions from `start` to `stop` inclusive, where negative ones count from the end.
 pub(super) fn index_range(start: i64, stop: i64, len: usize) -> Range<usize> {
     let len = len as i64;
@@ -59,12 +61,11 @@ pub(super) fn random_count(args: &mut Args) -> Result<i64> {
 
 /// Reads a [`random_count`], and whether it is followed by the `option` that asks for pairs.
 pub(super) fn random_count_and_option(args: &mut Args, option: &[u8]) -> Result<(i64, bool)> {
-    const TOO_MANY_PAIRS: CommandError = CommandError::Fixed("ERR value is out of range");
     let count = random_count(args)?;
     match args.keyword() {
         None => Ok((count, false)),
         Some(given) if *given != *option || !args.is_empty() => Err(CommandError::Syntax),
-        Some(_) if count.abs() > i64::MAX / 2 => Err(TOO_MANY_PAIRS),
+        Some(_) if count.abs() > i64::MAX / 2 => Err(TOO_MANY_DRAWS),
         Some(_) => Ok((count, true)),
     }
 }
@@ -115,15 +116,23 @@ pub(super) fn choose_distinct<T, N: AsRef<[u8]>>(
 
 /// Calls `write` for each of `count` random elements, which may be far more than there are. It
 /// stops once the reply has passed its limit, which closes the connection.
-pub(super) fn write_repeatedly(count: u64, out: &mut Reply, mut write: impl FnMut(&mut Reply)) {
-    if out.reserve_items(count) {
-        (0..count)
-            .take_while(|_| {
-                write(out);
-                !out.overflowed()
-            })
-            .for_each(drop);
+pub(super) fn write_repeatedly(
+    count: u64,
+    out: &mut Reply,
+    mut write: impl FnMut(&mut Reply),
+) -> Result {
+    /// A short request must not hold a thread for many seconds.
+    const MAX_DRAWS: u64 = 1 << 24;
+    if count > MAX_DRAWS {
+        return Err(TOO_MANY_DRAWS);
     }
+    for _ in 0..count {
+        write(out);
+        if out.overflowed() {
+            break;
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

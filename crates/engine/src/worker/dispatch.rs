@@ -116,7 +116,13 @@ impl Worker<'_> {
             unreachable!("only a command on keys runs with shards locked")
         };
         let start = self.begin(request, out);
-        let result = match handler(keyspace, &mut Args::new(request), out) {
+        let grows = request.target.command.has(Flag::DenyOom);
+        let result = if client.is_in_exec && grows && self.has_run_away() {
+            Err(CommandError::OutOfMemory)
+        } else {
+            handler(keyspace, &mut Args::new(request), out)
+        };
+        let result = match result {
             Err(CommandError::MustWait(wait)) => {
                 self.block(keyspace, client, request.target.number, *wait, out);
                 Ok(())

@@ -1,7 +1,7 @@
 //! `maxmemory` bounds the process, and costs no key that it need not.
 
 mod beyond_redis {
-    use crate::harness::{KB, MB, Server, noise};
+    use crate::harness::{KB, MB, Server, noise, wait_until};
 
     const LIMIT: usize = 32 * MB;
 
@@ -50,6 +50,28 @@ mod beyond_redis {
         let replies = client.call("EXEC");
         assert!(!replies.items()[0].is_error() && replies.items()[9].is_error());
         assert!(client.stat("used_memory") <= LIMIT + LIMIT / 100);
+    }
+
+    #[test]
+    fn a_transaction_cannot_copy_its_way_far_past_the_limit() {
+        let server = Server::with(&format!("--maxmemory {LIMIT}"));
+        let mut client = server.connect();
+        client.call_binary(&[b"SET", b"big", &noise(10 * MB)]);
+        client.ok("MULTI");
+        client.pipeline((0..20).map(|key| format!("COPY big {key}")));
+        assert!(client.call("EXEC").items()[19].is_error());
+        assert!(client.stat("used_memory") < 3 * LIMIT);
+    }
+
+    #[test]
+    fn the_room_that_deleted_fields_leave_between_others_is_counted() {
+        let server = Server::with(&format!("--maxmemory {LIMIT}"));
+        let (mut client, value) = (server.connect(), "v".repeat(1000));
+        client.for_each(0..20_000, |field| format!("HSET h {field} {value}"));
+        client.pipeline((0..20_000).filter(|field| field % 4 > 0).map(|it| format!("HDEL h {it}")));
+        wait_until("the room is counted", || {
+            client.stat("used_memory") > client.stat("used_memory_dataset") + 6 * MB
+        });
     }
 
     #[test]

@@ -174,12 +174,13 @@ mod beyond_redis {
     use super::*;
 
     #[test]
-    fn a_huge_count_of_random_fields_closes_only_its_own_connection() {
-        let server = Server::start();
+    fn a_huge_draw_is_refused_or_closes_only_its_own_connection() {
+        let server = Server::with("--maxmemory-clients 1mb");
         let (mut greedy, mut other) = (server.connect(), server.connect());
         other.integer("HSET h f v");
-        greedy.send("HRANDFIELD h -4611686018427387903 WITHVALUES");
-        greedy.read_until_closed();
-        other.check(&[("HLEN h", ":1\r\n")]);
+        greedy.check(&[("HRANDFIELD h -16777217 WITHVALUES", "-ERR value is out of range\r\n")]);
+        greedy.send("HRANDFIELD h -16777216 WITHVALUES");
+        assert_eq!(greedy.read_until_closed(), "");
+        assert_eq!(other.integer("HLEN h"), 1);
     }
 }

@@ -119,12 +119,13 @@ mod beyond_redis {
     use super::*;
 
     #[test]
-    fn an_endless_draw_closes_only_its_own_connection() {
-        let server = Server::start();
+    fn a_huge_draw_is_refused_or_closes_only_its_own_connection() {
+        let server = Server::with("--maxmemory-clients 1mb");
         let (mut greedy, mut other) = (server.connect(), server.connect());
-        greedy.call("SADD s a b");
-        greedy.send("SRANDMEMBER s -9223372036854775807");
+        other.integer("SADD s a");
+        greedy.check(&[("SRANDMEMBER s -16777217", "-ERR value is out of range\r\n")]);
+        greedy.send("SRANDMEMBER s -16777216");
         assert_eq!(greedy.read_until_closed(), "");
-        assert_eq!(other.integer("SCARD s"), 2);
+        assert_eq!(other.integer("SCARD s"), 1);
     }
 }

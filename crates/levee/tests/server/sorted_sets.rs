@@ -108,12 +108,13 @@ mod beyond_redis {
     use super::*;
 
     #[test]
-    fn a_huge_count_of_random_members_closes_only_its_own_connection() {
-        let server = Server::start();
-        let [mut greedy, mut other, ..] = server.connect_several();
-        fill(&mut other, "z", 3);
-        greedy.send("ZRANDMEMBER z -4611686018427387903 WITHSCORES");
+    fn a_huge_draw_is_refused_or_closes_only_its_own_connection() {
+        let server = Server::with("--maxmemory-clients 1mb");
+        let (mut greedy, mut other) = (server.connect(), server.connect());
+        other.integer("ZADD z 1 a");
+        greedy.check(&[("ZRANDMEMBER z -16777217 WITHSCORES", "-ERR value is out of range\r\n")]);
+        greedy.send("ZRANDMEMBER z -16777216 WITHSCORES");
         assert_eq!(greedy.read_until_closed(), "");
-        assert_eq!(other.integer("ZCARD z"), 3);
+        assert_eq!(other.integer("ZCARD z"), 1);
     }
 }

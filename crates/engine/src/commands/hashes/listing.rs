@@ -132,7 +132,7 @@ fn hrandfield(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         shape.write_all(chosen, out);
     } else {
         out.array(count.unsigned_abs() as usize * shape.items());
-        write_repeatedly(count.unsigned_abs(), out, |out| shape.write(random(), out));
+        write_repeatedly(count.unsigned_abs(), out, |out| shape.write(random(), out))?;
     }
     Ok(())
 }

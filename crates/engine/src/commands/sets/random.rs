@@ -85,9 +85,9 @@ fn srandmember(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
             if count > 2 && matches!(set, View::Packed(_)) {
                 // Each draw would otherwise walk the set.
                 let all = Vec::from_iter(set.iter());
-                write_repeatedly(count, out, |out| out.bulk(all[fastrand::usize(..all.len())]));
+                write_repeatedly(count, out, |out| out.bulk(all[fastrand::usize(..all.len())]))?;
             } else {
-                write_repeatedly(count, out, |out| out.bulk(random()));
+                write_repeatedly(count, out, |out| out.bulk(random()))?;
             }
         }
     }

@@ -34,7 +34,7 @@ fn zrandmember(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let random = || set.random().expect("the set has members");
     if count < 0 && !set.is_empty() {
         layout.begin(count.unsigned_abs() as usize, out);
-        write_repeatedly(count.unsigned_abs(), out, |out| layout.write(random(), out));
+        write_repeatedly(count.unsigned_abs(), out, |out| layout.write(random(), out))?;
     } else {
         let count = count.max(0) as usize;
         let chosen = choose_distinct(count, set.len(), set.iter(), random, |&(member, _)| member);
