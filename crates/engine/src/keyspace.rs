@@ -219,17 +219,21 @@ impl<'a> Keyspace<'a> {
     fn find(&mut self, key: Key, touch: bool) -> Option<Found<'_>> {
         let (db, worker) = (self.db, self.worker);
         let (table, annex) = self.shard(key).table_and_annex(db);
-        let found = table?.find(key)?;
+        let mut found = table?.find(key)?;
         if found.is_expired(worker.now_ms()) {
             annex.key_dropped(Removal { db, key: key.bytes, expired: true }, worker);
             found.remove();
             return None;
         }
-        let (expired, found) = found.without_expired_elements(worker.now_ms());
-        if expired > 0 {
+        if found.is_object()
+            && let (expired @ 1.., is_spent) = found.expire_elements(worker.now_ms())
+        {
             annex.elements_expired(db, key.bytes, expired, worker);
+            if is_spent {
+                found.remove();
+                return None;
+            }
         }
-        let mut found = found?;
         if touch {
             found.touch(worker.moment());
         }

@@ -126,6 +126,11 @@ impl Layout {
         Kind::from_bits(self.flags >> KIND_SHIFT)
     }
 
+    #[inline]
+    pub(crate) fn is_object(self) -> bool {
+        self.flags >> KIND_SHIFT == OBJECT
+    }
+
     #[inline(always)]
     pub(crate) fn expiry_ms(self, block: &[u8]) -> Option<i64> {
         if self.flags & EXPIRES == 0 {

@@ -78,6 +78,17 @@ impl<'a> Options<'a> {
 }
 
 fn set(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    if args.len() > 2 {
+        return set_with_options(db, args, out);
+    }
+    db.put(args.key()?, args.string()?, Ttl::Never);
+    out.ok();
+    Ok(())
+}
+
+/// Kept apart, because its many variables would slow the usual case.
+#[inline(never)]
+fn set_with_options(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, value) = (args.key()?, args.string()?);
     let (mut options, mut get, mut comparison) = (Options::default(), false, None);
     while let Some(option) = args.keyword() {

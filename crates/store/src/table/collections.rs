@@ -52,24 +52,19 @@ impl Found<'_> {
         }
     }
 
-    /// Removes the elements that have expired, and with the last of them the key. Returns how
-    /// many there were, and the key if it is left.
+    /// Whether the value lives apart, as any whose elements expire does.
     #[inline(always)]
-    pub fn without_expired_elements(self, now_ms: i64) -> (usize, Option<Self>) {
-        if self.at.layout.kind().is_some() { (0, Some(self)) } else { self.expire_elements(now_ms) }
+    pub fn is_object(&self) -> bool {
+        self.at.layout.is_object()
     }
 
+    /// Removes the elements that have expired. Returns how many, and whether the key should go too.
     #[inline(never)]
-    fn expire_elements(self, now_ms: i64) -> (usize, Option<Self>) {
+    pub fn expire_elements(&mut self, now_ms: i64) -> (usize, bool) {
         if !self.table.entry(self.at.slot).value.has_expired_elements(now_ms) {
-            return (0, Some(self));
+            return (0, false);
         }
-        let (count, is_spent) = self.table.expire_elements(self.at.slot, now_ms, usize::MAX);
-        if is_spent {
-            self.remove();
-            return (count, None);
-        }
-        (count, Some(self))
+        self.table.expire_elements(self.at.slot, now_ms, usize::MAX)
     }
 }
 

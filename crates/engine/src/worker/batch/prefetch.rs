@@ -71,10 +71,12 @@ impl Worker<'_> {
 
     #[inline(always)]
     fn prefetch<T>(&self, items: &[T], wanted: impl Fn(&T) -> Option<Prefetch>) {
+        let mut burst = [Prefetch::nothing(); BURST_KEYS];
         for items in items[..items.len().min(MAX_PREFETCHED_KEYS)].chunks(BURST_KEYS) {
-            let mut burst = [Prefetch::nothing(); BURST_KEYS];
             for (item, prefetch) in items.iter().zip(&mut burst) {
-                *prefetch = wanted(item).unwrap_or(*prefetch);
+                if let Some(wanted) = wanted(item) {
+                    *prefetch = wanted;
+                }
             }
             burst.iter().for_each(|prefetch| prefetch.start());
         }
