@@ -1,0 +1,1 @@
+//! Values to and from Redis's snapshot format.
