@@ -44,6 +44,12 @@ pub enum ValueError {
     LimitClass,
     #[error("Error in hard, soft or soft_seconds setting in buffer limit configuration.")]
     LimitNumber,
+    #[error("Invalid event class character. Use 'Ag$lshzxeKEtmdn'.")]
+    NotAnEventClass,
+    #[error("Invalid latency-tracking-info-percentiles parameters")]
+    NotAPercentile,
+    #[error("latency-tracking-info-percentiles parameters should sit between [0.0,100.0]")]
+    PercentileOutOfRange,
 }
 
 impl ValueError {

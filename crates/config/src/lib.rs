@@ -8,6 +8,7 @@
 
 mod config;
 mod error;
+mod events;
 mod flags;
 mod load;
 mod modules;
@@ -23,6 +24,7 @@ mod values;
 pub use error::{
     FileError, LoadError, Place, Problem, Refusal, Rejection, RewriteError, SetError, ValueError,
 };
+pub use events::{EventClass, EventClasses};
 pub use load::Loaded;
 pub use table::{Config, MAX_BLOOM_EXPANSION, Missing, is_secret};
 pub use values::{

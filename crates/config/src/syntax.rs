@@ -384,3 +384,27 @@ impl Syntax<OutputLimits> for LimitsByClass {
         "`normal`, `replica` or `pubsub`, then a hard size, a soft size and seconds".into()
     }
 }
+
+/// Numbers from 0 to 100.
+pub(crate) struct Percentiles;
+
+impl Syntax<Vec<f64>> for Percentiles {
+    const IS_LIST: bool = true;
+
+    fn read(&self, text: &[u8], _: &Vec<f64>) -> Result<Vec<f64>, ValueError> {
+        let read = |item| match str::from_utf8(item).ok().and_then(|item| item.parse().ok()) {
+            Some(percentile @ 0.0..=100.0) => Ok(percentile),
+            Some(_) => Err(ValueError::PercentileOutOfRange),
+            None => Err(ValueError::NotAPercentile),
+        };
+        items(text).map(read).collect()
+    }
+
+    fn show(&self, value: &Vec<f64>) -> Vec<u8> {
+        value.iter().map(shown).collect::<Vec<_>>().join(&b' ')
+    }
+
+    fn describe(&self) -> String {
+        "numbers from 0 to 100".into()
+    }
+}

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Field, Role, Setting};
+use crate::events::{EventClasses, EventLetters};
 use crate::quantity::{INT_MAX, MICROSECOND, MILLISECOND, MINUTE, SECOND};
 use crate::syntax::{
     Addresses, Directory, ErrorRate, FileName, Integer, Keyword, LimitsByClass, Mode, OptionalPath,
-    Password, Seconds, Size, SizeOrPercent, Syntax, Time, YesNo,
+    Password, Percentiles, Seconds, Size, SizeOrPercent, Syntax, Time, YesNo,
 };
 use crate::values::{
     BindAddress, ClientBudget, LogLevel, Machine, MaxmemoryPolicy, OutputLimits, Secret, Supervised,
@@ -223,6 +224,37 @@ honoured! { |machine|
     /// size for that long. `0` is no limit. Classes that are not named keep their limits.
     client_output_buffer_limit: OutputLimits = OutputLimits::default();
     "client-output-buffer-limit" as LimitsByClass;
+
+    /// Which [keyspace events](messages.md#keyspace-events) are published. Empty is none.
+    notify_keyspace_events: EventClasses = EventClasses::default();
+    "notify-keyspace-events" as EventLetters;
+
+    /// How many keys are remembered for client-side caches. Past it, some are invalidated. `0` is
+    /// no limit.
+    tracking_table_max_keys: usize = 1_000_000;
+    "tracking-table-max-keys" as Integer(0, i64::MAX);
+
+    /// The milliseconds that a script may run before other clients get `BUSY`. `0` is no limit.
+    busy_reply_threshold: i64 = 5000;
+    "busy-reply-threshold".alias(&["lua-time-limit"])
+        as Time { unit: MILLISECOND, min: 0, max: i64::MAX };
+
+    /// The memory that scripts and functions may take together. By default, 5% of the container's
+    /// or machine's memory, and at least `64mb`.
+    script_max_memory: u64 = machine.percent_of_memory(5).max(64 << 20);
+    "script-max-memory" as Size::AtLeastMb(1);
+
+    /// The milliseconds that something must take for `LATENCY` to record it. `0` turns that off.
+    latency_monitor_threshold: i64 = 0;
+    "latency-monitor-threshold" as Time { unit: MILLISECOND, min: 0, max: i64::MAX };
+
+    /// Whether each command's times are kept as a histogram.
+    latency_tracking: bool = true;
+    "latency-tracking" as YesNo;
+
+    /// The percentiles that `INFO latencystats` shows.
+    latency_tracking_info_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9];
+    "latency-tracking-info-percentiles" as Percentiles;
 
     /// The microseconds that a command must take to enter the slow log. `-1` turns the log off.
     slowlog_log_slower_than: i64 = 10_000;

@@ -94,8 +94,6 @@ pub(super) static REFUSED: &[Setting] = &[
     directive("loadmodule",
         lacks("modules but Bloom filters",
             "remove it if no client uses the module's commands")),
-    unless("notify-keyspace-events", Word, "",
-        lacks("keyspace events", "set it to \"\" if no client waits for them")),
     unless("syslog-enabled", Switch, "no",
         lacks("syslog output", "use `syslog-enabled no` and `logfile`"))
         .immutable(),

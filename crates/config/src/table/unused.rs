@@ -159,7 +159,6 @@ static TRANSPORTS: &[Setting] = &[
 static ACCESS: &[Setting] = &[
     unused("acl-pubsub-default", OneOf(&["allchannels", "resetchannels"]), "resetchannels"),
     unused("acllog-max-len", Count, "128"),
-    unused("busy-reply-threshold", Time(MILLISECOND), "5000").alias(&["lua-time-limit"]),
     unused("enable-debug-command", OneOf(&["no", "yes", "local"]), "no").immutable(),
     unused("enable-module-command", OneOf(&["no", "yes", "local"]), "no").immutable(),
     unused("enable-protected-configs", OneOf(&["no", "yes", "local"]), "no").immutable(),
@@ -202,7 +201,6 @@ static MEMORY: &[Setting] = &[
     unused("maxmemory-eviction-tenacity", Count, "10"),
     unused("oom-score-adj", OneOf(&["no", "yes", "relative", "absolute"]), "no"),
     unused("oom-score-adj-values", List, "0 200 800"),
-    unused("tracking-table-max-keys", Count, "1000000"),
 ];
 
 static DIAGNOSTICS: &[Setting] = &[
@@ -218,9 +216,6 @@ static DIAGNOSTICS: &[Setting] = &[
     unused("hide-user-data-from-log", Switch, "no"),
     unused("ignore-warnings", List, ""),
     unused("key-memory-histograms", Switch, "no"),
-    unused("latency-monitor-threshold", Time(MILLISECOND), "0"),
-    unused("latency-tracking", Switch, "yes"),
-    unused("latency-tracking-info-percentiles", List, "50 99 99.9"),
     unused("log-format", OneOf(&["legacy", "logfmt", "json"]), "legacy"),
     unused("log-timestamp-format", OneOf(&["legacy", "iso8601", "milliseconds"]), "legacy"),
     unused("proc-title-template", Word, "{title} {listen-addr} {server-mode}"),

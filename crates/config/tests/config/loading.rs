@@ -144,7 +144,6 @@ fn a_missing_feature_is_refused_by_name() {
         "aclfile users.acl",
         "rename-command FLUSHALL \"\"",
         "loadmodule search.so",
-        "notify-keyspace-events Ex",
         "syslog-enabled yes",
     ] {
         let (name, _) = line.split_once(' ').unwrap();

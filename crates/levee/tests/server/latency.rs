@@ -1,0 +1,1 @@
+//! `LATENCY`, and the statistics of commands.

@@ -1,0 +1,1 @@
+//! The language that scripts are written in, compared with Redis's.

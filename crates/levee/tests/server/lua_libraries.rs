@@ -1,0 +1,1 @@
+//! `cjson`, `cmsgpack`, `struct` and `bit`, compared with Redis's.

@@ -1,0 +1,1 @@
+//! TLS listeners, with real certificates and clients.
