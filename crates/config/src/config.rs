@@ -2,6 +2,7 @@
 
 use crate::error::{Rejection, SetError};
 use crate::table::{self, Access, Config, Setting};
+use crate::tls::TlsReload;
 
 impl Config {
     /// Every name and alias that `CONFIG GET` knows, with its value.
@@ -20,6 +21,7 @@ impl Config {
         }
 
         let mut changed = self.clone();
+        changed.tls_reload = TlsReload::asked_by(targets.iter().map(|(name, _)| *name));
         for ((name, setting), (_, value)) in targets.into_iter().zip(pairs) {
             let rejected = |reason| SetError::Rejected { name: name.to_owned(), reason };
             setting.set(&mut changed, value).map_err(|error| rejected(error.into()))?;

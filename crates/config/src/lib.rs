@@ -19,6 +19,7 @@ mod rewrite;
 mod syntax;
 mod table;
 mod text;
+mod tls;
 mod values;
 
 pub use error::{
@@ -27,6 +28,7 @@ pub use error::{
 pub use events::{EventClass, EventClasses};
 pub use load::Loaded;
 pub use table::{Config, MAX_BLOOM_EXPANSION, Missing, is_secret};
+pub use tls::{ClientCertificates, TlsReload};
 pub use values::{
     BindAddress, ClientBudget, LogLevel, Machine, MaxmemoryPolicy, OutputLimit, OutputLimits,
     Secret, Supervised,

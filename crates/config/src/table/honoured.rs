@@ -11,6 +11,7 @@ use crate::syntax::{
     Addresses, Directory, ErrorRate, FileName, Integer, Keyword, LimitsByClass, Mode, OptionalPath,
     Password, Percentiles, Seconds, Size, SizeOrPercent, Syntax, Time, YesNo,
 };
+use crate::tls::{CLIENT_CERTIFICATES, ClientCertificates, OpenSslList, TlsReload};
 use crate::values::{
     BindAddress, ClientBudget, LogLevel, Machine, MaxmemoryPolicy, OutputLimits, Secret, Supervised,
 };
@@ -39,6 +40,7 @@ macro_rules! honoured {
             $($(#[doc = $about])+ pub $field: $type,)+
             /// The absolute path of the file that was read.
             pub file: Option<PathBuf>,
+            pub tls_reload: TlsReload,
             pub(crate) machine: Machine,
             /// The working directory before any `dir`, which reading the file again starts from.
             pub(crate) start_dir: PathBuf,
@@ -52,6 +54,7 @@ macro_rules! honoured {
                 Self {
                     $($field: $default,)+
                     file: None,
+                    tls_reload: TlsReload::default(),
                     machine: $machine,
                     start_dir: ".".into(),
                     kept: BTreeMap::new(),
@@ -96,6 +99,66 @@ honoured! { |machine|
     /// The Unix socket's permissions. `0` leaves them to the umask.
     unixsocketperm: u32 = 0;
     "unixsocketperm".immutable() as Mode;
+
+    /// The port for [TLS](tls.md), on the same addresses. `0` is no TLS.
+    tls_port: u16 = 0;
+    "tls-port" as Integer(0, 65_535);
+
+    /// A PEM file with the server's certificate, and then any intermediate ones.
+    tls_cert_file: Option<PathBuf> = None;
+    "tls-cert-file" as OptionalPath;
+
+    /// A PEM file with that certificate's private key.
+    tls_key_file: Option<PathBuf> = None;
+    "tls-key-file" as OptionalPath;
+
+    /// The passphrase of an encrypted key.
+    tls_key_file_pass: Option<Secret> = None;
+    "tls-key-file-pass".secret() as Password;
+
+    /// A PEM file with the authorities that sign clients' certificates.
+    tls_ca_cert_file: Option<PathBuf> = None;
+    "tls-ca-cert-file" as OptionalPath;
+
+    /// A directory of such files.
+    tls_ca_cert_dir: Option<PathBuf> = None;
+    "tls-ca-cert-dir" as OptionalPath;
+
+    /// Whether a TLS client must present a certificate.
+    tls_auth_clients: ClientCertificates = ClientCertificates::Required;
+    "tls-auth-clients" as CLIENT_CERTIFICATES;
+
+    /// The versions of TLS to allow. Empty is 1.2 and 1.3.
+    tls_protocols: String = String::new();
+    "tls-protocols" as OpenSslList("\"TLSv1.2 TLSv1.3\"");
+
+    /// The [ciphers](tls.md#protocols-and-ciphers) to allow with TLS 1.2. Empty is all.
+    tls_ciphers: String = String::new();
+    "tls-ciphers" as OpenSslList("HIGH:!CHACHA20");
+
+    /// The ciphers to allow with TLS 1.3. Empty is all.
+    tls_ciphersuites: String = String::new();
+    "tls-ciphersuites" as OpenSslList("TLS_AES_256_GCM_SHA384");
+
+    /// Choose a cipher by the server's order of preference, and not the client's.
+    tls_prefer_server_ciphers: bool = false;
+    "tls-prefer-server-ciphers" as YesNo;
+
+    /// Whether a client may resume a TLS session, which spares it a full handshake.
+    tls_session_caching: bool = true;
+    "tls-session-caching" as YesNo;
+
+    /// How many TLS sessions are remembered. `0` is the most, about a million.
+    tls_session_cache_size: usize = 20_480;
+    "tls-session-cache-size" as Integer(0, INT_MAX);
+
+    /// How long a TLS session may be resumed for. `0` is the longest, a day.
+    tls_session_cache_timeout: Option<Duration> = Some(Duration::from_secs(300));
+    "tls-session-cache-timeout" as Seconds { step: SECOND };
+
+    /// How often the TLS files are looked at, and loaded if they have changed. `0` is never.
+    tls_auto_reload_interval: Option<Duration> = None;
+    "tls-auto-reload-interval" as Seconds { step: MILLISECOND };
 
     /// How many connections may wait to be accepted.
     tcp_backlog: u32 = 511;

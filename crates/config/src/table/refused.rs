@@ -3,7 +3,7 @@
 //! Whoever writes one of these relies on it, so ignoring it would lose data or leave a door open.
 //! Each is accepted while its value leaves the feature off.
 
-use super::kind::Kind::{self, Count, List, Primary, SomeOf, Switch, Word};
+use super::kind::Kind::{self, Count, List, OneOf, Primary, SomeOf, Switch, Word};
 use super::{Access, Role, Setting, Text};
 use crate::quantity::items;
 
@@ -75,8 +75,8 @@ pub(super) static REFUSED: &[Setting] = &[
         .immutable(),
     directive("sentinel",
         lacks("Sentinel mode", "run Redis Sentinel with this file")),
-    unless("tls-port", Count, "0",
-        lacks("TLS", "use `tls-port 0`, with a TLS proxy in front of `port`")),
+    unless("tls-auth-clients-user", OneOf(&["CN", "URI", "off"]), "off",
+        lacks("logins by certificate", "use `off`, and have clients send `AUTH`")),
     unless("rdma-port", Count, "0",
         lacks("RDMA", "use `rdma-port 0`, and connect to `port`")),
     unless("gopher-enabled", Switch, "no",

@@ -139,7 +139,7 @@ fn a_missing_feature_is_refused_by_name() {
         "slaveof primary.example 6379",
         "min-slaves-to-write 1",
         "cluster-enabled yes",
-        "tls-port 6380",
+        "tls-auth-clients-user CN",
         "user default on #0123abcd ~* +@all",
         "aclfile users.acl",
         "rename-command FLUSHALL \"\"",
@@ -175,14 +175,14 @@ fn redisbloom_is_already_loaded() {
 #[test]
 fn refusals_come_together_and_judge_the_last_value() {
     let files = Files::new("save 900 1\nsave 60 100\nappendonly yes\nreplicaof host 1\n");
-    let error = files.error(&["--replicaof", "NO", "ONE", "--tls-port", "1"]);
+    let error = files.error(&["--replicaof", "NO", "ONE", "--rdma-port", "1"]);
     let places: Vec<_> = error.lines().map(|line| line.split(" is ").next().unwrap()).collect();
     assert_eq!(
         places,
         [
             "$/main.conf, line 2: 'save'",
             "$/main.conf, line 3: 'appendonly'",
-            "command line: 'tls-port'"
+            "command line: 'rdma-port'"
         ]
     );
     let config = files.config(&["--save", "", "--appendonly", "no", "--slaveof", "no one"]);
