@@ -1,0 +1,233 @@
+//! Tables, without their metamethods unless it says so, and values kept between calls.
+
+use std::ffi::CStr;
+
+use mlua_sys as ffi;
+
+use super::{Lua, Slot, Type};
+
+/// Luau refuses to size either part of a table beyond this.
+const MAX_TABLE_PART: usize = 1 << 26;
+
+/// How far a walk over a table has come.
+#[derive(Default)]
+pub struct Cursor(i32);
+
+/// A value that lives until it is given to [`Lua::release`], or its `Vm` is dropped.
+#[derive(Debug)]
+pub struct Kept(i32);
+
+/// The registry's first entries. Those of [`Kept`] values follow.
+#[derive(Clone, Copy)]
+pub(crate) enum Reserved {
+    ErrorHandler = 1,
+    Globals,
+}
+
+const LAST_RESERVED: i32 = Reserved::Globals as i32;
+
+impl Lua<'_> {
+    #[inline]
+    pub(super) fn table(&mut self, slot: Slot) -> Slot {
+        if self.type_of(slot) != Type::Table {
+            self.misuse(c"the stack slot does not hold a table");
+        }
+        self.absolute(slot)
+    }
+
+    /// Accounts for a value that Luau has pushed.
+    #[inline]
+    pub(super) fn pushed(&mut self, tag: i32) -> Type {
+        self.top += 1;
+        Type::from_tag(tag)
+    }
+
+    /// Pushes an empty table with room for so many array items and other fields.
+    #[inline]
+    pub fn push_table(&mut self, items: usize, fields: usize) {
+        let [items, fields] = [items, fields].map(|count| count.min(MAX_TABLE_PART) as i32);
+        // SAFETY: neither size is negative.
+        unsafe { ffi::lua_createtable(self.state, items, fields) };
+        self.top += 1;
+    }
+
+    /// Pushes a writable table with the same contents and metatable.
+    pub fn push_table_copy(&mut self, table: Slot) {
+        let table = self.table(table);
+        // SAFETY: it is a table.
+        unsafe { ffi::lua_clonetable(self.state, table) };
+        self.top += 1;
+    }
+
+    /// The length of a table or a string, as `#` gives it, and 0 for anything else.
+    #[inline]
+    pub fn len(&self, slot: Slot) -> usize {
+        // SAFETY: the slot exists.
+        self.find(slot).map_or(0, |slot| unsafe { ffi::lua_objlen(self.state, slot) })
+    }
+
+    /// Pushes `table[index]`.
+    #[inline]
+    pub fn get_item(&mut self, table: Slot, index: i32) -> Type {
+        let table = self.table(table);
+        // SAFETY: it is a table.
+        self.pushed(unsafe { ffi::lua_rawgeti_(self.state, table, index) })
+    }
+
+    /// Pushes `table[name]`.
+    #[inline]
+    pub fn get_field(&mut self, table: Slot, name: &CStr) -> Type {
+        let table = self.table(table);
+        // SAFETY: it is a table.
+        self.pushed(unsafe { ffi::lua_rawgetfield(self.state, table, name.as_ptr()) })
+    }
+
+    /// Pops a key and pushes `table[key]`.
+    #[inline]
+    pub fn get(&mut self, table: Slot) -> Type {
+        let table = self.table(table);
+        self.spare(1);
+        // SAFETY: it is a table, and the key may be replaced.
+        Type::from_tag(unsafe { ffi::lua_rawget(self.state, table) })
+    }
+
+    /// Pops a key and pushes `value[key]`, heeding `__index`, which may run Lua code.
+    pub fn get_with_metamethods(&mut self, value: Slot) -> Type {
+        let value = self.existing(value);
+        self.spare(1);
+        // SAFETY: the slot exists, and the key may be replaced.
+        Type::from_tag(unsafe { ffi::lua_gettable(self.state, value) })
+    }
+
+    /// Pops a value into `table[index]`.
+    #[inline]
+    pub fn set_item(&mut self, table: Slot, index: i32) {
+        let table = self.table(table);
+        self.top -= self.spare(1);
+        // SAFETY: it is a table, and the value may be popped.
+        unsafe { ffi::lua_rawseti_(self.state, table, index) };
+    }
+
+    /// Pops a value into `table[name]`.
+    #[inline]
+    pub fn set_field(&mut self, table: Slot, name: &CStr) {
+        let table = self.table(table);
+        self.top -= self.spare(1);
+        // SAFETY: it is a table, and the value may be popped.
+        unsafe { ffi::lua_rawsetfield(self.state, table, name.as_ptr()) };
+    }
+
+    /// Pops a value, then a key, into `table[key]`. A key of nil or NaN raises an error.
+    #[inline]
+    pub fn set(&mut self, table: Slot) {
+        let table = self.table(table);
+        self.top -= self.spare(2);
+        // SAFETY: it is a table, and both may be popped.
+        unsafe { ffi::lua_rawset(self.state, table) };
+    }
+
+    /// Pops a value into a field of a read-only table, such as `KEYS` in an environment. Chunks
+    /// that are already loaded see the change, unless it is to one of Lua's standard globals.
+    #[inline]
+    pub fn force_field(&mut self, table: Slot, name: &CStr) {
+        let table = self.table(table);
+        self.top -= self.spare(1);
+        // SAFETY: it is a table, and the value may be popped.
+        unsafe {
+            ffi::lua_setreadonly(self.state, table, 0);
+            ffi::lua_rawsetfield(self.state, table, name.as_ptr());
+            ffi::lua_setreadonly(self.state, table, 1);
+        }
+    }
+
+    /// Pushes the table's next key and then its value, or nothing once there are no more.
+    #[inline]
+    pub fn next(&mut self, table: Slot, cursor: &mut Cursor) -> bool {
+        let table = self.table(table);
+        // SAFETY: it is a table, and Luau checks a cursor that is not negative against its size.
+        let next = unsafe { ffi::lua_rawiter(self.state, table, cursor.0) };
+        if next >= 0 {
+            cursor.0 = next;
+            self.top += 2;
+        }
+        next >= 0
+    }
+
+    /// Pushes a value's metatable, or nothing if it has none.
+    #[inline]
+    pub fn push_metatable(&mut self, slot: Slot) -> bool {
+        let slot = self.existing(slot);
+        // SAFETY: the slot exists.
+        let found = unsafe { ffi::lua_getmetatable(self.state, slot) != 0 };
+        self.top += Slot::from(found);
+        found
+    }
+
+    /// Pops a table, or nil, and makes it the metatable of `table`.
+    pub fn set_metatable(&mut self, table: Slot) {
+        let table = self.table(table);
+        if self.type_of(-1) != Type::Nil {
+            self.table(-1);
+        }
+        self.top -= self.spare(1);
+        // SAFETY: the types are right, and the metatable may be popped.
+        unsafe { ffi::lua_setmetatable(self.state, table) };
+    }
+
+    pub fn is_read_only(&mut self, table: Slot) -> bool {
+        let table = self.table(table);
+        // SAFETY: it is a table.
+        unsafe { ffi::lua_getreadonly(self.state, table) != 0 }
+    }
+
+    /// Affects just this table. See also [`Self::freeze`].
+    pub fn set_read_only(&mut self, table: Slot, read_only: bool) {
+        let table = self.table(table);
+        // SAFETY: it is a table, and the registry is never on the stack.
+        unsafe { ffi::lua_setreadonly(self.state, table, read_only.into()) };
+    }
+
+    /// Pops a value and keeps it.
+    pub fn keep(&mut self) -> Kept {
+        let owned = self.owned();
+        let index = owned.free_kept.pop().unwrap_or_else(|| {
+            owned.kept_count += 1;
+            LAST_RESERVED + owned.kept_count
+        });
+        self.set_registry(index);
+        Kept(index)
+    }
+
+    #[inline]
+    pub fn push_kept(&mut self, kept: &Kept) -> Type {
+        self.push_registry(kept.0)
+    }
+
+    pub fn release(&mut self, kept: Kept) {
+        // Unlike nil, this leaves the registry an array.
+        self.push_boolean(false);
+        self.set_registry(kept.0);
+        self.owned().free_kept.push(kept.0);
+    }
+
+    #[inline]
+    pub(crate) fn push_reserved(&mut self, entry: Reserved) {
+        self.push_registry(entry as i32);
+    }
+
+    pub(crate) fn set_reserved(&mut self, entry: Reserved) {
+        self.set_registry(entry as i32);
+    }
+
+    #[inline]
+    fn push_registry(&mut self, index: i32) -> Type {
+        // SAFETY: the registry is a table.
+        self.pushed(unsafe { ffi::lua_rawgeti_(self.state, ffi::LUA_REGISTRYINDEX, index) })
+    }
+
+    fn set_registry(&mut self, index: i32) {
+        self.top -= self.spare(1);
+        // SAFETY: the registry is a table, and the value may be popped.
+        unsafe { ffi::lua_rawseti_(self.state, ffi::LUA_REGISTRYINDEX, index) };
+    }
+}
