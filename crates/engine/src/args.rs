@@ -27,6 +27,13 @@ impl<'a> Request<'a> {
         self.args.get(self.keys[number].position).unwrap_or_default()
     }
 
+    /// The arguments as they may be recorded, with no password among them.
+    pub(crate) fn redacted_args(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let (args, is_secret) = (self.args, self.target.command.is_secret);
+        let redact = move |(at, arg)| if is_secret(args, at) { &b"(redacted)"[..] } else { arg };
+        args.iter().enumerate().map(redact)
+    }
+
     pub(crate) fn declared_keys(&self) -> impl Iterator<Item = Key<'a>> + Clone + use<'a> {
         let request = *self;
         (0..).zip(self.keys).map(move |(number, key)| key.key(request.key_bytes(number)))

@@ -6,8 +6,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use levee_protocol::Resp;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use crate::host::Host;
+use crate::inbox::{Inbox, Notice};
+use crate::tracking::Route;
 use crate::waiting::Waiter;
 
 /// Which thread serves a client, and that thread's own number for it.
@@ -48,6 +51,9 @@ pub(crate) struct Profile {
     pub(crate) address: ClientAddress,
     pub(crate) connected_ms: i64,
     pub(crate) details: Mutex<Details>,
+    pub(crate) inbox: Inbox,
+    /// It has one while it is tracking.
+    pub(crate) route: Mutex<Option<Route>>,
     killed: AtomicBool,
 }
 
@@ -73,6 +79,9 @@ pub(crate) struct Activity {
     pub(crate) no_touch: bool,
     pub(crate) no_evict: bool,
     pub(crate) is_parked: bool,
+    /// How many of each [`Topic`](crate::pubsub::Topic).
+    pub(crate) subscriptions: [usize; 3],
+    pub(crate) is_monitor: bool,
 }
 
 /// The memory that a client holds between turns, which for most is none.
@@ -80,12 +89,13 @@ pub(crate) struct Activity {
 pub(crate) struct Buffers {
     pub(crate) input_bytes: usize,
     pub(crate) output_bytes: usize,
-    pub(crate) transaction_bytes: usize,
+    /// Queued commands, watches, subscriptions and prefixes.
+    pub(crate) state_bytes: usize,
 }
 
 impl Buffers {
     pub(crate) fn total_bytes(self) -> usize {
-        self.input_bytes + self.output_bytes + self.transaction_bytes
+        self.input_bytes + self.output_bytes + self.state_bytes
     }
 }
 
@@ -93,6 +103,55 @@ impl Profile {
     #[inline]
     pub(crate) fn is_killed(&self) -> bool {
         self.killed.load(Ordering::Relaxed)
+    }
+}
+
+/// A set of clients, in order of connection.
+#[derive(Default)]
+pub(crate) struct Audience(SmallVec<[Arc<Profile>; 1]>);
+
+impl Audience {
+    pub(crate) fn add(&mut self, client: &Arc<Profile>) {
+        self.add_pruning(client, |_| true);
+    }
+
+    /// Adds a client, and before growing drops those that are no longer `wanted`.
+    pub(crate) fn add_pruning(&mut self, client: &Arc<Profile>, wanted: impl Fn(&Profile) -> bool) {
+        if self.position(client).is_err() {
+            if self.0.len() == self.0.capacity() {
+                self.0.retain(|member| wanted(member));
+                self.0.reserve(self.0.len() / 2);
+            }
+            let (Ok(position) | Err(position)) = self.position(client);
+            self.0.insert(position, client.clone());
+        }
+    }
+
+    pub(crate) fn remove(&mut self, client: &Profile) {
+        if let Ok(position) = self.position(client) {
+            self.0.remove(position);
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Profile> {
+        self.0.iter().map(AsRef::as_ref)
+    }
+
+    /// Leaves a notice for each, and returns how many were still there.
+    pub(crate) fn deliver(&self, notice: &Arc<Notice>, host: &dyn Host) -> usize {
+        self.iter().filter(|client| client.deliver(notice, host)).count()
+    }
+
+    fn position(&self, client: &Profile) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&client.id, |member| member.id)
     }
 }
 
@@ -119,9 +178,16 @@ impl Clients {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let activity = Activity { last_ms: now_ms, ..Activity::default() };
         let details = Mutex::new(Details { activity, ..Details::default() });
-        let killed = AtomicBool::new(false);
-        let profile =
-            Arc::new(Profile { id, peer, address, connected_ms: now_ms, details, killed });
+        let profile = Arc::new(Profile {
+            id,
+            peer,
+            address,
+            connected_ms: now_ms,
+            details,
+            inbox: Inbox::default(),
+            route: Mutex::default(),
+            killed: AtomicBool::new(false),
+        });
         by_id.insert(id, profile.clone());
         Ok(profile)
     }

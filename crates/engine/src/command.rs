@@ -12,6 +12,7 @@ use levee_protocol::Reply;
 pub(crate) use self::keys::{Begin, Extent, KeyFinder, KeyFlag, KeySpec};
 pub(crate) use self::table::{CommandTable, LeadingKey, Target};
 use crate::args::Args;
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::keyspace::Keyspace;
 use crate::worker::Call;
@@ -26,6 +27,9 @@ pub(crate) struct Command {
     pub(crate) flags: Flags,
     pub(crate) keys: &'static [KeySpec],
     pub(crate) find_keys: Option<KeyFinder>,
+    pub(crate) channels: Channels,
+    /// Whether a request counts as a write for `CLIENT PAUSE`, though its command has no such flag.
+    pub(crate) may_write: fn(&Engine, levee_protocol::Args) -> bool,
     /// Where the element that it looks up in a collection usually is, so that it can be prefetched.
     pub(crate) element_at: Option<usize>,
     /// ACL categories beyond its family's and those that follow from its flags.
@@ -43,6 +47,16 @@ pub(crate) struct Command {
 pub(crate) enum Arity {
     Exactly(usize),
     AtLeast(usize),
+}
+
+/// Which arguments name channels that a user must be allowed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Channels {
+    None,
+    First,
+    All,
+    /// All of them, as patterns.
+    Patterns,
 }
 
 /// If a handler fails, whatever it has written is replaced by the error. It must make every
@@ -66,13 +80,18 @@ pub(crate) enum Flag {
     /// Refused when memory is full and nothing can be evicted.
     DenyOom,
     Admin,
+    PubSub,
     NoScript,
     Blocking,
     Loading,
     Stale,
+    /// `MONITOR` shows it before the commands that it runs, and not after.
+    ShownFirst,
     SkipSlowLog,
     Fast,
     NoAuth,
+    /// It may name no keys at all.
+    NoMandatoryKeys,
     NoMulti,
     AllowBusy,
     /// In the `@dangerous` category, though not `Admin`.
@@ -85,6 +104,8 @@ pub(crate) enum Flag {
     AllShards,
     /// Runs at once inside `MULTI`, instead of being queued.
     Unqueued,
+    /// A RESP2 client may send it while it has subscriptions.
+    WhileSubscribed,
 }
 
 /// The flags that `COMMAND` reports, in Redis's order. The rest are levee's own.
@@ -93,13 +114,16 @@ const FLAG_NAMES: &[(Flag, &str)] = &[
     (Flag::ReadOnly, "readonly"),
     (Flag::DenyOom, "denyoom"),
     (Flag::Admin, "admin"),
+    (Flag::PubSub, "pubsub"),
     (Flag::NoScript, "noscript"),
     (Flag::Blocking, "blocking"),
     (Flag::Loading, "loading"),
     (Flag::Stale, "stale"),
+    (Flag::ShownFirst, "skip_monitor"),
     (Flag::SkipSlowLog, "skip_slowlog"),
     (Flag::Fast, "fast"),
     (Flag::NoAuth, "no_auth"),
+    (Flag::NoMandatoryKeys, "no_mandatory_keys"),
     (Flag::NoMulti, "no_multi"),
     (Flag::AllowBusy, "allow_busy"),
 ];
@@ -156,6 +180,8 @@ impl Command {
         flags: Flags::of(&[]),
         keys: &[],
         find_keys: None,
+        channels: Channels::None,
+        may_write: |_, _| false,
         element_at: None,
         categories: &[],
         tips: &[],
@@ -220,6 +246,7 @@ impl Command {
         CATEGORIES.iter().copied().filter(move |&name| match name {
             "read" => self.has(Flag::ReadOnly),
             "write" => self.has(Flag::Write),
+            "pubsub" => self.has(Flag::PubSub),
             "admin" => self.has(Flag::Admin),
             "fast" => self.has(Flag::Fast),
             "slow" => !self.has(Flag::Fast),
@@ -244,6 +271,7 @@ const CATEGORIES: &[&str] = &[
     "geo",
     "stream",
     "bloom",
+    "pubsub",
     "admin",
     "fast",
     "slow",
@@ -251,6 +279,7 @@ const CATEGORIES: &[&str] = &[
     "dangerous",
     "connection",
     "transaction",
+    "scripting",
 ];
 
 /// The tips that several commands share.

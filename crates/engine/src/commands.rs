@@ -1,5 +1,6 @@
 //! The commands, each declared beside its handler.
 
+mod acl;
 mod bitmaps;
 mod bloom;
 mod client;
@@ -10,20 +11,25 @@ mod config;
 mod connection;
 mod counters;
 mod databases;
+mod dump;
 mod elements;
 mod expiry;
+mod functions;
 mod geo;
 mod hashes;
 mod help;
 mod hyperloglog;
 mod info;
 mod keys;
+mod latency;
 mod lcs;
 mod lists;
 mod memory;
 mod module;
 mod object;
+mod pubsub;
 mod scan;
+mod scripts;
 mod server;
 mod set;
 mod sets;
@@ -32,6 +38,7 @@ mod sort;
 mod sorted_sets;
 mod streams;
 mod strings;
+mod tracking;
 mod transactions;
 
 use crate::command::Family;
@@ -106,6 +113,7 @@ pub(crate) static FAMILIES: &[Family] = &[
             expiry::COMMANDS,
             scan::COMMANDS,
             object::COMMANDS,
+            dump::COMMANDS,
             databases::COMMANDS,
         ],
     },
@@ -116,6 +124,13 @@ pub(crate) static FAMILIES: &[Family] = &[
         category: Some("transaction"),
         commands: &[transactions::COMMANDS],
     },
+    Family {
+        title: "Scripts and functions",
+        group: "scripting",
+        category: Some("scripting"),
+        commands: &[scripts::COMMANDS, functions::COMMANDS],
+    },
+    Family { title: "Pub/sub", group: "pubsub", category: None, commands: &[pubsub::COMMANDS] },
     Family {
         title: "Connections",
         group: "connection",
@@ -128,8 +143,10 @@ pub(crate) static FAMILIES: &[Family] = &[
         category: None,
         commands: &[
             server::COMMANDS,
+            acl::COMMANDS,
             config::COMMANDS,
             info::COMMANDS,
+            latency::COMMANDS,
             memory::COMMANDS,
             module::COMMANDS,
             slowlog::COMMANDS,

@@ -14,19 +14,25 @@ use crate::command_stats::CommandStats;
 use crate::host::Host;
 use crate::keyspace::Annex;
 use crate::memory::Memory;
+use crate::monitor::Monitors;
+use crate::pubsub::Hub;
 use crate::slowlog::SlowLog;
 use crate::stats::Stats;
+use crate::tracking::{Broadcasts, ReadersTotal};
+use crate::worker::Gates;
 
 /// The keyspace, the settings, and what is known of all clients.
 pub struct Engine {
     pub(crate) host: Arc<dyn Host>,
     pub(crate) machine: Machine,
     pub(crate) store: Store<Annex>,
-    /// A worker touches the store only while it holds its own gate, so one that holds them all
-    /// has the server to itself. That costs a lock for each thread, not one for each shard.
-    pub(crate) gates: Box<[CachePadded<Mutex<()>>]>,
+    pub(crate) gates: Gates,
     pub(crate) commands: &'static CommandTable,
     pub(crate) clients: Clients,
+    pub(crate) hub: CachePadded<Hub>,
+    pub(crate) monitors: CachePadded<Monitors>,
+    pub(crate) broadcasts: CachePadded<Broadcasts>,
+    pub(crate) readers: CachePadded<ReadersTotal>,
     pub(crate) memory: Memory,
     pub(crate) stats: Stats,
     /// One for each thread.
@@ -63,9 +69,13 @@ impl Engine {
         Self {
             machine,
             store: Store::new(config.threads, machine.memory_bytes),
-            gates: (0..config.threads).map(|_| CachePadded::default()).collect(),
+            gates: Gates::new(config.threads),
             commands: CommandTable::shared(),
             clients: Clients::default(),
+            hub: CachePadded::default(),
+            monitors: CachePadded::default(),
+            broadcasts: CachePadded::default(),
+            readers: CachePadded::default(),
             memory: Memory::default(),
             stats: Stats::new(config.threads),
             command_stats: (0..config.threads)

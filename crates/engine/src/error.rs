@@ -114,6 +114,15 @@ pub(crate) enum CommandError {
     InvalidUnblockReason,
     #[error("UNBLOCKED client unblocked via CLIENT UNBLOCK")]
     Unblocked,
+    #[error(
+        "ERR Can't execute '{0}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are \
+         allowed in this context"
+    )]
+    OnlySubscribing(&'static str),
+    #[error("ERR Replica can't interact with the keyspace")]
+    OnlyMonitoring,
+    #[error("BUSY Redis is busy running a script. You can only call {0} KILL or SHUTDOWN NOSAVE.")]
+    Busy(&'static str),
 
     // Transactions
     #[error("ERR MULTI calls can not be nested")]

@@ -18,6 +18,7 @@ use levee_store::{
 pub(crate) use self::collections::{Change, view_as};
 use crate::error::{CommandError, Result};
 use crate::stats::{Counter, Counters};
+use crate::tracking::Readers;
 use crate::waiting::Waiters;
 use crate::watch::Watchers;
 use crate::worker::Worker;
@@ -27,6 +28,7 @@ use crate::worker::Worker;
 pub(crate) struct Annex {
     pub(crate) watchers: Watchers,
     pub(crate) waiters: Waiters,
+    pub(crate) readers: Readers,
     /// The time at which the last command ran here.
     last_ms: i64,
 }
@@ -35,7 +37,7 @@ impl Annex {
     /// For a key that is being expired or evicted.
     pub(crate) fn key_dropped(&mut self, Removal { db, key, expired }: Removal, worker: &Worker) {
         worker.count(if expired { Counter::ExpiredKeys } else { Counter::EvictedKeys }, 1);
-        self.key_changed(db, key, worker);
+        self.key_changed(db, key, None, worker);
     }
 
     /// For a key that has lost elements to expiry.
@@ -47,12 +49,17 @@ impl Annex {
         worker: &Worker,
     ) {
         worker.count(Counter::ExpiredElements, count);
-        self.key_changed(db, key, worker);
+        self.key_changed(db, key, None, worker);
     }
 
+    /// `by` is the id of the client that has changed it, if that client is tracking.
     #[inline(always)]
-    fn key_changed(&mut self, db: usize, key: &[u8], worker: &Worker) {
+    fn key_changed(&mut self, db: usize, key: &[u8], by: Option<u64>, worker: &Worker) {
         self.watchers.key_changed(db, key);
+        self.readers.key_changed(key, by, worker.engine);
+        if worker.engine.broadcasts.is_used() {
+            worker.gather_change(key, by);
+        }
         if self.waiters.on(db, key).is_some() {
             worker.note_changed(db, key);
         }
@@ -351,7 +358,7 @@ impl Keyspace<'_> {
     #[inline(always)]
     fn changed(&mut self, key: Key) {
         let (db, worker) = (self.db, self.worker);
-        self.annex(key).key_changed(db, key.bytes, worker);
+        self.annex(key).key_changed(db, key.bytes, worker.actor.get(), worker);
     }
 }
 
@@ -366,6 +373,7 @@ pub(crate) fn flush(worker: &Worker, only: Option<usize>) {
             shard.flush(db);
         }
     }
+    worker.invalidate_everything();
 }
 
 /// Exchanges two databases. The caller must be running alone.
@@ -390,6 +398,7 @@ pub(crate) fn swap(worker: &Worker, a: usize, b: usize) {
         }
         shard.swap(a, b);
     }
+    worker.invalidate_everything();
 }
 
 fn holds(store: &Store<Annex>, shard: &Shard<Annex>, db: usize, key: &[u8]) -> bool {

@@ -20,14 +20,18 @@ mod geo;
 mod glob;
 mod host;
 mod hyperloglog;
+mod inbox;
 mod keyspace;
 mod long_double;
 mod memory;
+mod monitor;
+mod pubsub;
 mod session;
 mod simd;
 mod slowlog;
 mod stats;
 mod subsequence;
+mod tracking;
 mod transaction;
 mod waiting;
 mod watch;
@@ -38,7 +42,7 @@ pub use engine::Engine;
 pub use host::{Host, Process};
 pub use session::{Session, Status};
 pub use stats::Counter;
-pub use worker::Worker;
+pub use worker::{StandIn, Worker};
 
 /// The version of Redis that levee answers as. Client libraries choose their commands by it.
 const REDIS_VERSION: &str = "7.4.0";

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use levee_protocol::{Input, Mark, Reply, Resp};
 
 use crate::clients::{Activity, Buffers, Profile};
+use crate::pubsub::Subscriptions;
+use crate::tracking::Tracking;
 use crate::transaction::{Transaction, Watches};
 use crate::waiting::Waiter;
 
@@ -30,6 +32,8 @@ pub enum Status {
     Slowed,
     /// Its next command must wait.
     Parked,
+    /// Its next command must be run by a worker that is [alone](crate::Worker::alone).
+    Exclusive,
     /// Its last command is waiting for a key.
     Blocked,
     /// It is to be closed once its output has been sent.
@@ -49,11 +53,23 @@ pub(crate) struct Client {
     pub(crate) no_evict: bool,
     pub(crate) transaction: Option<Box<Transaction>>,
     pub(crate) watches: Option<Box<Watches>>,
-    pub(crate) is_in_exec: bool,
+    pub(crate) context: Context,
+    /// There are none unless it has at least one.
+    pub(crate) subscriptions: Option<Box<Subscriptions>>,
+    pub(crate) tracking: Option<Box<Tracking>>,
+    pub(crate) is_monitor: bool,
     /// What it is blocked on, and whether it wants the reply.
     pub(crate) waiting: Option<(Arc<Waiter>, bool)>,
     pub(crate) last_command: Option<&'static str>,
     pub(crate) last_active_ms: i64,
+}
+
+/// What the command that is running is part of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Context {
+    Request,
+    Transaction,
+    Script,
 }
 
 /// `CLIENT REPLY`.
@@ -103,7 +119,10 @@ impl Client {
             no_evict: false,
             transaction: None,
             watches: None,
-            is_in_exec: false,
+            context: Context::Request,
+            subscriptions: None,
+            tracking: None,
+            is_monitor: false,
             waiting: None,
             last_command: None,
             last_active_ms: profile.connected_ms,
@@ -124,12 +143,39 @@ impl Client {
             no_touch: self.no_touch,
             no_evict: self.no_evict,
             is_parked: matches!(self.status, Status::Parked | Status::Blocked),
+            subscriptions: self.subscription_counts(),
+            is_monitor: self.is_monitor,
         };
     }
 
+    /// Whether the command that is running is one step of something atomic. Time then stands
+    /// still, nothing blocks, and blocked clients are served only at the end.
     #[inline]
-    pub(crate) fn transaction_bytes(&self) -> usize {
+    pub(crate) fn is_nested(&self) -> bool {
+        self.context != Context::Request
+    }
+
+    #[inline]
+    pub(crate) fn is_subscribed(&self) -> bool {
+        self.subscriptions.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn subscription_counts(&self) -> [usize; 3] {
+        self.subscriptions.as_deref().map_or([0; 3], Subscriptions::counts)
+    }
+
+    /// Whether its own commands may cause notices for it.
+    #[inline]
+    pub(crate) fn is_listening(&self) -> bool {
+        self.is_subscribed() || self.tracking.is_some() || self.is_monitor
+    }
+
+    #[inline]
+    pub(crate) fn state_bytes(&self) -> usize {
         self.transaction.as_deref().map_or(0, Transaction::heap_bytes)
             + self.watches.as_deref().map_or(0, Watches::heap_bytes)
+            + self.subscriptions.as_deref().map_or(0, Subscriptions::heap_bytes)
+            + self.tracking.as_deref().map_or(0, |tracking| tracking.prefixes.heap_bytes())
     }
 }

@@ -48,8 +48,7 @@ impl SlowLog {
 fn abridged(request: &Request) -> Vec<Vec<u8>> {
     let total = request.args.len();
     let kept = if total > MAX_ARGS { MAX_ARGS - 1 } else { total };
-    let abridge = |(position, arg): (usize, &[u8])| match arg.split_at_checked(MAX_ARG_BYTES) {
-        _ if (request.target.command.is_secret)(request.args, position) => b"(redacted)".to_vec(),
+    let abridge = |arg: &[u8]| match arg.split_at_checked(MAX_ARG_BYTES) {
         Some((start, rest)) if !rest.is_empty() => {
             [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat()
         }
@@ -57,5 +56,5 @@ fn abridged(request: &Request) -> Vec<Vec<u8>> {
     };
     let rest =
         (kept < total).then(|| format!("... ({} more arguments)", total - kept).into_bytes());
-    request.args.iter().take(kept).enumerate().map(abridge).chain(rest).collect()
+    request.redacted_args().take(kept).map(abridge).chain(rest).collect()
 }

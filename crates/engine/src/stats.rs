@@ -39,6 +39,10 @@ counters! {
     InputLimitDisconnections = "client_query_buffer_limit_disconnections",
     OutputLimitDisconnections = "client_output_buffer_limit_disconnections",
     FailedAuthentications = "acl_access_denied_auth",
+    DeniedCommands = "acl_access_denied_cmd",
+    DeniedKeys = "acl_access_denied_key",
+    DeniedChannels = "acl_access_denied_channel",
+    EvictedScripts = "evicted_scripts",
 }
 
 /// How far back rates look.

@@ -124,6 +124,8 @@ pub(crate) struct Waiter {
     pub(crate) intent: Intent,
     /// The number of its command, for the statistics.
     pub(crate) command: usize,
+    /// Whether its client will cache what it reads.
+    pub(crate) is_tracked: bool,
     pub(crate) db: usize,
     pub(crate) resp: Resp,
     /// Its socket stays open for as long as the state is `Waiting`.

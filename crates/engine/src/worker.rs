@@ -3,23 +3,30 @@
 mod batch;
 mod blocking;
 mod dispatch;
+mod gates;
 mod housekeeping;
+mod listening;
 mod recording;
 mod sessions;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use levee_config::Config;
 use levee_store::{Evictor, Moment, Order, Policy};
 use parking_lot::MutexGuard;
 
 use self::batch::Batch;
+pub use self::gates::StandIn;
+pub(crate) use self::gates::{Access, Busy, Gates};
 use crate::command_stats::{Calls, CommandStats, Count};
 use crate::engine::{Engine, Pause, Rules};
+use crate::inbox::Notice;
 use crate::memory;
 use crate::session::Client;
 use crate::stats::{Counter, Counters};
+use crate::tracking::Changes;
 use crate::waiting::OwnedKey;
 
 /// Runs commands and housekeeping on the calling thread.
@@ -35,11 +42,17 @@ pub struct Worker<'e> {
     pub(crate) evictor: Evictor,
     /// The keys, with their databases, that have changed and whose waiters are yet to be served.
     pub(crate) changed_keys: RefCell<VecDeque<(usize, OwnedKey)>>,
+    /// The id of the client whose command is running, if that client is tracking.
+    pub(crate) actor: Cell<Option<u64>>,
+    changes: RefCell<Changes>,
+    spare_notices: Cell<Vec<Arc<Notice>>>,
     number: usize,
     rules: Rules,
     max_quick_bytes: usize,
     /// None between batches, this worker's own during one, and all of them while it runs alone.
     gates: Vec<MutexGuard<'e, ()>>,
+    pub(crate) access: Access,
+    stand_in: Option<StandIn<'e>>,
     /// Lent out while it is being run.
     batch: Option<Box<Batch>>,
     /// The shard that housekeeping is at.
@@ -53,8 +66,8 @@ pub(crate) struct Call<'a, 'e> {
 }
 
 impl<'e> Worker<'e> {
-    /// There must be one worker for each `number` below the `threads` setting.
-    pub fn new(engine: &'e Engine, number: usize) -> Self {
+    /// There must be one thread for each `number` below the `threads` setting.
+    pub fn new(engine: &'e Engine, number: usize, stand_in: Option<StandIn<'e>>) -> Self {
         let rules = engine.rules();
         let (order, policy) = memory::policy(&rules.config);
         Self {
@@ -67,10 +80,15 @@ impl<'e> Worker<'e> {
             policy,
             evictor: Evictor::default(),
             changed_keys: RefCell::default(),
+            actor: Cell::new(None),
+            changes: RefCell::default(),
+            spare_notices: Cell::default(),
             number,
             max_quick_bytes: recording::max_quick_bytes(&rules.config),
             rules,
             gates: Vec::new(),
+            access: Access::Shared,
+            stand_in,
             batch: None,
             tending: number,
         }
@@ -122,33 +140,6 @@ impl<'e> Worker<'e> {
     pub(crate) fn change_rules(&mut self, change: impl FnOnce(&mut Rules)) {
         self.engine.change_rules(change);
         self.adopt_rules();
-    }
-
-    /// Does some work with this worker's gate held.
-    #[inline]
-    fn through_gate<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        self.gates.push(self.engine.gates[self.number].lock());
-        self.catch_up();
-        let result = work(self);
-        // Keys that have expired or been evicted.
-        self.serve_any_waiters();
-        self.gates.clear();
-        result
-    }
-
-    /// Does some work while every other worker waits at its gate. No shard may be locked.
-    pub(crate) fn alone<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        if self.gates.len() == self.engine.gates.len() {
-            return work(self);
-        }
-        // Two workers that each kept their own gate would wait for each other for ever.
-        self.gates.clear();
-        self.gates.extend(self.engine.gates.iter().map(|gate| gate.lock()));
-        self.catch_up();
-        let result = work(self);
-        self.gates.swap(0, self.number);
-        self.gates.truncate(1);
-        result
     }
 
     /// Reads the clock, and takes up any change of the rules.

@@ -43,6 +43,40 @@ pub struct Mark {
     splices: usize,
 }
 
+/// Output that is encoded once, to be sent to any number of connections.
+#[derive(Debug)]
+pub struct Encoded(Bytes);
+
+impl Encoded {
+    /// Anything longer is sent from where it is.
+    const MAX_COPIED_BYTES: usize = 4096;
+
+    /// For output that is the same in either version.
+    pub fn new(write: impl FnOnce(&mut Reply)) -> Self {
+        Self::in_version(Resp::Two, write)
+    }
+
+    pub fn in_version(resp: Resp, write: impl FnOnce(&mut Reply)) -> Self {
+        let mut reply = Reply { resp, ..Reply::default() };
+        write(&mut reply);
+        assert!(reply.splices.is_empty(), "only what is copied in can be encoded");
+        Self(reply.buffer.into())
+    }
+
+    /// Bulk strings, one after another.
+    pub fn of_bulks(items: &[&[u8]]) -> Self {
+        Self::new(|out| {
+            out.buffer.reserve_exact(items.iter().map(|item| item.len() + 16).sum());
+            items.iter().for_each(|item| out.bulk(item));
+        })
+    }
+
+    #[inline]
+    pub fn len_bytes(&self) -> usize {
+        self.0.len()
+    }
+}
+
 impl Default for Reply {
     fn default() -> Self {
         Self {
@@ -65,7 +99,12 @@ impl Reply {
     }
 
     pub fn simple(&mut self, text: &str) {
-        self.line(b'+', text.as_bytes());
+        self.status(text.as_bytes());
+    }
+
+    /// A simple string of any bytes.
+    pub fn status(&mut self, text: &[u8]) {
+        self.line(b'+', text);
     }
 
     /// An error, which `message` begins with the code of.
@@ -125,9 +164,17 @@ impl Reply {
     pub fn shared_bulk(&mut self, bytes: Bytes) {
         if self.admits(bytes.len()) {
             self.header(b'$', bytes.len());
-            self.spliced_bytes += bytes.len();
-            self.splices.push_back(Splice { offset: self.buffer.len(), bytes });
+            self.splice(bytes);
             self.buffer.extend_from_slice(b"\r\n");
+        }
+    }
+
+    #[inline]
+    pub fn encoded(&mut self, Encoded(bytes): &Encoded) {
+        if bytes.len() <= Encoded::MAX_COPIED_BYTES {
+            self.buffer.extend_from_slice(bytes);
+        } else {
+            self.splice(bytes.clone());
         }
     }
 
@@ -160,6 +207,12 @@ impl Reply {
 
     pub fn set(&mut self, len: usize) {
         self.header(if self.resp == Resp::Two { b'*' } else { b'~' }, len);
+    }
+
+    /// Items that answer no request.
+    #[inline]
+    pub fn push(&mut self, len: usize) {
+        self.header(if self.resp == Resp::Two { b'*' } else { b'>' }, len);
     }
 
     pub fn map(&mut self, pairs: usize) {
@@ -223,6 +276,11 @@ impl Reply {
         }
     }
 
+    fn splice(&mut self, bytes: Bytes) {
+        self.spliced_bytes += bytes.len();
+        self.splices.push_back(Splice { offset: self.buffer.len(), bytes });
+    }
+
     #[inline(never)]
     fn admits(&mut self, bytes: usize) -> bool {
         self.overflowed |= self.unsent_bytes() + bytes > self.limit_bytes;
@@ -274,6 +332,11 @@ impl Reply {
     /// Bounds the unsent output, so that no one command can exhaust memory with its reply.
     pub fn set_limit(&mut self, limit_bytes: usize) {
         self.limit_bytes = limit_bytes;
+    }
+
+    /// Records that something has been left out for want of room.
+    pub fn overflow(&mut self) {
+        self.overflowed = true;
     }
 
     /// Whether the limit was passed. Part of the output is then missing, and none may be sent.

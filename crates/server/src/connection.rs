@@ -107,7 +107,7 @@ impl Connection {
         self.throttled_until.take_if(|until| *until <= Instant::now());
         let status = self.session.status();
         if self.inflow != Inflow::MayHaveMore
-            || status == Status::Ready
+            || matches!(status, Status::Ready | Status::Exclusive)
             || self.throttled_until.is_some()
         {
             return;
@@ -177,7 +177,7 @@ impl Connection {
             Status::Idle if is_sent && self.inflow == Inflow::Ended => Next::Close,
             // Nobody is there to receive what it is waiting for.
             Status::Blocked | Status::Parked if self.hung_up && is_sent => Next::Close,
-            Status::Ready => Next::Turn,
+            Status::Ready | Status::Exclusive => Next::Turn,
             Status::Slowed if !self.is_full => Next::Turn,
             _ if !is_sent && !self.is_full => Next::Turn,
             _ if can_read && self.throttled_until.is_none() => Next::Turn,

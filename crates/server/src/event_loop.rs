@@ -1,11 +1,13 @@
 //! One thread's connections, and the order in which it does things.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
-use std::{io, mem};
+use std::{io, mem, slice};
 
-use levee_engine::{Peer, Status, Worker};
+use levee_engine::{Engine, Peer, Status, Worker};
+use mio::event::Event;
 use mio::{Events, Poll};
 use slab::Slab;
 use socket2::Socket;
@@ -25,14 +27,69 @@ const GROUP_BYTES: usize = 128 * 1024;
 const MIN_HOUSEKEEPING: Duration = Duration::from_micros(200);
 const MAX_HOUSEKEEPING: Duration = Duration::from_millis(2);
 
-pub(crate) struct EventLoop<'a> {
+/// Serves one thread's connections until it is told to stop.
+pub(crate) fn run(poll: Poll, mailbox: &Mailbox, engine: &Engine, number: usize) {
+    let this = RefCell::new(EventLoop::new(poll, mailbox));
+    // A long script calls this, so that the thread's other clients get `BUSY` and can kill it.
+    let deputy = RefCell::new(Worker::new(engine, number, None));
+    let stand_in = || {
+        let deputy = &mut *deputy.borrow_mut();
+        this.borrow_mut().finish_group(deputy);
+        this.borrow_mut().wait(deputy, Some(Duration::ZERO));
+        take_turns(&this, deputy);
+        !this.borrow().is_stopping
+    };
+    let worker = &mut Worker::new(engine, number, Some(&stand_in));
+
+    while !this.borrow().is_stopping {
+        let timeout = this.borrow().timeout();
+        this.borrow_mut().wait(worker, timeout);
+        let started = this.borrow().has_housekeeping.then(Instant::now);
+        take_turns(&this, worker);
+        let this = &mut *this.borrow_mut();
+        if let Some(started) = started {
+            this.housekeep(worker, started.elapsed() / 4);
+        }
+        if let Some(bytes) = this.trimmer.take_waste_bytes() {
+            worker.report_heap_waste(bytes);
+        }
+    }
+}
+
+/// Gives one turn to each connection that is now in the queue.
+fn take_turns(this: &RefCell<EventLoop>, worker: &mut Worker) {
+    let mut turns = this.borrow().queue.len();
+    while this.borrow_mut().read_group(worker, &mut turns) {
+        worker.serve(&mut this.borrow_mut().group);
+        if this.borrow().group.iter().any(Member::is_exclusive) {
+            worker.alone(|worker| serve_exclusive(this, worker));
+        }
+        this.borrow_mut().finish_group(worker);
+    }
+}
+
+/// Only the connection that is being served is borrowed, so a stand-in can reach the others.
+fn serve_exclusive(this: &RefCell<EventLoop>, worker: &mut Worker) {
+    let take_next = || {
+        let group = &mut this.borrow_mut().group;
+        Some(group.swap_remove(group.iter().rposition(Member::is_exclusive)?))
+    };
+    while let Some(mut member) = take_next() {
+        worker.serve(slice::from_mut(&mut member));
+        this.borrow_mut().group.push(member);
+    }
+}
+
+struct EventLoop<'a> {
     poll: Poll,
+    events: Events,
     mailbox: &'a Mailbox,
-    worker: Worker<'a>,
     /// By token. A connection is out of its place while it is in the group.
     connections: Slab<Option<Box<Connection>>>,
     queue: VecDeque<usize>,
     group: Vec<Member>,
+    /// The tokens of events that came for a connection while its script was running.
+    missed: Vec<(usize, Option<Event>)>,
     timers: BTreeSet<(Instant, usize)>,
     buffers: Buffers,
     trimmer: Trimmer,
@@ -42,6 +99,13 @@ pub(crate) struct EventLoop<'a> {
 
 struct Member(Box<Connection>);
 
+impl Member {
+    #[inline]
+    fn is_exclusive(&self) -> bool {
+        self.0.session.status() == Status::Exclusive
+    }
+}
+
 impl AsMut<levee_engine::Session> for Member {
     #[inline]
     fn as_mut(&mut self) -> &mut levee_engine::Session {
@@ -50,14 +114,15 @@ impl AsMut<levee_engine::Session> for Member {
 }
 
 impl<'a> EventLoop<'a> {
-    pub(crate) fn new(poll: Poll, mailbox: &'a Mailbox, worker: Worker<'a>) -> Self {
+    fn new(poll: Poll, mailbox: &'a Mailbox) -> Self {
         Self {
             poll,
             mailbox,
-            worker,
+            events: Events::with_capacity(1024),
             connections: Slab::new(),
             queue: VecDeque::new(),
             group: Vec::new(),
+            missed: Vec::new(),
             timers: BTreeSet::new(),
             buffers: Buffers::default(),
             trimmer: Trimmer::for_this_thread(),
@@ -66,37 +131,31 @@ impl<'a> EventLoop<'a> {
         }
     }
 
-    pub(crate) fn run(mut self) {
-        let mut events = Events::with_capacity(1024);
-        while !self.is_stopping {
-            self.wait(&mut events);
-            let started = self.has_housekeeping.then(Instant::now);
-            self.take_turns();
-            if let Some(started) = started {
-                self.housekeep(started.elapsed() / 4);
-            }
-            if let Some(bytes) = self.trimmer.take_waste_bytes() {
-                self.worker.report_heap_waste(bytes);
-            }
+    /// How long there will be nothing to do, if no event comes.
+    fn timeout(&self) -> Option<Duration> {
+        if self.has_housekeeping || !self.queue.is_empty() || !self.missed.is_empty() {
+            return Some(Duration::ZERO);
         }
+        self.timers.first().map(|(at, _)| at.saturating_duration_since(Instant::now()))
     }
 
-    /// Waits until there is something to do, and queues the connections that it concerns.
-    fn wait(&mut self, events: &mut Events) {
-        let timeout = match self.timers.first() {
-            _ if self.has_housekeeping || !self.queue.is_empty() => Some(Duration::ZERO),
-            first => first.map(|(at, _)| at.saturating_duration_since(Instant::now())),
-        };
-        if let Err(error) = self.poll.poll(events, timeout) {
+    /// Waits for events, and queues the connections that have something to do.
+    fn wait(&mut self, worker: &mut Worker, timeout: Option<Duration>) {
+        let mut events = mem::replace(&mut self.events, Events::with_capacity(0));
+        if let Err(error) = self.poll.poll(&mut events, timeout) {
             assert_eq!(error.kind(), io::ErrorKind::Interrupted, "cannot wait for events: {error}");
         }
-        for event in &*events {
+        for (token, event) in mem::take(&mut self.missed) {
+            self.alert(token, event.as_ref());
+        }
+        for event in &events {
             if event.token() == MAIL {
-                self.read_mail();
-            } else if let Some(connection) = self.enqueue(event.token().0) {
-                connection.note(event);
+                self.read_mail(worker);
+            } else {
+                self.alert(event.token().0, Some(event));
             }
         }
+        self.events = events;
         while let Some(&(at, token)) = self.timers.first()
             && at <= Instant::now()
         {
@@ -107,19 +166,32 @@ impl<'a> EventLoop<'a> {
 
     /// A token may have outlived its connection, and then costs its successor an idle turn.
     #[inline]
-    fn enqueue(&mut self, token: usize) -> Option<&mut Connection> {
-        let connection = self.connections.get_mut(token)?.as_deref_mut()?;
-        if !mem::replace(&mut connection.is_queued, true) {
-            self.queue.push_back(token);
+    fn alert(&mut self, token: usize, event: Option<&Event>) {
+        match self.connections.get_mut(token) {
+            Some(Some(connection)) => {
+                event.into_iter().for_each(|event| connection.note(event));
+                if !mem::replace(&mut connection.is_queued, true) {
+                    self.queue.push_back(token);
+                }
+            }
+            Some(None) => self.missed.push((token, event.cloned())),
+            None => {}
         }
-        Some(connection)
     }
 
-    /// Gives one turn to each connection that is now in the queue.
-    fn take_turns(&mut self) {
+    fn enqueue(&mut self, token: usize) {
+        self.alert(token, None);
+    }
+
+    /// Fills the group from the queue, using up `turns`, and says whether it has any members.
+    fn read_group(&mut self, worker: &Worker, turns: &mut usize) -> bool {
         let mut group_bytes = 0;
-        for _ in 0..self.queue.len() {
-            let token = self.queue.pop_front().expect("only this loop takes from the queue");
+        while *turns > 0
+            && self.group.len() < GROUP_CONNECTIONS
+            && group_bytes < GROUP_BYTES
+            && let Some(token) = self.queue.pop_front()
+        {
+            *turns -= 1;
             let Some(mut connection) = self.connections.get_mut(token).and_then(Option::take)
             else {
                 continue;
@@ -129,29 +201,23 @@ impl<'a> EventLoop<'a> {
                 self.timers.remove(&(at, token));
             }
             self.buffers.lend(&mut connection.session);
-            connection.read(&self.worker);
+            connection.read(worker);
             group_bytes += connection.session.input.pending_bytes();
             self.group.push(Member(connection));
-            if self.group.len() == GROUP_CONNECTIONS || group_bytes >= GROUP_BYTES {
-                self.serve_group();
-                group_bytes = 0;
-            }
         }
-        if !self.group.is_empty() {
-            self.serve_group();
-        }
+        !self.group.is_empty()
     }
 
-    fn serve_group(&mut self) {
+    /// Writes to each member of the group, and puts it back in its place.
+    fn finish_group(&mut self, worker: &mut Worker) {
         let mut group = mem::take(&mut self.group);
-        self.worker.serve(&mut group);
         for Member(mut connection) in group.drain(..) {
             if connection.session.status() != Status::Aborted {
-                connection.write(&self.worker, self.poll.registry());
+                connection.write(worker, self.poll.registry());
                 self.buffers.reclaim(&mut connection.session);
-                self.worker.account(&mut connection.session);
+                worker.account(&mut connection.session);
             }
-            let (token, next) = (connection.token, connection.next(&self.worker));
+            let (token, next) = (connection.token, connection.next(worker));
             if let Next::Timer(delay) = next {
                 // A wait too long to represent is never over.
                 connection.wake_at = Instant::now().checked_add(delay);
@@ -160,54 +226,54 @@ impl<'a> EventLoop<'a> {
             self.connections[token] = Some(connection);
             match next {
                 Next::Event | Next::Timer(_) => {}
-                Next::Turn => _ = self.enqueue(token),
-                Next::Close => self.close(token),
+                Next::Turn => self.enqueue(token),
+                Next::Close => self.close(worker, token),
             }
         }
         self.group = group;
-        self.has_housekeeping |= self.worker.is_behind();
-        self.trimmer.after_turn(self.worker.config().maxmemory);
+        self.has_housekeeping |= worker.is_behind();
+        self.trimmer.after_turn(worker.config().maxmemory);
     }
 
-    fn housekeep(&mut self, share: Duration) {
+    fn housekeep(&mut self, worker: &mut Worker, share: Duration) {
         let deadline = Instant::now() + share.clamp(MIN_HOUSEKEEPING, MAX_HOUSEKEEPING);
         while self.has_housekeeping && Instant::now() < deadline {
             let before = self.trimmer.freed_bytes();
-            self.has_housekeeping = self.worker.housekeep();
+            self.has_housekeeping = worker.housekeep();
             self.trimmer.after_housekeeping(before);
         }
     }
 
-    fn read_mail(&mut self) {
+    fn read_mail(&mut self, worker: &mut Worker) {
         for letter in self.mailbox.collect() {
             match letter {
-                Letter::Accepted(socket, peer) => self.open(socket, peer),
-                Letter::Wake(token) => _ = self.enqueue(token),
-                Letter::Tick => self.tick(),
+                Letter::Accepted(socket, peer) => self.open(worker, socket, peer),
+                Letter::Wake(token) => self.enqueue(token),
+                Letter::Tick => self.tick(worker),
                 Letter::Stop => self.is_stopping = true,
             }
         }
     }
 
-    fn tick(&mut self) {
-        self.worker.tick();
+    fn tick(&mut self, worker: &mut Worker) {
+        worker.tick();
         self.trimmer.tick();
         self.has_housekeeping = true;
-        if self.worker.has_timeouts() {
+        if worker.has_timeouts() {
             let connections = self.connections.iter().filter_map(|(_, it)| it.as_deref());
             let timed_out =
-                connections.filter(|it| !it.is_queued && self.worker.has_timed_out(&it.session));
+                connections.filter(|it| !it.is_queued && worker.has_timed_out(&it.session));
             let tokens: Vec<usize> = timed_out.map(|connection| connection.token).collect();
-            tokens.into_iter().for_each(|token| self.close(token));
+            tokens.into_iter().for_each(|token| self.close(worker, token));
         }
     }
 
-    fn open(&mut self, socket: Socket, peer: Peer) {
+    fn open(&mut self, worker: &mut Worker, socket: Socket, peer: Peer) {
         let (token, is_tcp) = (self.connections.vacant_key(), !peer.is_unix);
-        match self.worker.open(peer, token) {
+        match worker.open(peer, token) {
             Ok(session) => {
                 let connection = Connection::new(socket, session, token, self.poll.registry());
-                if let Some(idle) = self.worker.config().tcp_keepalive.filter(|_| is_tcp) {
+                if let Some(idle) = worker.config().tcp_keepalive.filter(|_| is_tcp) {
                     connection.keep_alive(idle);
                 }
                 self.connections.insert(Some(Box::new(connection)));
@@ -220,9 +286,9 @@ impl<'a> EventLoop<'a> {
         }
     }
 
-    fn close(&mut self, token: usize) {
+    fn close(&mut self, worker: &mut Worker, token: usize) {
         let connection = self.connections.remove(token).expect("it is not in the group");
         self.mailbox.connections.fetch_sub(1, Ordering::Relaxed);
-        self.worker.close(connection.session);
+        worker.close(connection.session);
     }
 }

@@ -6,16 +6,15 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use levee_config::{Config, Machine};
-use levee_engine::{Engine, Host, Worker};
+use levee_engine::{Engine, Host};
 use mio::{Events, Poll, Token, Waker};
 use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::event_loop::EventLoop;
 use crate::host::Shared;
 use crate::listeners::{ListenError, Listeners};
 use crate::mailbox::{Letter, Mailbox};
-use crate::process;
+use crate::{event_loop, process};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -87,7 +86,7 @@ impl Server {
             let (engine, shared) = (&engine, &*shared);
             let mut loops = loops.into_iter().zip(&shared.mailboxes).enumerate();
             let started = loops.try_for_each(|(number, (poll, mailbox))| {
-                let run = move || EventLoop::new(poll, mailbox, Worker::new(engine, number)).run();
+                let run = move || event_loop::run(poll, mailbox, engine, number);
                 thread::Builder::new()
                     .name(format!("levee-{number}"))
                     .spawn_scoped(scope, run)

@@ -33,7 +33,7 @@ pub(crate) enum Extent {
 /// Visits the position and flags of each key, for a command whose keys take parsing to find.
 pub(crate) type KeyFinder = fn(Args, &mut dyn FnMut(usize, &'static [KeyFlag]));
 
-/// The first four say how the key's value is touched, and the rest what a user must be allowed.
+/// The first four say how the key's value is touched, and the next four what a user must be allowed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum KeyFlag {
     Reads,
@@ -44,6 +44,8 @@ pub(crate) enum KeyFlag {
     Update,
     Insert,
     Delete,
+    /// It is a channel, which a cluster routes as it would a key.
+    NotKey,
 }
 
 impl KeyFlag {
@@ -57,6 +59,7 @@ impl KeyFlag {
             Self::Update => "update",
             Self::Insert => "insert",
             Self::Delete => "delete",
+            Self::NotKey => "not_key",
         }
     }
 }

@@ -6,6 +6,7 @@ use super::client_list::{CLIENT_INFO, CLIENT_KILL, CLIENT_LIST};
 use super::elements::deadline_after_ms;
 use super::help::help;
 use super::prelude::*;
+use super::tracking::{CLIENT_CACHING, CLIENT_GETREDIR, CLIENT_TRACKING, CLIENT_TRACKINGINFO};
 use crate::args::integer;
 use crate::engine::Pause;
 use crate::session::Replies;
@@ -36,6 +37,10 @@ const CLIENT: Command = Command {
         CLIENT_PAUSE,
         CLIENT_UNPAUSE,
         CLIENT_UNBLOCK,
+        CLIENT_TRACKING,
+        CLIENT_CACHING,
+        CLIENT_GETREDIR,
+        CLIENT_TRACKINGINFO,
         help("client|help"),
     ],
     ..Command::DEFAULT

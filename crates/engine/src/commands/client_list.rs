@@ -9,6 +9,7 @@ use super::connection::DEFAULT_USER;
 use super::prelude::*;
 use crate::clients::{Details, Profile};
 use crate::session::Status;
+use crate::tracking::Route;
 
 pub(super) const CLIENT_INFO: Command = Command {
     name: "client|info",
@@ -41,11 +42,8 @@ fn list(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let listed = match (args.keyword().as_deref(), args.len()) {
         (None, _) => clients.all(),
         (Some(b"TYPE"), 1) => {
-            if is_normal_type(args)? {
-                clients.all()
-            } else {
-                Vec::new()
-            }
+            let kind = Kind::parse(args)?;
+            clients.all().into_iter().filter(|client| Kind::of(client) == kind).collect()
         }
         (Some(b"ID"), 1..) => {
             let ids: Option<Vec<i64>> = args.rest().iter().map(parse_i64).collect();
@@ -58,13 +56,28 @@ fn list(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     Ok(())
 }
 
-/// Reads a type of client. Every client is of the normal one.
-fn is_normal_type(args: &mut Args) -> Result<bool> {
-    let name = args.keyword().ok_or(CommandError::Syntax)?;
-    match &*name {
-        b"NORMAL" => Ok(true),
-        b"MASTER" | b"REPLICA" | b"SLAVE" | b"PUBSUB" => Ok(false),
-        _ => Err(CommandError::unknown_client_type(name.given)),
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Normal,
+    Subscriber,
+    /// A primary or a replica, which no client is.
+    Server,
+}
+
+impl Kind {
+    fn parse(args: &mut Args) -> Result<Self> {
+        let name = args.keyword().ok_or(CommandError::Syntax)?;
+        match &*name {
+            b"NORMAL" => Ok(Self::Normal),
+            b"PUBSUB" => Ok(Self::Subscriber),
+            b"MASTER" | b"REPLICA" | b"SLAVE" => Ok(Self::Server),
+            _ => Err(CommandError::unknown_client_type(name.given)),
+        }
+    }
+
+    fn of(client: &Profile) -> Self {
+        let is_subscribed = client.details.lock().activity.subscriptions != [0; 3];
+        if is_subscribed { Self::Subscriber } else { Self::Normal }
     }
 }
 
@@ -78,9 +91,16 @@ fn write_list(call: &Call, clients: &[Arc<Profile>], out: &mut Reply) {
 fn describe(client: &Profile, now_ms: i64) -> String {
     let Details { name, library_name, library_version, activity, buffers, .. } =
         &*client.details.lock();
+    let (route, [channels, patterns, shard_channels]) =
+        (client.route.lock(), activity.subscriptions);
     let flags = [
+        (activity.is_monitor, 'O'),
+        (activity.subscriptions != [0; 3], 'P'),
         (activity.queued_commands.is_some(), 'x'),
         (activity.is_parked, 'b'),
+        (route.is_some(), 't'),
+        (route.as_ref().is_some_and(|route| route.is_broken), 'R'),
+        (route.as_ref().is_some_and(|route| route.is_broadcast), 'B'),
         (client.peer.is_unix, 'U'),
         (activity.no_evict, 'e'),
         (activity.no_touch, 'T'),
@@ -88,10 +108,10 @@ fn describe(client: &Profile, now_ms: i64) -> String {
     let flags: String = flags.iter().filter_map(|&(is_set, flag)| is_set.then_some(flag)).collect();
     // Parsers expect every field that Redis has, including those for buffers that levee lacks.
     format!(
-        "id={} addr={} laddr={} fd={} name={name} age={} idle={} flags={} db={} sub=0 psub=0 \
-         ssub=0 multi={} watch={} qbuf={} qbuf-free=0 argv-mem=0 multi-mem={} rbs=0 rbp=0 obl=0 \
-         oll=0 omem={} tot-mem={} events={} cmd={} user=default redir=-1 resp={} \
-         lib-name={library_name} lib-ver={library_version}\n",
+        "id={} addr={} laddr={} fd={} name={name} age={} idle={} flags={} db={} sub={channels} \
+         psub={patterns} ssub={shard_channels} multi={} watch={} qbuf={} qbuf-free=0 argv-mem=0 \
+         multi-mem={} rbs=0 rbp=0 obl=0 oll=0 omem={} tot-mem={} events={} cmd={} user=default \
+         redir={} resp={} lib-name={library_name} lib-ver={library_version}\n",
         client.id,
         client.peer.address,
         client.peer.local_address,
@@ -103,11 +123,12 @@ fn describe(client: &Profile, now_ms: i64) -> String {
         activity.queued_commands.map_or(-1, |count| count as i64),
         activity.watched_keys,
         buffers.input_bytes,
-        buffers.transaction_bytes,
+        buffers.state_bytes,
         buffers.output_bytes,
         buffers.total_bytes(),
         if buffers.output_bytes > 0 { "rw" } else { "r" },
         activity.last_command.unwrap_or("NULL"),
+        Route::redirect_id(route.as_ref()),
         activity.resp as u8,
     )
 }
@@ -158,7 +179,7 @@ struct Victims<'a> {
     address: Option<&'a [u8]>,
     local_address: Option<&'a [u8]>,
     min_age_seconds: i64,
-    spares_normal: bool,
+    kind: Option<Kind>,
     includes_caller: bool,
 }
 
@@ -176,7 +197,7 @@ impl<'a> Victims<'a> {
                     Some(..=0) => return Err(CommandError::NotPositive("maxage")),
                     Some(seconds) => victims.min_age_seconds = seconds,
                 },
-                b"TYPE" => victims.spares_normal = !is_normal_type(args)?,
+                b"TYPE" => victims.kind = Some(Kind::parse(args)?),
                 b"ADDR" => victims.address = Some(args.bytes()?),
                 b"LADDR" => victims.local_address = Some(args.bytes()?),
                 b"USER" => match args.bytes()? {
@@ -195,7 +216,7 @@ impl<'a> Victims<'a> {
     }
 
     fn include(&self, client: &Profile, now_ms: i64) -> bool {
-        !self.spares_normal
+        self.kind.is_none_or(|kind| kind == Kind::of(client))
             && self.id.is_none_or(|id| id as u64 == client.id)
             && self.address.is_none_or(|it| it == client.peer.address.as_bytes())
             && self.local_address.is_none_or(|it| it == client.peer.local_address.as_bytes())

@@ -271,7 +271,7 @@ fn getkeys(call: &mut Call, args: &mut Args, with_flags: bool, out: &mut Reply) 
     let request = args.rest();
     let target = call.worker.engine.commands.target(request);
     let command = target.ok_or(CommandError::InvalidCommand)?.command;
-    if command.keys.is_empty() {
+    if command.keys.iter().all(|spec| spec.flags.contains(&NotKey)) {
         return Err(CommandError::NoKeyArguments);
     } else if !command.accepts(request.len()) {
         return Err(CommandError::InvalidArgumentCount);

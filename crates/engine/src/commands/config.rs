@@ -68,8 +68,9 @@ fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
         engine.memory.restart_from(call.worker.used_bytes());
     }
     call.worker.change_rules(|rules| rules.config = Arc::new(new));
-    // A modest cut in `maxmemory` has then taken effect by the time it is acknowledged.
+    // A modest cut in a limit has then taken effect by the time it is acknowledged.
     (0..8).take_while(|_| call.worker.reclaim_in_background()).count();
+    (0..8).take_while(|_| call.worker.trim_read_keys()).count();
     out.ok();
     Ok(())
 }

@@ -7,7 +7,7 @@ use super::client::printable;
 use super::prelude::*;
 use crate::REDIS_VERSION;
 use crate::args::Keyword;
-use crate::session::{Replies, Status};
+use crate::session::{Context, Replies, Status};
 use crate::stats::Counter;
 
 pub(super) const COMMANDS: &[Command] = &[PING, ECHO, SELECT, AUTH, HELLO, RESET, QUIT];
@@ -23,14 +23,18 @@ const PING: Command = Command {
     syntax: "[message]",
     summary: "Returns `PONG`, or the message.",
     arity: AtLeast(1),
-    flags: Flags::of(&[Fast]),
+    flags: Flags::of(&[Fast, WhileSubscribed]),
     tips: &[tips::TO_ALL_SHARDS, tips::ALL_MUST_SUCCEED],
     run: Handler::Server(ping),
     ..Command::DEFAULT
 };
 
-fn ping(_: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+fn ping(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let is_among_messages = call.client.is_subscribed() && out.resp == Resp::Two;
     match (args.optional(), args.is_empty()) {
+        (message, true) if is_among_messages && call.client.context != Context::Script => {
+            out.bulks([b"pong", message.unwrap_or_default()].into_iter())
+        }
         (None, _) => out.simple("PONG"),
         (Some(message), true) => out.bulk(message),
         (Some(_), false) => return Err(CommandError::WrongArity(PING.name)),
@@ -157,7 +161,7 @@ const RESET: Command = Command {
     name: "reset",
     summary: "Returns the connection to the state of a new one.",
     arity: Exactly(1),
-    flags: ALWAYS.and(Unqueued),
+    flags: ALWAYS.and(Unqueued).and(WhileSubscribed),
     run: Handler::Server(reset),
     ..Command::DEFAULT
 };
@@ -165,6 +169,7 @@ const RESET: Command = Command {
 fn reset(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     let Call { worker, client } = call;
     worker.unwatch(client);
+    worker.stop_listening(client);
     client.transaction = None;
     client.db = 0;
     client.replies = Replies::On;
@@ -180,12 +185,13 @@ const QUIT: Command = Command {
     name: "quit",
     summary: "Closes the connection once its replies have been sent.",
     arity: AtLeast(1),
-    flags: ALWAYS.and(Unqueued),
+    flags: ALWAYS.and(Unqueued).and(WhileSubscribed),
     run: Handler::Server(quit),
     ..Command::DEFAULT
 };
 
 fn quit(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
+    call.worker.retire(call.client);
     call.client.status = Status::Finished;
     out.ok();
     Ok(())

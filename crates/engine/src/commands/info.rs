@@ -9,6 +9,7 @@ use crate::command_stats::{Calls, calls, errors};
 use crate::engine::Engine;
 use crate::host::Process;
 use crate::memory::STARTUP_BYTES;
+use crate::pubsub::Topic;
 use crate::stats::Counter;
 use crate::worker::Worker;
 use crate::{REDIS_VERSION, VERSION};
@@ -118,11 +119,14 @@ fn server(Facts { worker, engine, process, .. }: &Facts, report: &mut Report) {
 
 fn clients(Facts { worker, engine, census, .. }: &Facts, report: &mut Report) {
     let (mut connected, mut parked, mut watching, mut max_input, mut max_output) = (0, 0, 0, 0, 0);
+    let (mut tracking, mut subscribed) = (0, 0);
     for client in engine.clients.all() {
+        tracking += usize::from(client.route.lock().is_some());
         let details = client.details.lock();
         connected += 1;
         parked += usize::from(details.activity.is_parked);
         watching += usize::from(details.activity.watched_keys > 0);
+        subscribed += usize::from(details.activity.subscriptions != [0; 3]);
         max_input = max_input.max(details.buffers.input_bytes);
         max_output = max_output.max(details.buffers.output_bytes);
     }
@@ -131,6 +135,8 @@ fn clients(Facts { worker, engine, census, .. }: &Facts, report: &mut Report) {
     report.add("client_recent_max_input_buffer", max_input);
     report.add("client_recent_max_output_buffer", max_output);
     report.add("blocked_clients", parked);
+    report.add("tracking_clients", tracking);
+    report.add("pubsub_clients", subscribed);
     report.add("total_blocking_keys", census.awaited_keys);
     report.add("watching_clients", watching);
 }
@@ -171,6 +177,13 @@ fn stats(Facts { engine, .. }: &Facts, report: &mut Report) {
     report.add("instantaneous_ops_per_sec", engine.stats.per_second(Counter::Commands));
     report.add("instantaneous_input_kbps", kbps(Counter::InputBytes));
     report.add("instantaneous_output_kbps", kbps(Counter::OutputBytes));
+    let names = ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"];
+    for (name, topic) in names.into_iter().zip(Topic::ALL) {
+        report.add(name, engine.hub.inspect(topic, |audiences| audiences.len()));
+    }
+    report.add("tracking_total_keys", engine.readers.keys());
+    report.add("tracking_total_items", engine.readers.readers());
+    report.add("tracking_total_prefixes", engine.broadcasts.prefix_count());
 }
 
 fn replication(_: &Facts, report: &mut Report) {

@@ -1,9 +1,10 @@
-//! The server's clock, and its end.
+//! The server's clock, its commands as they run, and its end.
 
+use super::client::OPERATOR;
 use super::prelude::*;
 use crate::session::Status;
 
-pub(super) const COMMANDS: &[Command] = &[TIME, SHUTDOWN];
+pub(super) const COMMANDS: &[Command] = &[TIME, MONITOR, SHUTDOWN];
 
 const TIME: Command = Command {
     name: "time",
@@ -18,6 +19,26 @@ const TIME: Command = Command {
 fn time(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     let now_us = call.worker.engine.host.now_us();
     out.bulks([now_us / 1_000_000, now_us % 1_000_000].iter().map(i64::to_string));
+    Ok(())
+}
+
+const MONITOR: Command = Command {
+    name: "monitor",
+    summary: "Shows the connection every command that runs, except those for operators.",
+    arity: Exactly(1),
+    flags: OPERATOR,
+    run: Handler::Server(monitor),
+    ..Command::DEFAULT
+};
+
+fn monitor(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
+    if call.client.is_nested() {
+        return Err(CommandError::Fixed("ERR MONITOR isn't allowed for DENY BLOCKING client"));
+    }
+    if !std::mem::replace(&mut call.client.is_monitor, true) {
+        call.worker.engine.monitors.add(&call.client.profile);
+        out.ok();
+    }
     Ok(())
 }
 

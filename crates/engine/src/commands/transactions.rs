@@ -2,9 +2,9 @@
 
 use super::prelude::*;
 use crate::args::Request;
-use crate::session::Client;
+use crate::session::{Client, Context};
 use crate::transaction::{Transaction, Watches};
-use crate::worker::Worker;
+use crate::worker::{Access, Worker};
 
 pub(super) const COMMANDS: &[Command] = &[MULTI, DISCARD, EXEC, WATCH, UNWATCH];
 
@@ -57,7 +57,7 @@ fn exec(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
         return Err(CommandError::TransactionSpoiled);
     }
     if transaction.reaches_beyond_keys {
-        worker.alone(|worker| exec_alone(worker, client, &transaction, out));
+        exec_alone(worker, client, &transaction, out);
     } else {
         exec_locked(worker, client, &transaction, out);
     }
@@ -92,7 +92,6 @@ fn exec_alone(
         return out.null_array();
     }
     run_all(client, transaction, out, |client, request, out| worker.execute(client, request, out));
-    worker.serve_any_waiters();
 }
 
 fn run_all(
@@ -101,7 +100,7 @@ fn run_all(
     out: &mut Reply,
     mut execute: impl FnMut(&mut Client, &Request, &mut Reply),
 ) {
-    client.is_in_exec = true;
+    client.context = Context::Transaction;
     out.array(transaction.len());
     for request in transaction.requests() {
         // A client whose replies are over its limit is closed, but its transaction must be whole.
@@ -109,7 +108,7 @@ fn run_all(
         execute(client, &request, out);
         unwanted.into_iter().for_each(|start| out.rewind(start));
     }
-    client.is_in_exec = false;
+    client.context = Context::Request;
 }
 
 fn has_changed(db: &mut Keyspace, watches: &Watches) -> bool {
@@ -140,7 +139,9 @@ fn watch(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let (db, watches) = (call.client.db, call.client.watches.get_or_insert_default());
     for key in args.keys() {
         // A key that has already expired goes now, so that its going is not taken for a change.
-        keyspace.contains(key);
+        if !matches!(call.worker.access, Access::ShutOut(_)) {
+            keyspace.contains(key);
+        }
         if keyspace.annex(key).watchers.add(db, key.bytes, &watches.alarm) {
             watches.push(db, key);
         }

@@ -43,7 +43,7 @@ impl<'a> Keyspace<'a> {
                 *word &= *word - 1;
             }
         }
-        if !client.is_in_exec {
+        if !client.is_nested() {
             guards.iter_mut().for_each(|(_, shard)| worker.follow(&mut shard.annex.last_ms));
         }
         Self { shards: Shards::Many(guards), worker, db: client.db, touches: !client.no_touch }

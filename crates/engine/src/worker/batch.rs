@@ -12,9 +12,9 @@ use std::ops::Range;
 use levee_protocol::{ArgsTable, Frame, Limits, Opening, ProtocolError, Span};
 
 use self::prefetch::BURST_KEYS;
-use super::Worker;
 use super::dispatch::Outcome;
 use super::sessions::SLOW_AT_BYTES;
+use super::{Access, Worker};
 use crate::args::{Args, KeyArg, Request, nearly_fills};
 use crate::command::{Flag, LeadingKey, Target};
 use crate::keyspace::Keyspace;
@@ -24,7 +24,8 @@ use crate::session::{Session, Status};
 /// they prefetch stays in the nearest cache.
 const WINDOW_REQUESTS: usize = 64;
 
-/// The most windows in one call, so that a long pipeline holds nobody else up.
+/// The most windows in one call, so that a long pipeline holds nobody else up. A worker that
+/// is alone holds everybody up, and runs one.
 const MAX_WINDOWS: usize = 64;
 
 /// The requests of one window.
@@ -99,7 +100,8 @@ impl Worker<'_> {
         self.through_gate(|worker| {
             sessions.iter_mut().for_each(|session| worker.resume(session.as_mut()));
             let mut next = 0;
-            for window in 0..MAX_WINDOWS {
+            let windows = if worker.access == Access::Alone { 1 } else { MAX_WINDOWS };
+            for window in 0..windows {
                 worker.parse_window(&mut batch, sessions, next);
                 let Some(last) = batch.runs.last() else { break };
                 next = last.session + 1;
@@ -170,8 +172,13 @@ impl Worker<'_> {
             }
             let keys = (first_key..batch.keys.len()).into();
             self.add(batch, Parsed { frame, target, keys, may_keep_buffer, is_plain: false });
-            // Nothing is parsed past a request that may keep its buffer, or change the limits.
-            if may_keep_buffer || accepted.is_some_and(|target| target.command.has(Flag::NoAuth)) {
+            // Nothing is parsed past a request that may keep its buffer, change the limits, or
+            // have to wait for the other threads.
+            let is_last = |Target { command, .. }: &Target| {
+                command.has(Flag::NoAuth)
+                    || command.has(Flag::Alone) && self.access != Access::Alone
+            };
+            if may_keep_buffer || accepted.is_some_and(is_last) {
                 break;
             }
         }
@@ -227,7 +234,7 @@ impl Worker<'_> {
     }
 
     #[inline(always)]
-    fn key_arg(&self, args: levee_protocol::Args, position: usize, db: usize) -> KeyArg {
+    pub(super) fn key_arg(&self, args: levee_protocol::Args, position: usize, db: usize) -> KeyArg {
         let key = args.get(position).expect("the arity covers the keys");
         KeyArg { position, hash: self.engine.store.key(key).hash, db, hint: Cell::new(None) }
     }
@@ -325,7 +332,7 @@ impl Worker<'_> {
         };
         match outcome {
             Outcome::Done => input.consume(frame),
-            Outcome::Parked => client.status = Status::Parked,
+            Outcome::Later(status) => client.status = status,
         }
     }
 }

@@ -10,29 +10,32 @@ use levee_store::Key;
 use parking_lot::Mutex;
 
 use super::Worker;
+use crate::command::{Flag, Target};
 use crate::keyspace::Keyspace;
 use crate::session::{Client, Replies, Session, Status};
 use crate::waiting::{Manner, State, Wait, Waiter};
 
 impl Worker<'_> {
-    /// Blocks a client, whose keys are still locked, unless it is in a transaction.
+    /// Blocks a client, whose keys are still locked, unless it is in a transaction or a script.
     pub(super) fn block(
         &self,
         db: &mut Keyspace,
         client: &mut Client,
-        command: usize,
+        target: &Target,
         wait: Wait,
         out: &mut Reply,
     ) {
         let Wait { keys, intent, attempt } = wait;
-        if client.is_in_exec {
+        if client.is_nested() {
             return if intent.manner == Manner::Move { out.null() } else { out.null_array() };
         }
         let waiter = Arc::new(Waiter {
             ticket: self.engine.last_ticket.fetch_add(1, Ordering::Relaxed) + 1,
             keys,
             intent,
-            command,
+            command: target.number,
+            is_tracked: target.command.has(Flag::ReadOnly)
+                && client.tracking.as_ref().is_some_and(|it| it.remembers_reads()),
             db: client.db,
             resp: out.resp,
             client: client.profile.clone(),
@@ -108,7 +111,12 @@ impl Worker<'_> {
                 })
             });
             if is_answered {
-                db.annex(key).waiters.remove(key.bytes, &waiter);
+                let annex = db.annex(key);
+                annex.waiters.remove(key.bytes, &waiter);
+                if waiter.is_tracked {
+                    annex.readers.add(key.bytes, &waiter.client, &self.engine.readers);
+                    waiter.client.hold_invalidations();
+                }
                 self.engine.host.wake(waiter.client.address);
             }
         }
@@ -118,9 +126,9 @@ impl Worker<'_> {
         client.is_killed() || self.engine.host.has_hung_up(client.peer.fd)
     }
 
-    /// Passes on the reply if the wait is over, and says whether it is.
-    pub(super) fn try_unblock(&self, session: &mut Session) -> bool {
-        let Some((waiter, wants_reply)) = session.client.waiting.clone() else { return true };
+    /// Passes on the reply if the wait is over.
+    pub(super) fn try_unblock(&self, client: &mut Client, out: &mut Reply) {
+        let Some((waiter, wants_reply)) = client.waiting.clone() else { return };
         if waiter.intent.deadline_ms.is_some_and(|at| at < self.now_ms()) {
             waiter.answer(|_, out| {
                 out.null_array();
@@ -128,12 +136,14 @@ impl Worker<'_> {
             });
         }
         if matches!(*waiter.state.lock(), State::Waiting(_)) {
-            return false;
+            return;
         }
-        if let Some(reply) = self.end_wait(&mut session.client).filter(|_| wants_reply) {
-            session.output.append(reply);
+        if let Some(tracking) = &mut client.tracking {
+            tracking.is_holding |= waiter.is_tracked;
         }
-        true
+        if let Some(reply) = self.end_wait(client).filter(|_| wants_reply) {
+            out.append(reply);
+        }
     }
 
     /// Forgets a client's wait, and returns its reply if it had one. No shard may be locked.

@@ -1,18 +1,19 @@
 //! One request, from its checks to its reply.
 
-use levee_protocol::Reply;
+use levee_protocol::{Reply, Resp};
 
-use super::{Call, Worker};
+use super::{Access, Busy, Call, Worker};
 use crate::args::{Args, Request};
 use crate::command::{Flag, Flags, Handler};
 use crate::error::{CommandError, Result};
 use crate::keyspace::Keyspace;
-use crate::session::{Client, Replies};
+use crate::session::{Client, Replies, Status};
+use crate::transaction::Transaction;
 
 pub(super) enum Outcome {
     Done,
-    /// Nothing has happened, and the request is to be tried again later.
-    Parked,
+    /// Nothing has happened, and the request is to be tried again as this says.
+    Later(Status),
 }
 
 impl Worker<'_> {
@@ -24,6 +25,9 @@ impl Worker<'_> {
             && self.is_authenticated(client)
             && client.transaction.is_none()
             && client.replies == Replies::On
+            && !client.is_listening()
+            && !self.engine.monitors.are_present()
+            && !matches!(self.access, Access::ShutOut(_))
     }
 
     pub(super) fn dispatch(
@@ -34,11 +38,13 @@ impl Worker<'_> {
     ) -> Outcome {
         let command = request.target.command;
         client.last_command = Some(command.name);
-        if self.pause().is_some_and(|pause| pause.reads_too || writes(client, request)) {
-            return Outcome::Parked;
+        if self.pause().is_some_and(|pause| pause.reads_too || self.may_write(client, request))
+            && !matches!(self.access, Access::ShutOut(_))
+        {
+            return Outcome::Later(Status::Parked);
         }
         let start = out.mark();
-        if let Err(error) = self.admit(client, request) {
+        if let Err(error) = self.admit(client, request, out.resp) {
             self.calls(request).rejected.add(1);
             self.refuse(client, command.name, error, out);
         } else if let Some(transaction) = &mut client.transaction
@@ -46,6 +52,8 @@ impl Worker<'_> {
         {
             transaction.push(request);
             out.simple("QUEUED");
+        } else if self.access == Access::Shared && self.must_be_alone(client, request) {
+            return Outcome::Later(Status::Exclusive);
         } else {
             let grows = flags(client, request).has(Flag::DenyOom);
             self.execute(client, request, out);
@@ -54,7 +62,44 @@ impl Worker<'_> {
             }
         }
         client.replies.filter(start, out);
+        if client.tracking.is_some() {
+            self.after_tracked(client, request);
+        }
+        if client.waiting.is_none() {
+            self.write_notices(client, out);
+        }
         Outcome::Done
+    }
+
+    fn must_be_alone(&self, client: &Client, request: &Request) -> bool {
+        match transaction_run_by(client, request) {
+            Some(transaction) => transaction.reaches_beyond_keys || self.is_observed(),
+            None => request.target.command.has(Flag::Alone),
+        }
+    }
+
+    fn after_tracked(&self, client: &mut Client, request: &Request) {
+        if let Some(tracking) = &mut client.tracking
+            && client.transaction.is_none()
+            && request.target.command.container_name() != "client"
+        {
+            tracking.is_excepted = false;
+        }
+        self.broadcast_changes();
+        if !matches!(self.access, Access::ShutOut(_)) {
+            self.trim_read_keys();
+        }
+    }
+
+    fn may_write(&self, client: &Client, request: &Request) -> bool {
+        let may_write = |request: &Request| {
+            let command = request.target.command;
+            command.has(Flag::Write) || (command.may_write)(self.engine, request.args)
+        };
+        match transaction_run_by(client, request) {
+            Some(transaction) => transaction.requests().any(|queued| may_write(&queued)),
+            None => may_write(request),
+        }
     }
 
     #[cold]
@@ -81,17 +126,16 @@ impl Worker<'_> {
                 let mut keyspace =
                     Keyspace::lock_for(self, client, command.flags, request.declared_keys());
                 self.execute_locked(&mut keyspace, client, request, out);
-                if !client.is_in_exec {
+                if !client.is_nested() {
                     self.serve_waiters(&mut keyspace);
                 }
             }
-            _ if command.has(Flag::Alone) => self.alone(|worker| {
-                worker.execute_unlocked(client, request, out);
-                if !client.is_in_exec {
-                    worker.serve_any_waiters();
+            _ => {
+                self.execute_unlocked(client, request, out);
+                if !client.is_nested() {
+                    self.serve_any_waiters();
                 }
-            }),
-            _ => self.execute_unlocked(client, request, out),
+            }
         }
     }
 
@@ -99,9 +143,18 @@ impl Worker<'_> {
         let Handler::Server(handler) = request.target.command.run else {
             unreachable!("a container accepts no request of its own")
         };
+        let engine = self.engine;
+        let show = |client: &Client| engine.monitors.show(client, request, &*engine.host);
+        let is_shown_first = request.target.command.has(Flag::ShownFirst);
+        if is_shown_first {
+            show(client);
+        }
         let start = self.begin(request, out);
         let result = handler(&mut Call { worker: self, client }, &mut Args::new(request), out);
         self.conclude(client, request, start, result, out);
+        if !is_shown_first {
+            show(client);
+        }
     }
 
     /// Runs a command on keys whose shards are already locked.
@@ -117,14 +170,20 @@ impl Worker<'_> {
         };
         let start = self.begin(request, out);
         let grows = request.target.command.has(Flag::DenyOom);
-        let result = if client.is_in_exec && grows && self.has_run_away() {
+        self.actor.set(client.tracking.is_some().then(|| client.profile.id));
+        let result = if client.is_nested() && grows && self.has_run_away() {
             Err(CommandError::OutOfMemory)
         } else {
             handler(keyspace, &mut Args::new(request), out)
         };
+        self.actor.set(None);
+        if client.tracking.is_some() && request.target.command.has(Flag::ReadOnly) {
+            self.track_reads(keyspace, client, request.declared_keys());
+        }
+        self.engine.monitors.show(client, request, &*self.engine.host);
         let result = match result {
             Err(CommandError::MustWait(wait)) => {
-                self.block(keyspace, client, request.target.number, *wait, out);
+                self.block(keyspace, client, request.target, *wait, out);
                 Ok(())
             }
             result => result,
@@ -138,7 +197,7 @@ impl Worker<'_> {
     }
 
     /// The checks that come before a command is run or queued.
-    fn admit(&mut self, client: &Client, request: &Request) -> Result {
+    fn admit(&mut self, client: &Client, request: &Request, resp: Resp) -> Result {
         let command = request.target.command;
         if !command.accepts(request.args.len()) {
             return Err(CommandError::WrongArity(command.name));
@@ -146,8 +205,25 @@ impl Worker<'_> {
         if !self.is_authenticated(client) && !command.has(Flag::NoAuth) {
             return Err(CommandError::NotAuthenticated);
         }
+        if client.transaction.is_some() && command.has(Flag::NoMulti) {
+            return Err(CommandError::NotInTransaction);
+        }
+        if client.is_subscribed() && resp == Resp::Two && !command.has(Flag::WhileSubscribed) {
+            return Err(CommandError::OnlySubscribing(command.name));
+        }
+        if let Access::ShutOut(busy) = self.access
+            && !command.has(Flag::AllowBusy)
+        {
+            return Err(CommandError::Busy(if busy == Busy::Script {
+                "SCRIPT"
+            } else {
+                "FUNCTION"
+            }));
+        }
+        if client.is_monitor && (command.has(Flag::ReadOnly) || self.may_write(client, request)) {
+            return Err(CommandError::OnlyMonitoring);
+        }
         match &client.transaction {
-            Some(_) if command.has(Flag::NoMulti) => Err(CommandError::NotInTransaction),
             // What is only being queued may yet be discarded.
             Some(_) if command.has(Flag::DenyOom) => self.make_room(0),
             Some(queued) if flags(client, request).has(Flag::DenyOom) => {
@@ -172,14 +248,13 @@ impl Worker<'_> {
     }
 }
 
-/// A command's flags, which for `EXEC` are those of everything that it will run.
-fn flags(client: &Client, request: &Request) -> Flags {
-    match &client.transaction {
-        Some(transaction) if request.target.command.name == "exec" => transaction.flags,
-        _ => request.target.command.flags,
-    }
+/// The transaction that a request would run, if it is an `EXEC`.
+#[inline]
+fn transaction_run_by<'c>(client: &'c Client, request: &Request) -> Option<&'c Transaction> {
+    client.transaction.as_deref().filter(|_| request.target.command.name == "exec")
 }
 
-fn writes(client: &Client, request: &Request) -> bool {
-    flags(client, request).has(Flag::Write)
+/// A command's flags, which for `EXEC` are those of everything that it will run.
+fn flags(client: &Client, request: &Request) -> Flags {
+    transaction_run_by(client, request).map_or(request.target.command.flags, |it| it.flags)
 }

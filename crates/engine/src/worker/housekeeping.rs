@@ -2,7 +2,7 @@
 
 use levee_store::{Expired, Removal};
 
-use super::Worker;
+use super::{Access, Worker};
 
 impl Worker<'_> {
     /// Takes the readings that rates and peaks are made of. Call it several times a second.
@@ -26,7 +26,9 @@ impl Worker<'_> {
         let freed = self.engine.store.collect_garbage();
         // A pause promises that the data will not change.
         let tended = self.through_gate(|worker| {
-            worker.pause().is_none() && (worker.reclaim_in_background() | worker.tend_shards())
+            worker.access == Access::Shared
+                && worker.pause().is_none()
+                && (worker.reclaim_in_background() | worker.trim_read_keys() | worker.tend_shards())
         });
         freed || tended
     }

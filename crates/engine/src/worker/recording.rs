@@ -88,8 +88,8 @@ impl<'e> Worker<'e> {
     #[inline(never)]
     fn record_time(&self, client: &Client, request: &Request, start: Start) {
         let now_ns = self.engine.host.now_ns();
-        // Time stands still within a transaction.
-        if !client.is_in_exec {
+        // Time stands still within a transaction or a script.
+        if !client.is_nested() {
             self.now_ms.set(now_ns / 1_000_000);
         }
         let duration_ns = (now_ns - start.clock_ns).max(0);

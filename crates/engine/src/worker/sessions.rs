@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use levee_config::{OutputLimit, OutputLimits};
 use levee_protocol::{Input, MAX_INPUT_BYTES, ProtocolError, Reply};
 
 use super::Worker;
@@ -34,10 +35,12 @@ impl Worker<'_> {
         let profile = profile.inspect_err(|_| self.count(Counter::RejectedConnections, 1))?;
         self.count(Counter::Connections, 1);
         tracing::debug!("Accepted client {} at {}", profile.id, profile.peer.address);
+        let client = Client::new(profile, is_open);
+        client.profile.inbox.set_limit(self.max_output_bytes(&client));
         Ok(Session {
             input: Input::default(),
             output: Reply::default(),
-            client: Client::new(profile, is_open),
+            client,
             buffers: Buffers::default(),
             over_soft_limit_since_ms: None,
         })
@@ -50,20 +53,28 @@ impl Worker<'_> {
                 worker.end_wait(&mut session.client);
             });
         }
+        self.retire(&mut session.client);
         let profile = &session.client.profile;
         self.engine.clients.record_buffers(profile, Buffers::default());
         self.engine.clients.unregister(profile);
         tracing::debug!("Closed client {}", profile.id);
     }
 
+    /// For a client that is to be sent nothing more.
+    pub(crate) fn retire(&self, client: &mut Client) {
+        self.stop_listening(client);
+        client.profile.inbox.close();
+    }
+
     /// Accounts for what a session still holds at the end of its turn, and aborts it if that is
     /// too much.
     #[inline]
     pub fn account(&mut self, session: &mut Session) {
+        self.release_invalidations(&mut session.client);
         let buffers = Buffers {
             input_bytes: session.input.pending_bytes(),
             output_bytes: session.output.unsent_bytes(),
-            transaction_bytes: session.client.transaction_bytes(),
+            state_bytes: session.client.state_bytes(),
         };
         if buffers != session.buffers {
             session.buffers = buffers;
@@ -77,34 +88,50 @@ impl Worker<'_> {
             self.now_ms() - since_ms > i64::try_from(limit.as_millis()).unwrap_or(i64::MAX)
         };
         let config = self.config();
-        let soft_for = config.client_output_buffer_limit.normal.soft_for;
+        let soft_for = self.output_limit(&session.client).soft_for;
         if session.over_soft_limit_since_ms.is_some_and(|since_ms| has_lasted(since_ms, soft_for)) {
             self.report_closing(session, Counter::OutputLimitDisconnections, OVER_OUTPUT_LIMIT);
             return true;
         }
         !matches!(session.status(), Status::Parked | Status::Blocked)
+            && !(session.client.is_subscribed() || session.client.is_monitor)
             && config.timeout.is_some_and(|limit| has_lasted(session.client.last_active_ms, limit))
     }
 
-    /// Whether [`has_timed_out`](Self::has_timed_out) can be true under the present settings.
+    /// Whether [`has_timed_out`](Self::has_timed_out) can be true of any session now.
     pub fn has_timeouts(&self) -> bool {
         let config = self.config();
-        config.timeout.is_some() || config.client_output_buffer_limit.normal.soft_bytes > 0
+        let OutputLimits { normal, pubsub, .. } = config.client_output_buffer_limit;
+        let held = 1..self.engine.clients.buffer_bytes() as u64;
+        config.timeout.is_some() || [normal, pubsub].iter().any(|it| held.contains(&it.soft_bytes))
     }
 
     /// Readies a session to have its requests run.
     #[inline]
     pub(super) fn resume(&self, session: &mut Session) {
-        let is_blocked = session.status() == Status::Blocked && !self.try_unblock(session);
-        let client = &mut session.client;
+        let Session { client, output, .. } = session;
         client.last_active_ms = self.now_ms();
-        client.status = match client.status {
-            _ if client.profile.is_killed() => Status::Aborted,
-            Status::Finished | Status::Aborted => return,
-            _ if is_blocked => return,
-            _ => Status::Ready,
-        };
-        session.output.set_limit(self.max_output_bytes(client));
+        match client.status {
+            _ if client.profile.is_killed() => client.status = Status::Aborted,
+            Status::Finished | Status::Aborted => {}
+            Status::Blocked => self.resume_blocked(session),
+            _ => {
+                client.status = Status::Ready;
+                output.set_limit(self.max_output_bytes(client));
+                self.write_notices(client, output);
+            }
+        }
+    }
+
+    fn resume_blocked(&self, session: &mut Session) {
+        let Session { client, output, .. } = session;
+        // An invalidation may concern the reply, which is then there already.
+        self.write_notices_after(client, output, |client, out| self.try_unblock(client, out));
+        if client.waiting.is_none() {
+            client.status = Status::Ready;
+        } else if output.overflowed() {
+            self.abort_for_output(session);
+        }
     }
 
     /// Whether to hold a client's requests back until it has read some replies.
@@ -116,7 +143,7 @@ impl Worker<'_> {
         let unsent = session.output.unsent_bytes();
         unsent > SLOW_AT_BYTES && {
             // An operator who sets a limit wants such a client closed when it gets there.
-            let limit = self.config().client_output_buffer_limit.normal;
+            let limit = self.output_limit(&session.client);
             let configured = limit.hard_bytes.max(limit.soft_bytes) as usize;
             unsent > session.input.pending_bytes().max(configured)
         }
@@ -140,7 +167,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn abort_for_output(&self, session: &mut Session) {
-        let hard_bytes = self.config().client_output_buffer_limit.normal.hard_bytes;
+        let hard_bytes = self.output_limit(&session.client).hard_bytes;
         if self.max_output_bytes(&session.client) as u64 == hard_bytes {
             self.report_closing(session, Counter::OutputLimitDisconnections, OVER_OUTPUT_LIMIT);
         } else {
@@ -160,10 +187,15 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn max_output_bytes(&self, client: &Client) -> usize {
-        let config = self.config();
-        let hard = Some(config.client_output_buffer_limit.normal.hard_bytes).filter(|&it| it > 0);
-        let budget = config.client_budget_bytes().filter(|_| !client.no_evict);
+    fn output_limit(&self, client: &Client) -> OutputLimit {
+        let limits = &self.config().client_output_buffer_limit;
+        if client.is_subscribed() { limits.pubsub } else { limits.normal }
+    }
+
+    #[inline]
+    pub(super) fn max_output_bytes(&self, client: &Client) -> usize {
+        let hard = Some(self.output_limit(client).hard_bytes).filter(|&it| it > 0);
+        let budget = self.config().client_budget_bytes().filter(|_| !client.no_evict);
         hard.unwrap_or(u64::MAX).min(budget.unwrap_or(u64::MAX)) as usize
     }
 
@@ -171,14 +203,14 @@ impl Worker<'_> {
         let (config, clients, buffers) = (self.config(), &self.engine.clients, session.buffers);
         clients.record_buffers(&session.client.profile, buffers);
 
-        let soft_bytes = config.client_output_buffer_limit.normal.soft_bytes as usize;
+        let soft_bytes = self.output_limit(&session.client).soft_bytes as usize;
         let over_since_ms = session.over_soft_limit_since_ms.unwrap_or(self.now_ms());
         let is_over = (1..buffers.output_bytes).contains(&soft_bytes);
         session.over_soft_limit_since_ms = is_over.then_some(over_since_ms);
 
         let (held_bytes, max_bytes) = if self.is_authenticated(&session.client) {
             let limit = (config.client_query_buffer_limit as usize).min(MAX_INPUT_BYTES);
-            (buffers.input_bytes + buffers.transaction_bytes, limit)
+            (buffers.input_bytes + buffers.state_bytes, limit)
         } else {
             (buffers.total_bytes(), MAX_UNAUTHENTICATED_BYTES)
         };

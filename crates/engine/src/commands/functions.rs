@@ -1,0 +1,5 @@
+//! `FUNCTION` and `FCALL`.
+
+use super::prelude::*;
+
+pub(super) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! `EVAL` and `SCRIPT`.
+
+use super::prelude::*;
+
+pub(super) const COMMANDS: &[Command] = &[];
