@@ -14,6 +14,7 @@ use crate::reply::{Replies, Reply};
 use crate::request::Request;
 use crate::server::{PATIENCE, Server};
 use crate::socket::{READ_BYTES, drain, ready, register, wait};
+use crate::tls::Tunnel;
 
 /// Fewer than any server's listen backlog, which costs a second each time it overflows.
 const CONNECTIONS_PER_BURST: usize = 100;
@@ -50,11 +51,12 @@ impl Load {
             if index > 0 && index % CONNECTIONS_PER_BURST == 0 {
                 thread::sleep(Duration::from_millis(2));
             }
-            let stream = server.connect()?;
+            let mut stream = server.connect()?;
+            let tunnel = server.tls.as_ref().map(|tls| tls.shake_hands(&mut stream)).transpose()?;
             stream.set_nonblocking(true)?;
             let mut stream = TcpStream::from_std(stream);
             register(&poll, &mut stream, index)?;
-            connections.push(Connection::new(stream));
+            connections.push(Connection::new(stream, tunnel.map(Box::new)));
         }
         Ok(Self {
             poll,
@@ -98,11 +100,17 @@ impl Load {
         for event in &self.events {
             let connection = &mut self.connections[event.token().0];
             if event.is_readable() {
-                drain(&mut connection.stream, &mut self.buffer, |bytes| {
-                    connection.replies.feed(bytes, |reply| {
+                let mut on_text = |text: &[u8]| {
+                    connection.replies.feed(text, |reply| {
                         self.answered += 1;
                         self.refused += u64::from(reply == Reply::Refused);
                     })
+                };
+                drain(&mut connection.stream, &mut self.buffer, |bytes| {
+                    match &mut connection.tunnel {
+                        Some(tunnel) => tunnel.decrypt(bytes, &mut on_text),
+                        None => on_text(bytes),
+                    }
                 })?;
             }
             self.sent += connection.send(requests.take(self.pipeline))?;
@@ -122,14 +130,15 @@ impl Load {
 
 struct Connection {
     stream: TcpStream,
+    tunnel: Option<Box<Tunnel>>,
     output: Vec<u8>,
     written_bytes: usize,
     replies: Replies,
 }
 
 impl Connection {
-    fn new(stream: TcpStream) -> Self {
-        Self { stream, output: Vec::new(), written_bytes: 0, replies: Replies::default() }
+    fn new(stream: TcpStream, tunnel: Option<Box<Tunnel>>) -> Self {
+        Self { stream, tunnel, output: Vec::new(), written_bytes: 0, replies: Replies::default() }
     }
 
     /// Carries on writing the pipeline in flight, or begins `next` if that one has been answered.
@@ -142,6 +151,9 @@ impl Connection {
             for request in next {
                 self.replies.expect(request.write(&mut self.output));
                 taken += 1;
+            }
+            if let Some(tunnel) = &mut self.tunnel {
+                tunnel.encrypt(&mut self.output)?;
             }
         }
         while self.written_bytes < self.output.len()

@@ -18,6 +18,7 @@ mod scenario;
 mod server;
 mod socket;
 mod target;
+mod tls;
 mod trace;
 mod workload;
 

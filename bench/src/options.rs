@@ -37,7 +37,7 @@ pub struct Options {
     #[arg(long = "seconds", value_name = "SECONDS", default_value = "0.2", value_parser = seconds)]
     pub turn: Duration,
 
-    /// How many keys with small values to load, in `pipeline`, `shapes` and `overhead`
+    /// How many keys with small values to load, in `pipeline`, `shapes`, `tls` and `overhead`
     #[arg(long, default_value = "2000000")]
     pub keys: NonZeroU64,
 
@@ -60,6 +60,10 @@ pub struct Options {
     /// The memcached program
     #[arg(long, value_name = "PATH", default_value = "memcached")]
     pub memcached: PathBuf,
+
+    /// The OpenSSL program, which makes the certificates for `tls`
+    #[arg(long, value_name = "PATH", default_value = ".tools/redis/bin/openssl")]
+    pub openssl: PathBuf,
 
     #[command(subcommand)]
     pub helper: Option<Helper>,

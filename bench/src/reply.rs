@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 pub enum Reply {
     Ok,
     Pong,
+    Queued,
     Miss,
     Value {
         bytes: usize,
@@ -29,6 +30,8 @@ pub enum Expect {
     Integer,
     Value,
     Array,
+    /// The replies from `MULTI` to `EXEC`, whose array must hold these. They count as one.
+    Transaction(&'static [Expect]),
 }
 
 impl Expect {
@@ -50,6 +53,7 @@ impl Expect {
             Self::Integer => matches!(reply, Reply::Integer(_)),
             Self::Value => matches!(reply, Reply::Value { .. }),
             Self::Array => matches!(reply, Reply::Array { .. }),
+            Self::Transaction(_) => unreachable!("a transaction is checked step by step"),
         }
     }
 }
@@ -58,6 +62,8 @@ impl Expect {
 #[derive(Default)]
 pub struct Replies {
     awaited: VecDeque<Expect>,
+    /// How many steps of the transaction at the front have been seen.
+    steps_seen: usize,
     /// The start of a first line whose end has not arrived.
     line: Vec<u8>,
     /// A reply whose first line has arrived, and how many of its bytes have not.
@@ -92,12 +98,33 @@ impl Replies {
                 break;
             };
             bytes = after;
-            let Some(reply) = self.complete(reply) else { continue };
-            let expect = self.awaited.pop_front().context("a reply came without a request")?;
+            let awaited = *self.awaited.front().context("a reply came without a request")?;
+            let (reply, expect) = match awaited {
+                Expect::Transaction(items) => (reply, self.next_step(items)),
+                expect => match self.complete(reply) {
+                    Some(whole) => (whole, expect),
+                    None => continue,
+                },
+            };
             ensure!(expect.allows(reply), "expected {expect:?}, but got {reply:?}");
-            on_reply(reply);
+            if self.steps_seen == 0 {
+                self.awaited.pop_front();
+                on_reply(reply);
+            }
         }
         Ok(())
+    }
+
+    /// What must come next of a transaction whose commands reply with `items`, none an array.
+    fn next_step(&mut self, items: &[Expect]) -> Expect {
+        let (step, count) = (self.steps_seen, items.len());
+        self.steps_seen = (step + 1) % (2 * count + 2);
+        match step {
+            0 => Expect::OK,
+            _ if step <= count => Expect::Exactly(Reply::Queued),
+            _ if step == count + 1 => Expect::array_of(count),
+            _ => items[step - count - 2],
+        }
     }
 
     /// The whole reply, if `item` is the last of it.
@@ -138,6 +165,7 @@ fn parse_line(line: &[u8]) -> Option<(Reply, usize)> {
     match line.strip_suffix(b"\r\n")? {
         b"+OK" | b"STORED" => Some((Reply::Ok, 0)),
         b"+PONG" => Some((Reply::Pong, 0)),
+        b"+QUEUED" => Some((Reply::Queued, 0)),
         b"$-1" | b"*-1" | b"END" => Some((Reply::Miss, 0)),
         error if error.starts_with(b"-OOM ") => Some((Reply::Refused, 0)),
         [b':', digits @ ..] => Some((Reply::Integer(number(digits)?), 0)),
@@ -187,6 +215,22 @@ mod tests {
                 assert_eq!(seen, whole.collect::<Vec<_>>(), "reads of {read_bytes}");
             }
             assert_eq!(replies.awaited(), 0);
+        }
+    }
+
+    #[test]
+    fn a_transaction_counts_once_and_each_of_its_replies_is_checked() {
+        const ITEMS: &[Expect] = &[Expect::Value, Expect::integer(1)];
+        let count = |wire: &str| {
+            let (mut replies, mut count) = (Replies::default(), 0);
+            (0..2).for_each(|_| replies.expect(Expect::Transaction(ITEMS)));
+            replies.feed(wire.as_bytes(), |_| count += 1).ok().map(|()| count)
+        };
+        let good = "+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n$1\r\na\r\n:1\r\n";
+        assert_eq!(count(&good.repeat(2)), Some(2));
+        assert_eq!(count(&good[..good.len() - 1]), Some(0));
+        for (right, wrong) in [("+QUEUED", "+OK"), ("*2", "*-1"), (":1", ":0")] {
+            assert_eq!(count(&good.replace(right, wrong)), None, "{wrong}");
         }
     }
 

@@ -147,6 +147,17 @@ impl Template {
         Self { bytes, slots, expect }
     }
 
+    /// `MULTI`, a [command](Self::command) for each pattern, and `EXEC`, which count as one request.
+    pub fn transaction(patterns: &[&str], replies: &'static [Expect]) -> Self {
+        let (mut bytes, mut slots) = (Vec::new(), Vec::new());
+        for pattern in ["MULTI"].iter().chain(patterns).chain(&["EXEC"]) {
+            let part = Self::command(pattern, Expect::OK);
+            slots.extend(part.slots.iter().map(|&(offset, slot)| (bytes.len() + offset, slot)));
+            bytes.extend(part.bytes);
+        }
+        Self { bytes, slots, expect: Expect::Transaction(replies) }
+    }
+
     pub fn len(&self) -> usize {
         self.bytes.len()
     }
@@ -239,7 +250,7 @@ pub fn value(bytes: usize) -> String {
     (0..bytes).map(|_| random.alphabetic()).collect()
 }
 
-fn array(words: &[&str]) -> Vec<u8> {
+pub fn array(words: &[&str]) -> Vec<u8> {
     let mut bytes = format!("*{}\r\n", words.len()).into_bytes();
     for word in words {
         push_bulk(&mut bytes, word);

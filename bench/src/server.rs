@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use crate::options::Options;
 use crate::process::{Core, Process};
 use crate::request::{Dialect, Operation, Template};
+use crate::tls::{self, Connector};
 
 /// How long a server may take to start, or to answer, before the run fails.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -73,6 +74,8 @@ pub enum Setup {
     Unbounded,
     /// Eviction, for the Redis-like servers.
     Cache { maxmemory_bytes: usize, policy: Policy },
+    /// As `Unbounded`, with TLS on the only port, for the Redis-like servers.
+    Tls(tls::Key),
     /// The one operation that the echo server is to answer.
     Answering(Operation),
 }
@@ -82,6 +85,7 @@ pub struct Server {
     pub kind: Kind,
     pub address: SocketAddr,
     pub process: Process,
+    pub tls: Option<Connector>,
     /// Holds the log, and no snapshot that the server could load.
     _folder: TempDir,
 }
@@ -93,6 +97,14 @@ impl Server {
         let folder = TempDir::with_prefix("levee-bench-")?;
         let log_path = folder.path().join("log");
         let log = fs::File::create(&log_path)?;
+
+        let tls = match setup {
+            Setup::Tls(key) => {
+                let openssl = command_for(&options.openssl)?;
+                Some(Connector::with_new_certificate(openssl, key, folder.path())?)
+            }
+            _ => None,
+        };
 
         let mut command = match kind {
             Kind::Levee => redis_like(&options.levee, kind, setup, address),
@@ -113,7 +125,7 @@ impl Server {
             ensure!(started.elapsed() < PATIENCE, "it does not listen on {address}");
             thread::sleep(Duration::from_millis(5));
         }
-        Ok(Self { kind, address, process, _folder: folder })
+        Ok(Self { kind, address, process, tls, _folder: folder })
     }
 
     pub fn connect(&self) -> io::Result<TcpStream> {
@@ -132,6 +144,11 @@ fn redis_like(program: &Path, kind: Kind, setup: Setup, address: SocketAddr) -> 
     if let Setup::Cache { maxmemory_bytes, policy } = setup {
         command.args(["--maxmemory", &maxmemory_bytes.to_string()]);
         command.args(["--maxmemory-policy", policy.name_for(kind)]);
+    }
+    if let Setup::Tls(_) = setup {
+        command.args(["--port", "0", "--tls-port", &address.port().to_string()]);
+        command.args(["--tls-cert-file", tls::CERTIFICATE_FILE, "--tls-key-file", tls::KEY_FILE]);
+        command.args(["--tls-auth-clients", "no"]);
     }
     Ok(command)
 }

@@ -1,5 +1,6 @@
 //! The scenarios: each measures some rows, and returns them as one table.
 
+mod atomic;
 mod elements;
 mod full_cache;
 mod idle;
@@ -7,9 +8,11 @@ mod misses;
 mod overhead;
 mod pauses;
 mod pipeline;
+mod publish;
 mod resident;
 mod shapes;
 mod speed;
+mod tls;
 mod types;
 
 use std::fmt;
@@ -34,6 +37,14 @@ pub enum Scenario {
     Shapes,
     /// The common reads and writes of each data type, on small and large collections
     Types,
+    /// A lock script and a rate-limit script
+    Scripts,
+    /// A transaction of five commands
+    Transactions,
+    /// Publishing to 100 subscribers
+    Publish,
+    /// Requests and new connections over TLS
+    Tls,
     /// Resident bytes per key, beyond the key and its value
     Overhead,
     /// Resident bytes per element of small and large collections
@@ -55,6 +66,10 @@ impl Scenario {
             Self::FullCache => full_cache::run(bench),
             Self::Shapes => shapes::run(bench),
             Self::Types => types::run(bench),
+            Self::Scripts => atomic::scripts(bench),
+            Self::Transactions => atomic::transactions(bench),
+            Self::Publish => publish::run(bench),
+            Self::Tls => tls::run(bench),
             Self::Overhead => overhead::run(bench),
             Self::Elements => elements::run(bench),
             Self::Misses => misses::run(bench),

@@ -14,14 +14,14 @@ use crate::load::{Load, Traffic};
 use crate::report::{Figure, Row, Table};
 use crate::request::{Operation, Request};
 use crate::server::{Kind, Server, Setup};
-use crate::target::{Better, Target};
+use crate::target::{Baseline, Better, Target};
 use crate::workload::Workload;
 
 pub const CONNECTIONS: usize = 64;
 /// Many short turns keep those that are compared close together.
 const ROUNDS: usize = 15;
 /// A turn is this many times as long as its warm-up.
-const TURN_PER_WARM_UP: u32 = 4;
+pub const TURN_PER_WARM_UP: u32 = 4;
 /// Reading the clock for every request would be much of the load generator's work.
 const REQUESTS_PER_CLOCK_READ: usize = 64;
 
@@ -105,6 +105,45 @@ impl Dataset {
         eprintln!("{kind} is loaded, as process {}", server.process.id());
         Ok(server)
     }
+}
+
+/// Two rows, on what `prepare` makes of each server: one at a pipeline of 16, where levee must be
+/// `ratio` times as fast, and one with none, where the kernel does most of the work.
+pub fn with_and_without_pipeline<T>(
+    bench: &Bench,
+    name: &str,
+    ratio: f64,
+    table: &mut Table,
+    prepare: impl Fn(Kind) -> Result<T>,
+    take_turn: impl Fn(&T, Traffic) -> Result<Figure>,
+) -> Result<()> {
+    let target = Target::at_least(ratio, Baseline::RedisOrValkey);
+    let rows = [
+        (Row::new(format!("{name}, pipeline 16"), &[target]), 16),
+        (Row::new(format!("{name}, no pipeline"), &[Target::NEVER_BEHIND]), 1),
+    ];
+    if !rows.iter().any(|(row, _)| bench.wants(row)) {
+        return Ok(());
+    }
+    let mut prepared = BTreeMap::new();
+    for kind in bench.chosen(&Kind::REDIS_LIKE) {
+        prepared.insert(kind, prepare(kind).with_context(|| format!("preparing {kind}"))?);
+    }
+    for (row, pipeline) in rows {
+        let traffic = Traffic { connections: CONNECTIONS, pipeline };
+        let take_turn = |kind| take_turn(&prepared[&kind], traffic);
+        bench.measure(table, row, &Kind::REDIS_LIKE, ROUNDS, take_turn)?;
+    }
+    Ok(())
+}
+
+/// Does `work` at least once, and adds up how many operations it says it did.
+pub fn repeat_until(end: Instant, mut work: impl FnMut() -> Result<u64>) -> Result<u64> {
+    let mut operations = work()?;
+    while Instant::now() < end {
+        operations += work()?;
+    }
+    Ok(operations)
 }
 
 /// The speed at which `server` answers an endless series of `requests`, once it is warm.
