@@ -282,6 +282,14 @@ impl Keyspace<'_> {
         self.changed(key);
     }
 
+    /// Gives a key that has just been stored the idle time or the frequency that it had elsewhere.
+    pub(crate) fn recall_usage(&mut self, key: Key, idle_s: Option<u64>, frequency: Option<u8>) {
+        let moment = self.moment();
+        if let Some(mut found) = self.find(key, false) {
+            found.recall_usage(moment, idle_s, frequency);
+        }
+    }
+
     /// Changes when a key expires, and says whether there was such a key.
     pub(crate) fn set_expiry(&mut self, key: Key, expiry_ms: Option<i64>) -> bool {
         if expiry_ms.is_some_and(|at| at <= self.now_ms()) {

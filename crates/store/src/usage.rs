@@ -38,6 +38,9 @@ const TICK_MS: i64 = 4;
 /// Another thread's batch may have read the clock later than ours, or the clock may step back.
 const MAX_TICKS_AHEAD: u32 = (24 * 3600 * 1000 / TICK_MS) as u32;
 
+/// A longer idle time would soon wrap.
+const MAX_IDLE_S: u64 = 180 * 24 * 3600;
+
 /// A new key starts above zero, to outlast keys whose counters have decayed.
 const NEW_FREQUENCY: u8 = 5;
 
@@ -67,6 +70,17 @@ impl Usage {
             Order::Lfu { .. } => now.with_count(NEW_FREQUENCY),
             Order::S3Fifo => now.with_standing(Standing::default()),
             Order::Lru | Order::Fifo | Order::Random | Order::Ttl => now,
+        }
+    }
+
+    /// With whichever of a recorded idle time and frequency the order has a use for.
+    pub(crate) fn recalled(self, moment: Moment, idle_s: Option<u64>, count: Option<u8>) -> Self {
+        let idle_ms = idle_s.map(|idle_s| idle_s.min(MAX_IDLE_S) as i64 * 1000);
+        match (moment.order, idle_ms.map(|idle_ms| Self::at(moment.now_ms - idle_ms))) {
+            (Order::Lfu { .. }, _) => count.map_or(self, |count| self.with_count(count)),
+            (_, None) => self,
+            (Order::S3Fifo, Some(then)) => then.with_standing(self.standing()),
+            (_, Some(then)) => then,
         }
     }
 

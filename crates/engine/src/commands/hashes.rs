@@ -29,7 +29,7 @@ fn read<'d>(db: &'d mut Keyspace, key: Key) -> Result<View<'d, Hash>> {
 }
 
 #[inline]
-fn pack_limits(db: &Keyspace) -> PackLimits {
+pub(super) fn pack_limits(db: &Keyspace) -> PackLimits {
     let config = db.config();
     PackLimits {
         max_elements: config.hash_max_listpack_entries,

@@ -14,7 +14,7 @@ pub(super) const COMMANDS: &[&[Command]] =
     &[members::COMMANDS, random::COMMANDS, algebra::COMMANDS];
 
 #[inline]
-fn limits(config: &Config) -> Limits {
+pub(super) fn limits(config: &Config) -> Limits {
     let texts = PackLimits {
         max_elements: config.set_max_listpack_entries,
         max_element_bytes: config.set_max_listpack_value,

@@ -79,6 +79,12 @@ impl<'t> Found<'t> {
         entry::touch(self.table.entries.arena.bytes_mut(self.at.slot.handle), moment);
     }
 
+    /// Gives a key that has just been loaded the idle time or the frequency that it was saved with.
+    pub fn recall_usage(&mut self, moment: Moment, idle_s: Option<u64>, frequency: Option<u8>) {
+        let block = self.table.entries.arena.bytes_mut(self.at.slot.handle);
+        entry::write_usage(block, entry::read_usage(block).recalled(moment, idle_s, frequency));
+    }
+
     /// The value, after a [`touch`](Self::touch) if a moment is given.
     #[inline(always)]
     pub fn into_value(self, touch: Option<Moment>) -> Value<'t> {
