@@ -100,6 +100,21 @@ impl Buffers {
 }
 
 impl Profile {
+    pub(crate) fn new(id: u64, peer: Peer, address: ClientAddress, now_ms: i64) -> Arc<Self> {
+        let activity = Activity { last_ms: now_ms, ..Activity::default() };
+        let details = Mutex::new(Details { activity, ..Details::default() });
+        Arc::new(Self {
+            id,
+            peer,
+            address,
+            connected_ms: now_ms,
+            details,
+            inbox: Inbox::default(),
+            route: Mutex::default(),
+            killed: AtomicBool::new(false),
+        })
+    }
+
     #[inline]
     pub(crate) fn is_killed(&self) -> bool {
         self.killed.load(Ordering::Relaxed)
@@ -176,18 +191,7 @@ impl Clients {
             return Err(Refusal::TooManyClients);
         }
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
-        let activity = Activity { last_ms: now_ms, ..Activity::default() };
-        let details = Mutex::new(Details { activity, ..Details::default() });
-        let profile = Arc::new(Profile {
-            id,
-            peer,
-            address,
-            connected_ms: now_ms,
-            details,
-            inbox: Inbox::default(),
-            route: Mutex::default(),
-            killed: AtomicBool::new(false),
-        });
+        let profile = Profile::new(id, peer, address, now_ms);
         by_id.insert(id, profile.clone());
         Ok(profile)
     }

@@ -14,6 +14,9 @@ use crate::waiting::Waiter;
 pub struct Session {
     pub input: Input,
     pub output: Reply,
+    /// What its connection holds in encrypted form, which counts as its input and its output.
+    pub encrypted_input_bytes: usize,
+    pub encrypted_output_bytes: usize,
     pub(crate) client: Client,
     /// What the client was last recorded as holding.
     pub(crate) buffers: Buffers,
@@ -97,6 +100,18 @@ impl Replies {
 }
 
 impl Session {
+    pub(crate) fn new(client: Client) -> Self {
+        Self {
+            input: Input::default(),
+            output: Reply::default(),
+            encrypted_input_bytes: 0,
+            encrypted_output_bytes: 0,
+            client,
+            buffers: Buffers::default(),
+            over_soft_limit_since_ms: None,
+        }
+    }
+
     #[inline]
     pub fn status(&self) -> Status {
         self.client.status

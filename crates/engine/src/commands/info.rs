@@ -107,7 +107,7 @@ fn server(Facts { worker, engine, process, .. }: &Facts, report: &mut Report) {
     report.add("multiplexing_api", "epoll");
     report.add("process_id", process.id);
     report.add("run_id", &engine.run_id);
-    report.add("tcp_port", config.port);
+    report.add("tcp_port", if config.port == 0 { config.tls_port } else { config.port });
     report.add("server_time_usec", engine.host.now_us());
     report.add("uptime_in_seconds", uptime_seconds);
     report.add("uptime_in_days", uptime_seconds / 86_400);

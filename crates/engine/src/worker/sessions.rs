@@ -6,10 +6,10 @@
 use std::time::Duration;
 
 use levee_config::{OutputLimit, OutputLimits};
-use levee_protocol::{Input, MAX_INPUT_BYTES, ProtocolError, Reply};
+use levee_protocol::{MAX_INPUT_BYTES, ProtocolError};
 
 use super::Worker;
-use crate::clients::{Buffers, ClientAddress, Peer, Refusal};
+use crate::clients::{Buffers, ClientAddress, Peer, Profile, Refusal};
 use crate::session::{Client, Session, Status};
 use crate::stats::Counter;
 
@@ -37,13 +37,17 @@ impl Worker<'_> {
         tracing::debug!("Accepted client {} at {}", profile.id, profile.peer.address);
         let client = Client::new(profile, is_open);
         client.profile.inbox.set_limit(self.max_output_bytes(&client));
-        Ok(Session {
-            input: Input::default(),
-            output: Reply::default(),
-            client,
-            buffers: Buffers::default(),
-            over_soft_limit_since_ms: None,
-        })
+        Ok(Session::new(client))
+    }
+
+    /// A session that only tells its client why it is not wanted. It is not one of the clients.
+    pub fn open_refused(&self, peer: Peer, token: usize, refusal: Refusal) -> Session {
+        let address = ClientAddress { thread: self.number, token };
+        let profile = Profile::new(0, peer, address, self.now_ms());
+        let mut session = Session::new(Client::new(profile, false));
+        session.client.status = Status::Finished;
+        session.output.error(refusal.to_string().as_bytes());
+        session
     }
 
     pub fn close(&mut self, mut session: Session) {
@@ -72,8 +76,8 @@ impl Worker<'_> {
     pub fn account(&mut self, session: &mut Session) {
         self.release_invalidations(&mut session.client);
         let buffers = Buffers {
-            input_bytes: session.input.pending_bytes(),
-            output_bytes: session.output.unsent_bytes(),
+            input_bytes: session.input.pending_bytes() + session.encrypted_input_bytes,
+            output_bytes: session.output.unsent_bytes() + session.encrypted_output_bytes,
             state_bytes: session.client.state_bytes(),
         };
         if buffers != session.buffers {
