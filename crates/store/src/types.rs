@@ -15,6 +15,7 @@ pub mod pack;
 pub mod stream;
 
 pub mod set;
+mod sieve;
 pub mod sorted_set;
 
 use std::any::Any;

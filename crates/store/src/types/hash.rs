@@ -49,6 +49,13 @@ pub enum OldExpiry {
     Remove,
 }
 
+impl Hash {
+    /// Whether it would be packed if it had never had expiries.
+    pub fn is_small(&self) -> bool {
+        matches!(self.0, Form::Timeline(_))
+    }
+}
+
 impl Collection for Hash {
     fn type_tag() -> Type {
         Type::Hash
@@ -190,6 +197,15 @@ impl<'a> View<'a, Hash> {
         pairs.iter().chain(dict.into_iter().flat_map(Dict::iter).map(borrowed))
     }
 
+    /// Each pair, with the last millisecond of its life if it has an expiry.
+    #[inline]
+    pub fn iter_with_expiries(self) -> impl Iterator<Item = (Pair<'a>, Option<i64>)> {
+        self.iter().enumerate().map(move |(rank, pair)| match self {
+            Self::Large(Hash(Form::Timeline(it))) => (pair, it.expiries_ms().get(rank).copied()),
+            _ => (pair, self.expiry_ms(&pair.0)),
+        })
+    }
+
     /// Any pair, each as likely as the next.
     pub fn random(self) -> Option<Pair<'a>> {
         match self.values() {
@@ -232,6 +248,18 @@ fn borrowed<'a>((field, value): (&'a [u8], &'a [u8])) -> Pair<'a> {
 }
 
 impl Body<Hash> {
+    /// The hash that setting each of `pairs` would give, in linear time if it is small.
+    pub fn from_pairs(pairs: &[Pair], limits: PackLimits) -> Self {
+        pairs::from_distinct(pairs, limits).map(Self::Packed).unwrap_or_else(|| {
+            let mut hash = Self::default();
+            hash.expect(pairs.len(), limits);
+            for (field, value) in pairs {
+                hash.set(field, value, OldExpiry::Keep, limits);
+            }
+            hash
+        })
+    }
+
     /// Prepares for `fields` to be set, which may be too many to be worth packing on the way.
     #[inline]
     pub fn expect(&mut self, fields: usize, limits: PackLimits) {

@@ -19,7 +19,7 @@ use std::ops::Range;
 use self::chain::Chain;
 use self::chunk::Chunk;
 pub use self::item::{Holder, Item};
-use self::run::Record;
+use self::run::{MAX_RUN_BYTES, Record};
 use super::pack::Element;
 use super::{Body, Collection, Type, View};
 use crate::heap::allocation_bytes;
@@ -145,6 +145,31 @@ impl Body<List> {
         let (item, index) = (item.into(), if end == End::Front { 0 } else { self.view().len() });
         if !self.splice_packed(index..index, item) {
             self.large().chain.push(end, item);
+        }
+    }
+
+    /// Pushes each of `items` to the back, a whole run at a time where there are enough.
+    pub fn append(&mut self, mut items: &[Item]) {
+        while !items.is_empty() {
+            let (records, mut bytes) = (items.iter().map_while(|&item| Record::of(item)), 0);
+            let fitting = records.clone().take_while(|record| {
+                let fits = bytes + record.bytes() <= MAX_RUN_BYTES;
+                bytes += if fits { record.bytes() } else { 0 };
+                fits
+            });
+            let (len, is_first) = (fitting.count(), self.view().is_empty());
+            let (taken, rest) = items.split_at(len.max(1));
+            if len == 0 || (!is_first && bytes < MAX_RUN_BYTES / 4) {
+                taken.iter().for_each(|&item| self.push(End::Back, item));
+            } else {
+                let run = packed::of(records, len, bytes);
+                if is_first && run.len() <= MAX_PACKED_BYTES {
+                    *self = Self::Packed(run);
+                } else {
+                    self.large().chain.attach(End::Back, Chunk::of_runs(&[packed::run(&run)]));
+                }
+            }
+            items = rest;
         }
     }
 

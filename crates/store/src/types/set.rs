@@ -16,6 +16,7 @@ use self::texts::Texts;
 use super::dict::Field;
 use super::dict::{Dict, batches};
 use super::pack::{self, Element, Encoded};
+use super::sieve::are_distinct;
 use super::{Body, Collection, PackLimits, Step, Type, View};
 use crate::prefetch::Prefetch;
 
@@ -205,6 +206,12 @@ impl<'a> View<'a, Set> {
         }
     }
 
+    /// The members in ascending order, if the set is in the form that holds only integers.
+    #[inline]
+    pub fn integers(self) -> Option<impl ExactSizeIterator<Item = i64> + Clone + use<'a>> {
+        if let Form::Integers(integers) = self.form() { Some(integers.iter()) } else { None }
+    }
+
     /// The text of each member.
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = Element<'a>> + Clone + use<'a> {
@@ -261,6 +268,16 @@ impl Body<Set> {
             .or_else(|| texts::from_distinct(members.clone(), limits.texts))
             .map_or_else(
                 || Self::Large(Box::new(Set::of(members.clone(), members.len()))),
+                Self::Packed,
+            )
+    }
+
+    /// The set of any `members`, which keeps their order if it is small and they are all different.
+    pub fn from_texts(members: &[Member], limits: PackLimits) -> Self {
+        texts::from_distinct(members.iter().copied(), limits)
+            .filter(|_| are_distinct(members, |member| member.text()))
+            .map_or_else(
+                || Self::Large(Box::new(Set::of(members.iter().copied(), members.len()))),
                 Self::Packed,
             )
     }

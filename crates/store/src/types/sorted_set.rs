@@ -25,6 +25,7 @@ use self::run::{Record, Run, Stored};
 use self::tree::Tree;
 use super::dict::Field;
 use super::pack::Element;
+use super::sieve::are_distinct;
 use super::{Body, PackLimits, View};
 
 /// A member and its score.
@@ -149,12 +150,31 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// `None` unless there are some members, and they are all different, in order and short enough.
+fn pack_in_order<M: AsRef<[u8]>>(members: &[(M, f64)], limits: PackLimits) -> Option<Vec<u8>> {
+    // Adding zero drops the sign of minus zero, as Redis does in a small set.
+    let entries = members.iter().map(|(member, score)| (score + 0.0, member.as_ref()));
+    if members.is_empty() || !entries.clone().is_sorted() {
+        return None;
+    }
+    let records = Vec::from_iter(
+        entries.map(|(score, member)| Record::new(member.into(), Stored::of(member), score)),
+    );
+    let bytes = Run::new(&[]).used_bytes() + records.iter().map(Record::bytes).sum::<usize>();
+    (limits.allow(0, 0, bytes) && are_distinct(members, |(member, _)| member.as_ref()))
+        .then(|| run::of(&records, bytes))
+}
+
 impl Body<SortedSet> {
     /// A set of `members`, which is quickest to build if they are in order.
     pub fn from_members<M: AsRef<[u8]>>(members: &[(M, f64)], limits: PackLimits) -> Self {
         let longest = members.iter().map(|(member, _)| member.as_ref().len()).max();
         let mut body = Self::default();
-        body.prepare_for(members.len(), longest.unwrap_or(0), limits);
+        if !body.prepare_for(members.len(), longest.unwrap_or(0), limits)
+            && let Some(packed) = pack_in_order(members, limits)
+        {
+            return Self::Packed(packed);
+        }
         members.iter().for_each(|(member, score)| _ = body.insert(member.as_ref(), *score, limits));
         body
     }

@@ -66,6 +66,11 @@ impl Header {
         self.layers.iter().map(|(shape, _)| shape.heap_bytes()).sum()
     }
 
+    /// The length of all its runs together.
+    pub fn run_bytes(&self) -> usize {
+        self.layers.iter().map(|(shape, _)| shape.blocks as usize * shape.block_bytes()).sum()
+    }
+
     /// Its filter, with no bit set.
     pub fn into_filter(self) -> Bloom {
         let mut bloom = Bloom { spec: self.spec, ..Bloom::default() };

@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::Pair;
 use crate::types::PackLimits;
 use crate::types::pack::{self, Element, Encoded};
+use crate::types::sieve::are_distinct;
 
 const COUNT_BYTES: usize = size_of::<u16>();
 
@@ -76,6 +77,23 @@ impl<'a> Pairs<'a> {
     fn end_of(self, count: usize) -> usize {
         self.places().take(count).last().map_or(COUNT_BYTES, |place| place.value.end)
     }
+}
+
+/// `None` if a field comes twice, or if they would pass `limits`.
+pub(super) fn from_distinct(pairs: &[Pair], limits: PackLimits) -> Option<Vec<u8>> {
+    let texts = pairs.iter().flat_map(|(field, value)| [field, value]);
+    let (longest_bytes, text_bytes) =
+        texts.clone().fold((0, 0), |(most, sum), text| (most.max(text.len()), sum + text.len()));
+    if !limits.allow(pairs.len(), longest_bytes, 0) {
+        return None;
+    }
+    let mut packed = Vec::with_capacity(COUNT_BYTES + text_bytes + 2 * pairs.len());
+    packed.resize(COUNT_BYTES, 0);
+    texts.for_each(|text| pack::push(&mut packed, &Encoded::new(text)));
+    (limits.allow(0, 0, packed.len()) && are_distinct(pairs, |(field, _)| field)).then(|| {
+        set_len(&mut packed, pairs.len());
+        packed
+    })
 }
 
 /// Says whether the field is new. If the result would pass `limits`, it does nothing.

@@ -22,6 +22,23 @@ pub(super) fn join(runs: &[Run]) -> Vec<u8> {
     packed
 }
 
+/// A run of `len` records, which take `bytes` in all.
+pub(super) fn of<'a>(
+    records: impl Iterator<Item = Record<'a>>,
+    len: usize,
+    bytes: usize,
+) -> Vec<u8> {
+    let mut packed = vec![0; COUNT_BYTES + bytes];
+    let (slots, mut bodies) = packed[COUNT_BYTES..].split_at_mut(len);
+    for (slot, record) in slots.iter_mut().zip(records) {
+        *slot = record.slot;
+        let body = bodies.split_off_mut(bodies.len() - record.body_bytes..);
+        record.write_body(body.expect("the records were measured"));
+    }
+    set_len(&mut packed, len);
+    packed
+}
+
 /// Puts `record`, if there is one, in the place of the elements in `old`.
 #[inline]
 pub(super) fn splice(packed: &mut Vec<u8>, old: Range<usize>, record: Option<Record>) {

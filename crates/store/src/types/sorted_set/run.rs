@@ -84,6 +84,16 @@ impl<'a> Record<'a> {
         SLOT_BYTES + self.score.bytes().len() + self.member().len()
     }
 
+    /// Fills a slot, and `room`, which starts `distance` from the end of the buffer.
+    #[inline]
+    fn write(&self, tag: &mut u8, mark: &mut [u8; MARK_BYTES], distance: usize, room: &mut [u8]) {
+        *tag = self.tag;
+        *mark = ((distance as u16) << FORM_BITS | self.form).to_le_bytes();
+        let (score, member) = room.split_at_mut(self.score.bytes().len());
+        score.copy_from_slice(self.score.bytes());
+        member.copy_from_slice(self.member());
+    }
+
     #[inline]
     fn member(&self) -> &[u8] {
         match &self.member {
@@ -224,6 +234,20 @@ impl<'a> Run<'a> {
     }
 }
 
+/// A run of `records`, which are in order and take `bytes` with their slots and their count.
+pub(super) fn of(records: &[Record], bytes: usize) -> Vec<u8> {
+    let mut run = vec![0; bytes];
+    let (tags, rest) = set_count(&mut run, records.len()).split_at_mut(records.len());
+    let (marks, mut rest) = rest.split_at_mut(records.len() * MARK_BYTES);
+    for ((tag, mark), record) in tags.iter_mut().zip(marks.as_chunks_mut().0).zip(records) {
+        let distance = rest.len();
+        let (room, later) = rest.split_at_mut(record.bytes() - SLOT_BYTES);
+        record.write(tag, mark, distance, room);
+        rest = later;
+    }
+    run
+}
+
 /// Makes a run's buffer exactly `gap` bytes longer than it needs to be.
 pub(super) fn set_gap(bytes: &mut Vec<u8>, gap: usize) {
     let run = Run::new(bytes);
@@ -238,11 +262,7 @@ pub(super) fn set_gap(bytes: &mut Vec<u8>, gap: usize) {
 /// The gap must have room for the record.
 pub(super) fn insert(bytes: &mut [u8], index: usize, record: &Record) {
     let room = open(bytes, index, 1, record.bytes() - SLOT_BYTES);
-    room.tags[0] = record.tag;
-    room.marks[0] = ((room.distance as u16) << FORM_BITS | record.form).to_le_bytes();
-    let (score, member) = room.records.split_at_mut(record.score.bytes().len());
-    score.copy_from_slice(record.score.bytes());
-    member.copy_from_slice(record.member());
+    record.write(&mut room.tags[0], &mut room.marks[0], room.distance, room.records);
 }
 
 /// Inserts some members of another run, which the gap must have room for.

@@ -232,7 +232,12 @@ impl Tree {
         }
         let len = self.run(place.leaf).len();
         // Members that arrive in order, as timestamps do, leave full leaves behind them.
-        let kept = if self.rank(place) == self.len { len - 1 } else { len / 2 };
+        // So do those in reverse order, which is how Redis saves them.
+        let kept = match self.rank(place) {
+            rank if rank == self.len => len - 1,
+            0 => 1,
+            _ => len / 2,
+        };
         let new = add(&mut self.leaves, Leaf::new(&mut self.chunk_bytes));
         self.move_members(place.leaf, kept..len, Place { leaf: new, index: 0 }, locator);
         let halves = [place.leaf, new].map(|id| self.leaf_as_child(id));

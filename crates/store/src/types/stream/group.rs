@@ -71,6 +71,10 @@ impl Consumer {
     pub fn pending_count(&self) -> usize {
         self.pending.len()
     }
+
+    pub fn pending_ids(&self) -> impl Iterator<Item = Id> {
+        self.pending.iter().copied()
+    }
 }
 
 const LISTED: &str = "a group's lists agree with each other";
@@ -140,6 +144,11 @@ impl Group {
         self.roster.insert(Listing { name: name.clone(), number });
         self.consumers.insert(Consumer { number, name, seen_ms: now_ms, active_ms: None, pending });
         number
+    }
+
+    /// Sets when a consumer last became the owner of an entry, as [`assign`](Self::assign) does.
+    pub fn set_active(&mut self, consumer: ConsumerNumber, active_ms: Option<i64>) {
+        self.edit_consumer(consumer, |consumer| consumer.active_ms = active_ms);
     }
 
     /// Removes a consumer and its pending entries, and returns how many of those there were.

@@ -55,7 +55,13 @@ impl Log {
         self.older.len() + usize::from(self.tail.is_some())
     }
 
-    pub(super) fn heap_bytes(&self) -> usize {
+    /// The entries of each node that has any.
+    pub fn nodes(&self) -> impl Iterator<Item = impl Iterator<Item = Entry<'_>>> {
+        let nodes = self.older.iter().chain(&self.tail).filter(|node| node.live() > 0);
+        nodes.map(|node| node.range(Id::ZERO, Id::MAX))
+    }
+
+    pub fn heap_bytes(&self) -> usize {
         self.older.heap_bytes() + self.tail.as_ref().map_or(0, Node::heap_bytes)
     }
 

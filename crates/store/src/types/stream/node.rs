@@ -49,6 +49,11 @@ impl<'a> Entry<'a> {
         let (mut names, mut values) = (self.names.packed, self.values);
         (0..self.names.count).map(move |_| (take_element(&mut names), take_element(&mut values)))
     }
+
+    #[inline]
+    pub fn has_names_of(&self, other: &Self) -> bool {
+        self.names.packed == other.names.packed
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
