@@ -5,12 +5,13 @@
 
 use std::io::{BufRead, ErrorKind};
 
+use crate::checksum::{self, Digest};
 use crate::error::{Problem, Result, ensure};
 use crate::format::prefix;
 use crate::lzf;
 
-/// The store keeps lengths in 32 bits.
-const MAX_STRING_BYTES: u64 = u32::MAX as u64;
+/// The store keeps the size of an entry, with its key, in 32 bits.
+const MAX_STRING_BYTES: u64 = 4_000_000_000;
 /// Room for a string is at most this many times what has been read of it.
 const GROWTH: usize = 8;
 
@@ -18,12 +19,42 @@ pub struct Input<R> {
     source: R,
     /// How much of the source's buffer has been read, though not yet consumed.
     at: usize,
+    consumed_bytes: u64,
+    /// Of the bytes consumed, since summing a whole buffer at a time is many times faster.
+    digest: Option<Digest>,
     compressed: Vec<u8>,
+    /// How many more bytes compressed strings may expand to.
+    pub allowance_bytes: usize,
 }
 
 impl<R: BufRead> Input<R> {
     pub fn new(source: R) -> Self {
-        Self { source, at: 0, compressed: Vec::new() }
+        let (digest, compressed) = Default::default();
+        Self { source, at: 0, consumed_bytes: 0, digest, compressed, allowance_bytes: usize::MAX }
+    }
+
+    pub fn summed(source: R) -> Self {
+        Self { digest: Some(checksum::digest()), ..Self::new(source) }
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.consumed_bytes + self.at as u64
+    }
+
+    /// Consumes what has been read and no more.
+    pub fn settle(&mut self) -> Result<()> {
+        if let (1.., Some(digest)) = (self.at, &mut self.digest) {
+            digest.update(&self.source.fill_buf()?[..self.at]);
+        }
+        self.source.consume(self.at);
+        (self.consumed_bytes, self.at) = (self.offset(), 0);
+        Ok(())
+    }
+
+    /// That of all that has been read, if it is being [`summed`](Self::summed).
+    pub fn checksum(&mut self) -> Result<Option<u64>> {
+        self.settle()?;
+        Ok(self.digest.as_ref().map(Digest::finalize))
     }
 
     /// The next bytes, of which there are none only at the end.
@@ -37,7 +68,7 @@ impl<R: BufRead> Input<R> {
 
     #[cold]
     fn refill(&mut self) -> Result<bool> {
-        self.source.consume(std::mem::take(&mut self.at));
+        self.settle()?;
         loop {
             match self.source.fill_buf() {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -85,6 +116,12 @@ impl<R: BufRead> Input<R> {
         self.array().map(|[byte]| byte)
     }
 
+    /// A time in Unix milliseconds.
+    #[inline]
+    pub fn time_ms(&mut self) -> Result<i64> {
+        self.array().map(i64::from_le_bytes)
+    }
+
     #[inline]
     pub fn length(&mut self) -> Result<u64> {
         let first = self.byte()?;
@@ -122,9 +159,10 @@ impl<R: BufRead> Input<R> {
         Ok(())
     }
 
-    /// Fills `bytes`, which is empty.
+    /// Puts the next `len` bytes in the place of what `bytes` holds.
     #[inline]
-    fn bytes(&mut self, len: usize, bytes: &mut Vec<u8>) -> Result<()> {
+    pub fn bytes(&mut self, len: usize, bytes: &mut Vec<u8>) -> Result<()> {
+        bytes.clear();
         self.pieces(len, |piece| {
             let needed = bytes.len() + piece.len();
             if needed > bytes.capacity() {
@@ -136,8 +174,8 @@ impl<R: BufRead> Input<R> {
 
     fn compressed_string(&mut self, text: &mut Vec<u8>) -> Result<()> {
         let (compressed_len, len) = (string_len(self.length()?)?, string_len(self.length()?)?);
+        self.allowance_bytes = self.allowance_bytes.checked_sub(len).ok_or(Problem::TooLarge)?;
         let mut compressed = std::mem::take(&mut self.compressed);
-        compressed.clear();
         self.bytes(compressed_len, &mut compressed)?;
         let sound = lzf::expand(&compressed, len, text).is_some();
         self.compressed = compressed;

@@ -12,6 +12,8 @@ const MAX_DISTANCE: usize = 1 << 13;
 /// The length bits of a copy whose length continues in the next byte.
 const LONG_COPY: usize = 7;
 const MAX_RATIO: usize = MAX_COPY_BYTES / 3;
+/// Its length comes before a compressed string, so all of it is held in memory.
+const MAX_COMPRESSED_BYTES: usize = 4 << 20;
 const TABLE_BITS: u32 = 12;
 
 /// Fills `text`, which is empty. `None` unless `compressed` stands for exactly `len` bytes.
@@ -54,11 +56,12 @@ pub struct Compressor {
 }
 
 impl Compressor {
-    /// `None` unless it saves at least an eighth.
+    /// `None` unless it saves at least an eighth, and comes to a few megabytes at most.
     pub fn compress(&mut self, text: &[u8]) -> Option<&[u8]> {
         let origin = self.make_way(text.len())?;
         let seen: &mut [u32; 1 << TABLE_BITS] = self.seen.as_mut_slice().try_into().ok()?;
-        let (out, max_bytes) = (&mut self.compressed, text.len() - text.len() / 8);
+        let max_bytes = MAX_COMPRESSED_BYTES.min(text.len() - text.len() / 8);
+        let out = &mut self.compressed;
         out.clear();
         let (mut at, mut written) = (0, 0);
         while let Some(word) = text.get(at..).and_then(<[u8]>::first_chunk::<4>) {

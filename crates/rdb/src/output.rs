@@ -4,7 +4,7 @@ use std::io::{Result, Write};
 
 use levee_store::types::pack::as_integer;
 
-use crate::format::prefix;
+use crate::format::{opcode, prefix};
 use crate::lzf::Compressor;
 
 /// A shorter string seldom shrinks by enough to pay for the attempt.
@@ -14,9 +14,28 @@ pub struct Output<'a, W> {
     pub sink: &'a mut W,
     /// `None` to leave long strings as they are.
     pub compressor: Option<&'a mut Compressor>,
+    /// In a file, what comes between a value's tag and the rest of it.
+    pub key: Option<&'a [u8]>,
 }
 
-impl<W: Write> Output<'_, W> {
+impl<'a, W: Write> Output<'a, W> {
+    pub fn plain(sink: &'a mut W) -> Self {
+        Self { sink, compressor: None, key: None }
+    }
+
+    /// Starts a value.
+    #[inline]
+    pub fn begin(&mut self, tag: u8) -> Result<()> {
+        self.byte(tag)?;
+        self.key.map_or(Ok(()), |key| self.string(key))
+    }
+
+    /// A time in Unix milliseconds.
+    #[inline]
+    pub fn time_ms(&mut self, time_ms: i64) -> Result<()> {
+        self.bytes(&time_ms.to_le_bytes())
+    }
+
     #[inline]
     pub fn bytes(&mut self, bytes: &[u8]) -> Result<()> {
         self.sink.write_all(bytes)
@@ -59,7 +78,7 @@ impl<W: Write> Output<'_, W> {
             && let Some(compressor) = &mut self.compressor
             && let Some(compressed) = compressor.compress(text)
         {
-            let mut plain = Output { sink: &mut *self.sink, compressor: None };
+            let mut plain = Output::plain(self.sink);
             plain.byte(prefix::COMPRESSED)?;
             plain.count(compressed.len())?;
             plain.count(text.len())?;
@@ -67,6 +86,11 @@ impl<W: Write> Output<'_, W> {
         }
         self.count(text.len())?;
         self.bytes(text)
+    }
+
+    pub fn function(&mut self, source: &[u8]) -> Result<()> {
+        self.byte(opcode::FUNCTION)?;
+        self.string(source)
     }
 
     #[inline]

@@ -2,24 +2,47 @@
 
 use std::io;
 
+use levee_store::{NewValue, Value};
+
 use crate::checksum;
-use crate::error::{Problem, Result};
+use crate::error::{Problem, Result, prerelease_function};
 use crate::format::{Version, opcode};
 use crate::input::Input;
 use crate::lzf::Compressor;
 use crate::output::Output;
+use crate::values::{self, Decoder, Limits};
+
+/// The payload of `DUMP`: in format 11, or 12 for a hash with fields that expire.
+///
+/// It fails only for a stream entry of over 4 GB, which the format cannot hold.
+pub fn dump(value: Value) -> io::Result<Vec<u8>> {
+    let expires = values::has_expiring_fields(value);
+    let version = if expires { Version::REDIS_7_4 } else { Version::PORTABLE };
+    seal(version, |output| values::write(value, version, output, &mut Vec::new()))
+}
+
+/// The value in a payload from `DUMP`, here or on Redis or Valkey. A small one is put in `buffer`.
+///
+/// Compressed strings, and the names that stream entries share, may expand to `max_expanded_bytes`.
+pub fn restore<'b>(
+    payload: &[u8],
+    limits: Limits,
+    max_expanded_bytes: usize,
+    buffer: &'b mut Vec<u8>,
+) -> Result<NewValue<'b>> {
+    let (body, version) = open(payload)?;
+    let mut input = Input::new(body);
+    input.allowance_bytes = max_expanded_bytes;
+    let value = Decoder::new(version, limits).read(input.byte()?, &mut input, buffer)?;
+    value.ok_or(Problem::Malformed("an empty collection"))
+}
 
 /// The payload of `FUNCTION DUMP` for libraries with these sources, each with its `#!lua` line.
 pub fn dump_functions(sources: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
-    seal(|payload| {
-        let mut compressor = Compressor::default();
-        let mut output = Output { sink: payload, compressor: Some(&mut compressor) };
-        for source in sources {
-            output.byte(opcode::FUNCTION)?;
-            output.string(source.as_ref())?;
-        }
-        Ok(Version::PORTABLE)
-    })
+    let payload = seal(Version::PORTABLE, |output| {
+        sources.into_iter().try_for_each(|source| output.function(source.as_ref()))
+    });
+    payload.expect("writing strings to a vector cannot fail")
 }
 
 /// The sources of the libraries in a payload from `FUNCTION DUMP`, here or on Redis or Valkey.
@@ -42,17 +65,16 @@ pub fn restore_functions(payload: &[u8]) -> Result<Vec<Vec<u8>>> {
     Ok(sources)
 }
 
-fn prerelease_function() -> Problem {
-    Problem::Unsupported("a function from a release candidate of Redis 7.0".into())
-}
-
-/// A payload whose body is what `write` writes, in the version that it returns.
-fn seal(write: impl FnOnce(&mut Vec<u8>) -> io::Result<Version>) -> Vec<u8> {
-    let mut payload = Vec::new();
-    let version = write(&mut payload).expect("writing to a vector cannot fail");
+/// A payload whose body is what `write` writes.
+fn seal(
+    version: Version,
+    write: impl FnOnce(&mut Output<Vec<u8>>) -> io::Result<()>,
+) -> io::Result<Vec<u8>> {
+    let (mut payload, mut compressor) = (Vec::new(), Compressor::default());
+    write(&mut Output { compressor: Some(&mut compressor), ..Output::plain(&mut payload) })?;
     payload.extend(version.number().to_le_bytes());
     payload.extend(checksum::of(&payload).to_le_bytes());
-    payload
+    Ok(payload)
 }
 
 /// The body of a payload whose trailer is right.
