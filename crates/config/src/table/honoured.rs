@@ -288,7 +288,7 @@ honoured! { |machine|
     client_output_buffer_limit: OutputLimits = OutputLimits::default();
     "client-output-buffer-limit" as LimitsByClass;
 
-    /// Which [keyspace events](messages.md#keyspace-events) are published. Empty is none.
+    /// Which [keyspace events](events.md) are published. Empty is none.
     notify_keyspace_events: EventClasses = EventClasses::default();
     "notify-keyspace-events" as EventLetters;
 

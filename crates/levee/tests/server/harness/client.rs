@@ -68,6 +68,12 @@ impl Client {
         self.try_read().expect("a reply")
     }
 
+    /// Reads a reply or a push, and checks its debug form.
+    #[track_caller]
+    pub fn expect(&mut self, expected: &str) {
+        assert_eq!(format!("{:?}", self.read()), expected);
+    }
+
     /// Everything that the server sends before it closes the connection.
     #[track_caller]
     pub fn read_until_closed(&mut self) -> String {
