@@ -4,6 +4,8 @@
 
 use levee_engine::Session;
 
+use crate::tls::Scratch;
+
 /// The most that one read takes, unless a longer request is known to be arriving.
 const INPUT_BYTES: usize = 64 * 1024;
 
@@ -18,6 +20,7 @@ const MAX_SPARES: usize = 64;
 pub(crate) struct Buffers {
     inputs: Vec<Vec<u8>>,
     outputs: Vec<Vec<u8>>,
+    pub(crate) scratch: Scratch,
 }
 
 impl Buffers {

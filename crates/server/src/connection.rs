@@ -17,6 +17,8 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 use socket2::{Socket, TcpKeepalive};
 
+use crate::tls::{Channel, Scratch};
+
 /// A client whose commands cannot run is still read from, since it may be waiting to finish
 /// sending before it reads. Once this much is held for it, that is done only at the rate below.
 const THROTTLE_AT_BYTES: usize = 32 * 1024 * 1024;
@@ -33,7 +35,10 @@ pub(crate) struct Connection {
     pub(crate) is_queued: bool,
     /// When its timer is set for.
     pub(crate) wake_at: Option<Instant>,
+    /// Whether it is here only to be told why it is not wanted.
+    pub(crate) is_refused: bool,
     socket: Socket,
+    tls: Option<Box<Channel>>,
     inflow: Inflow,
     /// The client has stopped sending, though what it sent may not all have been read.
     hung_up: bool,
@@ -51,6 +56,16 @@ enum Inflow {
     Ended,
 }
 
+/// What came of one read or one write.
+pub(crate) struct Transfer {
+    /// Of requests or replies, and so without what TLS adds.
+    pub(crate) bytes: usize,
+    /// The socket gave or took less than it could have.
+    pub(crate) is_short: bool,
+    /// The client will send no more.
+    pub(crate) is_last: bool,
+}
+
 /// What a connection needs after its turn.
 pub(crate) enum Next {
     Event,
@@ -66,8 +81,19 @@ pub(crate) fn turn_away(socket: Socket, refusal: Refusal) {
     _ = rustix::net::send(&socket, format!("-{refusal}\r\n").as_bytes(), flags);
 }
 
+/// How much has arrived and has not been read.
+pub(crate) fn waiting_bytes(socket: &Socket) -> usize {
+    rustix::io::ioctl_fionread(socket).unwrap_or(0) as usize
+}
+
 impl Connection {
-    pub(crate) fn new(socket: Socket, session: Session, token: usize, registry: &Registry) -> Self {
+    pub(crate) fn new(
+        socket: Socket,
+        tls: Option<Box<Channel>>,
+        session: Session,
+        token: usize,
+        registry: &Registry,
+    ) -> Self {
         let source = &mut SourceFd(&socket.as_raw_fd());
         let is_broken = registry.register(source, Token(token), Interest::READABLE).is_err();
         Self {
@@ -75,7 +101,9 @@ impl Connection {
             token,
             is_queued: false,
             wake_at: None,
+            is_refused: false,
             socket,
+            tls,
             inflow: Inflow::MayHaveMore,
             hung_up: false,
             is_full: false,
@@ -101,9 +129,14 @@ impl Connection {
         self.is_full &= !(event.is_writable() || event.is_write_closed());
     }
 
+    #[inline]
+    pub(crate) fn is_handshaking(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.is_handshaking())
+    }
+
     /// Reads once, if there is anything to read and reason to.
     #[inline]
-    pub(crate) fn read(&mut self, worker: &Worker) {
+    pub(crate) fn read(&mut self, worker: &Worker, scratch: &mut Scratch) {
         self.throttled_until.take_if(|until| *until <= Instant::now());
         let status = self.session.status();
         if self.inflow != Inflow::MayHaveMore
@@ -112,19 +145,22 @@ impl Connection {
         {
             return;
         }
-        let waiting = || rustix::io::ioctl_fionread(&self.socket).unwrap_or(0) as usize;
-        let buffer = self.session.input.buffer_to_fill(waiting);
-        match rustix::net::recv(&self.socket, spare_capacity(buffer), RecvFlags::empty()) {
-            Ok((0, _)) => (self.inflow, self.hung_up) = (Inflow::Ended, true),
-            Ok((count, _)) => {
-                if buffer.len() < buffer.capacity() && !self.hung_up {
+        let result = match &mut self.tls {
+            Some(tls) => tls.read(&self.socket, &mut self.session, scratch),
+            None => read_plain(&self.socket, &mut self.session),
+        };
+        match result {
+            Ok(Transfer { bytes: count, is_short, is_last }) => {
+                if is_last {
+                    (self.inflow, self.hung_up) = (Inflow::Ended, true);
+                } else if is_short && !self.hung_up {
                     self.inflow = Inflow::Drained;
                 }
                 if status != Status::Idle && self.session.buffer_bytes() > THROTTLE_AT_BYTES {
                     let delay = Duration::from_secs(count as u64) / THROTTLED_BYTES_PER_SECOND;
                     self.throttled_until = Some(Instant::now() + delay);
                 }
-                worker.count(Counter::Reads, 1);
+                worker.count(Counter::Reads, usize::from(count > 0));
                 worker.count(Counter::InputBytes, count);
             }
             Err(Errno::AGAIN) => self.inflow = Inflow::Drained,
@@ -135,25 +171,17 @@ impl Connection {
 
     /// Writes once, if there is anything to write and room for it.
     #[inline]
-    pub(crate) fn write(&mut self, worker: &Worker, registry: &Registry) {
-        let output = &mut self.session.output;
-        if output.unsent_bytes() == 0 || self.is_full || self.is_broken {
+    pub(crate) fn write(&mut self, worker: &Worker, registry: &Registry, scratch: &mut Scratch) {
+        if !self.has_output() || self.is_full || self.is_broken {
             return;
         }
-        let (offered, result) = match output.contiguous() {
-            Some(bytes) => {
-                (bytes.len(), rustix::net::send(&self.socket, bytes, SendFlags::NOSIGNAL))
-            }
-            None => {
-                let pieces: Vec<IoSlice> = output.pieces().take(MAX_PIECES_PER_WRITE).collect();
-                let offered = pieces.iter().map(|piece| piece.len()).sum();
-                (offered, rustix::io::writev(&self.socket, &pieces))
-            }
+        let result = match &mut self.tls {
+            Some(tls) => tls.write(&self.socket, &mut self.session, scratch),
+            None => write_plain(&self.socket, &mut self.session),
         };
         match result {
-            Ok(count) => {
-                output.advance(count);
-                self.is_full = count < offered;
+            Ok(Transfer { bytes: count, is_short, .. }) => {
+                self.is_full = is_short;
                 worker.count(Counter::Writes, 1);
                 worker.count(Counter::OutputBytes, count);
             }
@@ -168,11 +196,12 @@ impl Connection {
 
     #[inline]
     pub(crate) fn next(&self, worker: &Worker) -> Next {
-        let (status, is_sent) = (self.session.status(), self.session.output.unsent_bytes() == 0);
+        let (status, is_sent) = (self.session.status(), !self.has_output());
         let can_read = self.inflow == Inflow::MayHaveMore;
         match status {
             _ if self.is_broken => Next::Close,
             Status::Aborted => Next::Close,
+            _ if self.is_handshaking() => self.next_in_handshake(),
             Status::Finished if is_sent => Next::Close,
             Status::Idle if is_sent && self.inflow == Inflow::Ended => Next::Close,
             // Nobody is there to receive what it is waiting for.
@@ -188,6 +217,31 @@ impl Connection {
         }
     }
 
+    #[cold]
+    fn next_in_handshake(&self) -> Next {
+        let time_left = self.tls.as_ref().and_then(|tls| tls.handshake_time_left());
+        match (time_left.unwrap_or_default(), self.inflow) {
+            (Duration::ZERO, _) | (_, Inflow::Ended) => Next::Close,
+            (_, Inflow::MayHaveMore) => Next::Turn,
+            (time_left, Inflow::Drained) => Next::Timer(time_left),
+        }
+    }
+
+    /// Tells a TLS client that the connection ends on purpose.
+    pub(crate) fn say_goodbye(&mut self) {
+        if let Some(tls) = self.tls.as_mut().filter(|_| !self.is_broken) {
+            tls.close(&self.socket);
+        }
+    }
+
+    #[inline]
+    fn has_output(&self) -> bool {
+        match &self.tls {
+            Some(tls) => tls.has_output(&self.session),
+            None => self.session.output.unsent_bytes() > 0,
+        }
+    }
+
     /// Most connections never fill their socket, and are spared the events that say it has room.
     #[cold]
     fn listen_for_room(&mut self, registry: &Registry) -> io::Result<()> {
@@ -195,4 +249,25 @@ impl Connection {
         let both = Interest::READABLE | Interest::WRITABLE;
         registry.reregister(&mut SourceFd(&self.socket.as_raw_fd()), Token(self.token), both)
     }
+}
+
+#[inline]
+fn read_plain(socket: &Socket, session: &mut Session) -> Result<Transfer, Errno> {
+    let buffer = session.input.buffer_to_fill(|| waiting_bytes(socket));
+    let (bytes, _) = rustix::net::recv(socket, spare_capacity(buffer), RecvFlags::empty())?;
+    Ok(Transfer { bytes, is_short: buffer.len() < buffer.capacity(), is_last: bytes == 0 })
+}
+
+#[inline]
+fn write_plain(socket: &Socket, session: &mut Session) -> Result<Transfer, Errno> {
+    let output = &mut session.output;
+    let (offered, bytes) = match output.contiguous() {
+        Some(all) => (all.len(), rustix::net::send(socket, all, SendFlags::NOSIGNAL)?),
+        None => {
+            let pieces: Vec<IoSlice> = output.pieces().take(MAX_PIECES_PER_WRITE).collect();
+            (pieces.iter().map(|piece| piece.len()).sum(), rustix::io::writev(socket, &pieces)?)
+        }
+    };
+    output.advance(bytes);
+    Ok(Transfer { bytes, is_short: bytes < offered, is_last: false })
 }

@@ -6,26 +6,37 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use std::{io, mem, slice};
 
-use levee_engine::{Engine, Peer, Status, Worker};
+use levee_engine::{Engine, Status, Worker};
 use mio::event::Event;
 use mio::{Events, Poll};
 use slab::Slab;
-use socket2::Socket;
 
 use crate::buffers::Buffers;
 use crate::connection::{Connection, Next, turn_away};
 use crate::heap::Trimmer;
+use crate::listeners::Accepted;
 use crate::mailbox::{Letter, MAIL, Mailbox};
+use crate::tls::Channel;
 
 /// Connections are read until there are this many, or this much input, and then served together.
 /// Writes that follow each other closely find their clients awake, and waking one is costly.
 const GROUP_CONNECTIONS: usize = 64;
 const GROUP_BYTES: usize = 128 * 1024;
 
-/// While there is housekeeping to do, it gets this much after each turn, or a quarter as long as
-/// the turn took if that is more. Otherwise a busy loop could make work faster than it clears it.
-const MIN_HOUSEKEEPING: Duration = Duration::from_micros(200);
-const MAX_HOUSEKEEPING: Duration = Duration::from_millis(2);
+/// Housekeeping and TLS handshakes, while there are any, each get this much after each turn, or a
+/// quarter as long as the turn took if that is more. So they neither starve the clients that are
+/// being served nor are starved by them.
+const MIN_SHARE: Duration = Duration::from_micros(200);
+const MAX_SHARE: Duration = Duration::from_millis(2);
+
+/// How many TLS clients may be in a handshake just to be told why they are refused.
+const MAX_REFUSED: usize = 32;
+
+/// When to stop the lesser work that follows a turn which `started` then.
+fn end_of_share(started: Instant) -> Instant {
+    let now = Instant::now();
+    now + ((now - started) / 4).clamp(MIN_SHARE, MAX_SHARE)
+}
 
 /// Serves one thread's connections until it is told to stop.
 pub(crate) fn run(poll: Poll, mailbox: &Mailbox, engine: &Engine, number: usize) {
@@ -48,17 +59,33 @@ pub(crate) fn run(poll: Poll, mailbox: &Mailbox, engine: &Engine, number: usize)
         take_turns(&this, worker);
         let this = &mut *this.borrow_mut();
         if let Some(started) = started {
-            this.housekeep(worker, started.elapsed() / 4);
+            this.housekeep(worker, end_of_share(started));
         }
         if let Some(bytes) = this.trimmer.take_waste_bytes() {
             worker.report_heap_waste(bytes);
         }
     }
+    let connections = &mut this.borrow_mut().connections;
+    connections.iter_mut().flat_map(|(_, it)| it).for_each(|it| it.say_goodbye());
 }
 
-/// Gives one turn to each connection that is now in the queue.
+/// Gives one turn to each connection that is now in the queue, and to some that are in a handshake.
 fn take_turns(this: &RefCell<EventLoop>, worker: &mut Worker) {
-    let mut turns = this.borrow().queue.len();
+    let started = (!this.borrow().handshakes.is_empty()).then(Instant::now);
+    let turns = this.borrow().queue.len();
+    serve_queue(this, worker, turns);
+    if let Some(deadline) = started.map(end_of_share) {
+        while this.borrow_mut().promote_handshake() {
+            serve_queue(this, worker, 1);
+            if Instant::now() >= deadline {
+                break;
+            }
+        }
+    }
+}
+
+#[inline]
+fn serve_queue(this: &RefCell<EventLoop>, worker: &mut Worker, mut turns: usize) {
     while this.borrow_mut().read_group(worker, &mut turns) {
         worker.serve(&mut this.borrow_mut().group);
         if this.borrow().group.iter().any(Member::is_exclusive) {
@@ -87,6 +114,9 @@ struct EventLoop<'a> {
     /// By token. A connection is out of its place while it is in the group.
     connections: Slab<Option<Box<Connection>>>,
     queue: VecDeque<usize>,
+    /// Those that are due a turn of their handshake, which costs as much as a hundred others.
+    handshakes: VecDeque<usize>,
+    refused_count: usize,
     group: Vec<Member>,
     /// The tokens of events that came for a connection while its script was running.
     missed: Vec<(usize, Option<Event>)>,
@@ -121,6 +151,8 @@ impl<'a> EventLoop<'a> {
             events: Events::with_capacity(1024),
             connections: Slab::new(),
             queue: VecDeque::new(),
+            handshakes: VecDeque::new(),
+            refused_count: 0,
             group: Vec::new(),
             missed: Vec::new(),
             timers: BTreeSet::new(),
@@ -133,7 +165,8 @@ impl<'a> EventLoop<'a> {
 
     /// How long there will be nothing to do, if no event comes.
     fn timeout(&self) -> Option<Duration> {
-        if self.has_housekeeping || !self.queue.is_empty() || !self.missed.is_empty() {
+        let has_turns = !(self.queue.is_empty() && self.handshakes.is_empty());
+        if self.has_housekeeping || has_turns || !self.missed.is_empty() {
             return Some(Duration::ZERO);
         }
         self.timers.first().map(|(at, _)| at.saturating_duration_since(Instant::now()))
@@ -171,7 +204,8 @@ impl<'a> EventLoop<'a> {
             Some(Some(connection)) => {
                 event.into_iter().for_each(|event| connection.note(event));
                 if !mem::replace(&mut connection.is_queued, true) {
-                    self.queue.push_back(token);
+                    let is_costly = connection.is_handshaking();
+                    if is_costly { &mut self.handshakes } else { &mut self.queue }.push_back(token);
                 }
             }
             Some(None) => self.missed.push((token, event.cloned())),
@@ -181,6 +215,11 @@ impl<'a> EventLoop<'a> {
 
     fn enqueue(&mut self, token: usize) {
         self.alert(token, None);
+    }
+
+    /// Puts the next handshake at the front of the queue, if there is one.
+    fn promote_handshake(&mut self) -> bool {
+        self.handshakes.pop_front().map(|token| self.queue.push_front(token)).is_some()
     }
 
     /// Fills the group from the queue, using up `turns`, and says whether it has any members.
@@ -201,7 +240,7 @@ impl<'a> EventLoop<'a> {
                 self.timers.remove(&(at, token));
             }
             self.buffers.lend(&mut connection.session);
-            connection.read(worker);
+            connection.read(worker, &mut self.buffers.scratch);
             group_bytes += connection.session.input.pending_bytes();
             self.group.push(Member(connection));
         }
@@ -213,7 +252,7 @@ impl<'a> EventLoop<'a> {
         let mut group = mem::take(&mut self.group);
         for Member(mut connection) in group.drain(..) {
             if connection.session.status() != Status::Aborted {
-                connection.write(worker, self.poll.registry());
+                connection.write(worker, self.poll.registry(), &mut self.buffers.scratch);
                 self.buffers.reclaim(&mut connection.session);
                 worker.account(&mut connection.session);
             }
@@ -235,8 +274,7 @@ impl<'a> EventLoop<'a> {
         self.trimmer.after_turn(worker.config().maxmemory);
     }
 
-    fn housekeep(&mut self, worker: &mut Worker, share: Duration) {
-        let deadline = Instant::now() + share.clamp(MIN_HOUSEKEEPING, MAX_HOUSEKEEPING);
+    fn housekeep(&mut self, worker: &mut Worker, deadline: Instant) {
         while self.has_housekeeping && Instant::now() < deadline {
             let before = self.trimmer.freed_bytes();
             self.has_housekeeping = worker.housekeep();
@@ -247,7 +285,7 @@ impl<'a> EventLoop<'a> {
     fn read_mail(&mut self, worker: &mut Worker) {
         for letter in self.mailbox.collect() {
             match letter {
-                Letter::Accepted(socket, peer) => self.open(worker, socket, peer),
+                Letter::Accepted(accepted) => self.open(worker, accepted),
                 Letter::Wake(token) => self.enqueue(token),
                 Letter::Tick => self.tick(worker),
                 Letter::Stop => self.is_stopping = true,
@@ -268,26 +306,37 @@ impl<'a> EventLoop<'a> {
         }
     }
 
-    fn open(&mut self, worker: &mut Worker, socket: Socket, peer: Peer) {
+    fn open(&mut self, worker: &mut Worker, Accepted { socket, peer, offer }: Accepted) {
         let (token, is_tcp) = (self.connections.vacant_key(), !peer.is_unix);
-        match worker.open(peer, token) {
-            Ok(session) => {
-                let connection = Connection::new(socket, session, token, self.poll.registry());
-                if let Some(idle) = worker.config().tcp_keepalive.filter(|_| is_tcp) {
-                    connection.keep_alive(idle);
-                }
-                self.connections.insert(Some(Box::new(connection)));
-                self.enqueue(token);
+        let tls_peer = offer.as_ref().map(|_| peer.clone());
+        let (session, is_refused) = match (worker.open(peer, token), tls_peer) {
+            (Ok(session), _) => (session, false),
+            (Err(refusal), Some(peer)) if self.refused_count < MAX_REFUSED => {
+                (worker.open_refused(peer, token, refusal), true)
             }
-            Err(refusal) => {
+            (Err(refusal), tls_peer) => {
                 self.mailbox.connections.fetch_sub(1, Ordering::Relaxed);
-                turn_away(socket, refusal);
+                if tls_peer.is_none() {
+                    turn_away(socket, refusal);
+                }
+                return;
             }
+        };
+        let tls = offer.map(Channel::new);
+        let mut connection = Connection::new(socket, tls, session, token, self.poll.registry());
+        connection.is_refused = is_refused;
+        self.refused_count += usize::from(is_refused);
+        if let Some(idle) = worker.config().tcp_keepalive.filter(|_| is_tcp) {
+            connection.keep_alive(idle);
         }
+        self.connections.insert(Some(Box::new(connection)));
+        self.enqueue(token);
     }
 
     fn close(&mut self, worker: &mut Worker, token: usize) {
-        let connection = self.connections.remove(token).expect("it is not in the group");
+        let mut connection = self.connections.remove(token).expect("it is not in the group");
+        connection.say_goodbye();
+        self.refused_count -= usize::from(connection.is_refused);
         self.mailbox.connections.fetch_sub(1, Ordering::Relaxed);
         worker.close(connection.session);
     }

@@ -1,5 +1,6 @@
 //! The process, as the engine sees it.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 
 use crate::listeners::Listeners;
 use crate::mailbox::{Letter, Mailbox};
+use crate::tls::Tls;
 use crate::{heap, log, process};
 
 /// What the accepting thread, the loops and the engine share.
@@ -19,6 +21,8 @@ pub(crate) struct Shared {
     pub(crate) mailboxes: Box<[Mailbox]>,
     /// Set by `SHUTDOWN` and by signals.
     pub(crate) stopping: Arc<AtomicBool>,
+    /// Set by `SIGHUP`, to have the TLS files read again.
+    pub(crate) must_reload: Arc<AtomicBool>,
     /// Interrupts the accepting thread's wait.
     pub(crate) waker: mio::Waker,
 }
@@ -44,14 +48,22 @@ impl Host for Shared {
     }
 
     fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError> {
-        if (new.port, &new.bind) != (old.port, &old.bind) {
-            let name = if new.port == old.port { "bind" } else { "port" };
-            let mut listeners = self.listeners.lock();
-            listeners.move_tcp(old, new).map_err(|error| SetError::Rejected {
-                name: name.to_owned(),
-                reason: Rejection::NotApplied(error.to_string()),
-            })?;
+        let rejected = |name: &str, error: &dyn Display| SetError::Rejected {
+            name: name.to_owned(),
+            reason: Rejection::NotApplied(error.to_string()),
+        };
+        let load = |name| Tls::load(new).map_err(|error| rejected(name, &error));
+        let reloaded = new.tls_reload.0.map(load).transpose()?;
+
+        let mut listeners = self.listeners.lock();
+        let keeps_ports = (new.port, new.tls_port) == (old.port, old.tls_port);
+        if !keeps_ports || new.bind != old.bind {
+            let moved = listeners.move_tcp(old, new);
+            moved.map_err(|it| rejected(if keeps_ports { "bind" } else { it.setting }, &it))?;
             tracing::info!("Now listening on {}", listeners.addresses().join(", "));
+        }
+        if let Some(tls) = reloaded {
+            listeners.tls = tls;
         }
         if new.loglevel != old.loglevel {
             log::set_level(new.loglevel);

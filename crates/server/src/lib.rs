@@ -13,6 +13,8 @@ pub mod log;
 mod mailbox;
 mod process;
 mod server;
+mod tls;
 
 pub use listeners::ListenError;
 pub use server::{Server, StartError};
+pub use tls::TlsError;

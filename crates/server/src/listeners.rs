@@ -16,29 +16,64 @@ use rustix::io::Errno;
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::connection::turn_away;
+use crate::tls::{Offer, Tls};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}: {error}")]
 pub struct ListenError {
+    /// The setting that is most likely at fault.
+    pub(crate) setting: &'static str,
     address: String,
     error: io::Error,
 }
 
+/// A new connection.
+pub(crate) struct Accepted {
+    pub(crate) socket: Socket,
+    pub(crate) peer: Peer,
+    /// `Some` if it came to the TLS port.
+    pub(crate) offer: Option<Offer>,
+}
+
+/// An address to listen on, as the settings give it.
+#[derive(PartialEq)]
+struct Endpoint {
+    bind: BindAddress,
+    port: u16,
+    is_tls: bool,
+}
+
+struct TcpListener {
+    socket: Socket,
+    address: SocketAddr,
+    endpoint: Endpoint,
+}
+
 pub(crate) struct Listeners {
+    /// `Some` whenever there is a TLS port.
+    pub(crate) tls: Option<Tls>,
     registry: Registry,
-    tcp: Vec<(Socket, SocketAddr)>,
+    tcp: Vec<TcpListener>,
     unix: Option<(Socket, PathBuf)>,
     /// Given up when there are no descriptors left, to have one to refuse a client with.
     spare: Option<File>,
 }
 
 impl Listeners {
-    pub(crate) fn open(config: &Config, registry: Registry) -> Result<Self, ListenError> {
+    pub(crate) fn open(
+        config: &Config,
+        tls: Option<Tls>,
+        registry: Registry,
+    ) -> Result<Self, ListenError> {
         let mut listeners =
-            Self { registry, tcp: Vec::new(), unix: None, spare: spare_descriptor() };
+            Self { tls, registry, tcp: Vec::new(), unix: None, spare: spare_descriptor() };
         listeners.open_tcp(config)?;
         if let Some(path) = &config.unixsocket {
-            let failed = |error| ListenError { address: path.display().to_string(), error };
+            let failed = |error| ListenError {
+                setting: "unixsocket",
+                address: path.display().to_string(),
+                error,
+            };
             listeners.unix =
                 Some((listeners.open_unix(path, config).map_err(failed)?, path.clone()));
         }
@@ -55,30 +90,37 @@ impl Listeners {
     }
 
     pub(crate) fn addresses(&self) -> Vec<String> {
-        let tcp = self.tcp.iter().map(|(_, address)| address.to_string());
+        let tcp = self.tcp.iter().map(|TcpListener { address, endpoint, .. }| {
+            if endpoint.is_tls { format!("{address} (TLS)") } else { address.to_string() }
+        });
         tcp.chain(self.unix.iter().map(|(_, path)| path.display().to_string())).collect()
     }
 
     pub(crate) fn is_loopback_only(&self) -> bool {
-        self.tcp.iter().all(|(_, address)| address.ip().is_loopback())
+        self.tcp.iter().all(|listener| listener.address.ip().is_loopback())
     }
 
     /// Accepts a waiting connection on each socket, and says whether more may be waiting.
-    pub(crate) fn accept(&mut self, mut accepted: impl FnMut(Socket, Peer)) -> bool {
-        let tcp = self.tcp.iter().map(|(socket, _)| (socket, None));
+    pub(crate) fn accept(&mut self, mut accepted: impl FnMut(Accepted)) -> bool {
+        let tcp = self.tcp.iter().map(|it| (&it.socket, None, it.endpoint.is_tls));
+        let unix = self.unix.iter().map(|(socket, path)| (socket, Some(&**path), false));
         let mut any = false;
-        for (listener, path) in tcp.chain(self.unix.iter().map(|(it, path)| (it, Some(&**path)))) {
+        for (listener, path, is_tls) in tcp.chain(unix) {
             match listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC) {
                 Ok((socket, address)) => {
                     let peer = describe(&socket, &address, path);
-                    accepted(socket, peer);
+                    let offer = is_tls.then(|| self.tls.as_ref().expect("it has a port").offer());
+                    accepted(Accepted { socket, peer, offer });
                     any = true;
                 }
                 Err(error) => match Errno::from_io_error(&error) {
                     Some(Errno::MFILE | Errno::NFILE) => {
                         self.spare = None;
-                        let refused =
-                            listener.accept().map(|(it, _)| turn_away(it, Refusal::TooManyClients));
+                        let refused = listener.accept().map(|(socket, _)| {
+                            if !is_tls {
+                                turn_away(socket, Refusal::TooManyClients);
+                            }
+                        });
                         self.spare = spare_descriptor();
                         any |= refused.is_ok();
                     }
@@ -99,25 +141,37 @@ impl Listeners {
     }
 
     fn open_tcp(&mut self, config: &Config) -> Result<(), ListenError> {
-        // The old addresses may overlap the new ones.
-        self.tcp.clear();
-        for BindAddress { host, optional } in config.bind.iter().filter(|_| config.port != 0) {
-            match self.open_one_tcp(host, config) {
-                Ok(listener) => self.tcp.push(listener),
-                Err(error) if *optional && is_not_on_this_machine(&error) => {}
+        let ports = [(config.port, false), (config.tls_port, true)];
+        let on_each_address = |(port, is_tls)| {
+            config.bind.iter().map(move |bind| Endpoint { bind: bind.clone(), port, is_tls })
+        };
+        let ports = ports.into_iter().filter(|&(port, _)| port != 0);
+        let mut wanted: Vec<Endpoint> = ports.flat_map(on_each_address).collect();
+        // The old addresses may overlap the new ones, so they are closed first.
+        self.tcp.retain(|open| wanted.contains(&open.endpoint));
+        wanted.retain(|endpoint| self.tcp.iter().all(|open| open.endpoint != *endpoint));
+        for endpoint in wanted {
+            match self.open_one_tcp(&endpoint, config) {
+                Ok((socket, address)) => self.tcp.push(TcpListener { socket, address, endpoint }),
+                Err(error) if endpoint.bind.optional && is_not_on_this_machine(&error) => {}
                 Err(error) => {
-                    let address = format!("{host} port {}", config.port);
-                    return Err(ListenError { address, error });
+                    let setting = if endpoint.is_tls { "tls-port" } else { "port" };
+                    let address = format!("{} {setting} {}", endpoint.bind.host, endpoint.port);
+                    return Err(ListenError { setting, address, error });
                 }
             }
         }
         Ok(())
     }
 
-    fn open_one_tcp(&self, host: &str, config: &Config) -> io::Result<(Socket, SocketAddr)> {
+    fn open_one_tcp(
+        &self,
+        endpoint: &Endpoint,
+        config: &Config,
+    ) -> io::Result<(Socket, SocketAddr)> {
         // As in Redis, a name means its IPv4 address.
-        let address = (host, config.port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
-        let address = address.ok_or(Errno::ADDRNOTAVAIL)?;
+        let addresses = (&*endpoint.bind.host, endpoint.port).to_socket_addrs()?;
+        let address = addresses.min_by_key(SocketAddr::is_ipv6).ok_or(Errno::ADDRNOTAVAIL)?;
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         socket.set_reuse_address(true)?;
         // Accepted sockets inherit this.

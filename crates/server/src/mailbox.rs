@@ -3,16 +3,16 @@
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use levee_engine::Peer;
 use mio::{Poll, Token, Waker};
 use parking_lot::Mutex;
-use socket2::Socket;
+
+use crate::listeners::Accepted;
 
 /// The token of the event that says there is mail.
 pub(crate) const MAIL: Token = Token(usize::MAX);
 
 pub(crate) enum Letter {
-    Accepted(Socket, Peer),
+    Accepted(Accepted),
     /// Look at the connection with this token again.
     Wake(usize),
     /// It is time for housekeeping. A loop has no timer of its own to set on every wait.

@@ -14,6 +14,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use crate::host::Shared;
 use crate::listeners::{ListenError, Listeners};
 use crate::mailbox::{Letter, Mailbox};
+use crate::tls::{Tls, TlsError};
 use crate::{event_loop, process};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -25,7 +26,9 @@ const RESERVED_DESCRIPTORS: u64 = 16;
 pub enum StartError {
     #[error(transparent)]
     Listen(#[from] ListenError),
-    #[error("there is nothing to listen on: set a port with an address to bind, or a unixsocket")]
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error("there is nothing to listen on: set port or tls-port with bind, or a unixsocket")]
     NoListeners,
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
@@ -58,15 +61,17 @@ impl Server {
         let stopping = Arc::new(AtomicBool::new(false));
         signal_hook::flag::register(SIGTERM, stopping.clone())?;
         signal_hook::flag::register(SIGINT, stopping.clone())?;
-        // Closing the terminal, or rotating the log, must not empty the cache.
-        signal_hook::flag::register(SIGHUP, Arc::default())?;
+        // Even without TLS: closing the terminal, or rotating the log, must not empty the cache.
+        let must_reload = Arc::new(AtomicBool::new(false));
+        signal_hook::flag::register(SIGHUP, must_reload.clone())?;
 
-        let listeners = Listeners::open(&config, accepting.registry().try_clone()?)?;
+        let tls = Tls::load(&config)?;
+        let listeners = Listeners::open(&config, tls, accepting.registry().try_clone()?)?;
         if listeners.addresses().is_empty() {
             return Err(StartError::NoListeners);
         }
-        let shared =
-            Arc::new(Shared { listeners: Mutex::new(listeners), mailboxes, stopping, waker });
+        let listeners = Mutex::new(listeners);
+        let shared = Arc::new(Shared { listeners, mailboxes, stopping, must_reload, waker });
         Ok(Self { engine: Engine::new(config, machine, shared.clone()), shared, accepting, loops })
     }
 
@@ -106,15 +111,18 @@ impl Server {
 }
 
 fn accept_until_stopped(mut poll: Poll, shared: &Shared) {
-    let deal = |socket, peer| {
+    let deal = |accepted| {
         let mailboxes = shared.mailboxes.iter();
         let least_busy = mailboxes.min_by_key(|it| it.connections.load(Ordering::Relaxed));
-        least_busy.expect("there is at least one loop").send(Letter::Accepted(socket, peer));
+        least_busy.expect("there is at least one loop").send(Letter::Accepted(accepted));
     };
     let (mut events, mut next_tick) = (Events::with_capacity(16), Instant::now());
     while !shared.stopping.load(Ordering::Relaxed) {
         if Instant::now() >= next_tick {
             shared.mailboxes.iter().for_each(|mailbox| mailbox.send(Letter::Tick));
+            if let Some(tls) = &mut shared.listeners.lock().tls {
+                tls.refresh(shared.must_reload.swap(false, Ordering::Relaxed));
+            }
             next_tick = Instant::now() + TICK;
         }
         if !shared.listeners.lock().accept(deal) {

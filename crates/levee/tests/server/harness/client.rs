@@ -5,13 +5,44 @@ use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr};
 use std::ops::{Index, Range};
 use std::path::Path;
+use std::sync::Arc;
 
+use rustls::{ClientConfig, ClientConnection};
 use socket2::{SockAddr, Socket, Type};
 
 use super::{PATIENCE, Reply};
 
 pub struct Client {
-    socket: BufReader<Socket>,
+    stream: BufReader<Stream>,
+}
+
+struct Stream {
+    socket: Socket,
+    tls: Option<Box<ClientConnection>>,
+}
+
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.tls {
+            Some(tls) => rustls::Stream::new(&mut **tls, &mut self.socket).read(buffer),
+            None => self.socket.read(buffer),
+        }
+    }
+}
+
+impl Write for Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let Some(tls) = &mut self.tls else { return self.socket.write(bytes) };
+        let count = tls.writer().write(bytes)?;
+        self.flush().map(|()| count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write()) {
+            tls.write_tls(&mut self.socket)?;
+        }
+        Ok(())
+    }
 }
 
 impl Client {
@@ -19,6 +50,23 @@ impl Client {
         let client = Self::connect(&address.into().into())?;
         client.socket().set_tcp_nodelay(true)?;
         Ok(client)
+    }
+
+    /// Returns once this end has finished its handshake. The server may yet refuse it.
+    pub fn tls(address: impl Into<SocketAddr>, config: &ClientConfig) -> io::Result<Self> {
+        let address = address.into();
+        let mut client = Self::tcp(address)?;
+        let mut tls = ClientConnection::new(Arc::new(config.clone()), address.ip().into()).unwrap();
+        let stream = client.stream.get_mut();
+        while tls.is_handshaking() {
+            tls.complete_io(&mut stream.socket)?;
+        }
+        stream.tls = Some(Box::new(tls));
+        Ok(client)
+    }
+
+    pub fn tls_state(&mut self) -> &mut ClientConnection {
+        self.stream.get_mut().tls.as_mut().expect("a TLS connection")
     }
 
     pub fn unix(path: &Path) -> io::Result<Self> {
@@ -30,11 +78,11 @@ impl Client {
         socket.set_read_timeout(Some(PATIENCE))?;
         socket.set_write_timeout(Some(PATIENCE))?;
         socket.connect(address)?;
-        Ok(Self { socket: BufReader::new(socket) })
+        Ok(Self { stream: BufReader::new(Stream { socket, tls: None }) })
     }
 
     pub fn socket(&self) -> &Socket {
-        self.socket.get_ref()
+        &self.stream.get_ref().socket
     }
 
     /// This end's address, as `CLIENT LIST` shows it.
@@ -44,23 +92,29 @@ impl Client {
 
     #[track_caller]
     pub fn write(&mut self, bytes: impl AsRef<[u8]>) {
-        self.socket().write_all(bytes.as_ref()).expect("the server takes the request");
+        self.stream.get_mut().write_all(bytes.as_ref()).expect("the server takes the request");
     }
 
     /// Writes bytes that the server has reason to hang up on before it has read them all.
     #[track_caller]
     pub fn write_unwelcome(&mut self, bytes: impl AsRef<[u8]>) {
-        if let Err(error) = self.socket().write_all(bytes.as_ref()) {
+        if let Err(error) = self.stream.get_mut().write_all(bytes.as_ref()) {
             assert!(is_hang_up(&error), "{error}");
         }
     }
 
+    /// Over TLS this sends `close_notify`, and leaves the socket open.
     pub fn finish_writing(&mut self) {
-        self.socket().shutdown(Shutdown::Write).unwrap();
+        let stream = self.stream.get_mut();
+        match &mut stream.tls {
+            Some(tls) => tls.send_close_notify(),
+            None => stream.socket.shutdown(Shutdown::Write).unwrap(),
+        }
+        stream.flush().unwrap();
     }
 
     pub fn try_read(&mut self) -> io::Result<Reply> {
-        Reply::read(&mut self.socket)
+        Reply::read(&mut self.stream)
     }
 
     #[track_caller]
@@ -78,7 +132,7 @@ impl Client {
     #[track_caller]
     pub fn read_until_closed(&mut self) -> String {
         let mut bytes = Vec::new();
-        if let Err(error) = self.socket.read_to_end(&mut bytes) {
+        if let Err(error) = self.stream.read_to_end(&mut bytes) {
             assert!(is_hang_up(&error), "the connection stayed open: {error}");
         }
         String::from_utf8_lossy(&bytes).into_owned()

@@ -1,5 +1,6 @@
 //! What every test uses: a server to start, a client to reach it, and a way to wait.
 
+mod certificates;
 mod client;
 mod process;
 mod reply;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use certificates::Certificates;
 pub use client::{Client, Fields, encode};
 pub use process::Process;
 pub use reply::{Reply, abridged};
