@@ -1,23 +1,26 @@
 //! The keys that a command may use, with their shards locked.
 //!
 //! Invariant: every change to a key ends in [`Annex::key_changed`], which tells whoever is
-//! interested. Handlers have no other way to write, so none can forget.
+//! interested. Handlers have no other way to write, and each write names its [`Event`], so none
+//! can forget. The events that follow from a write, such as `new` and `del`, are added here.
 //!
 //! Invariant: no handler sees a key that has expired. Finding one removes it.
 
 mod collections;
 mod locking;
+mod writing;
 
 use bytes::Bytes;
 use levee_config::Config;
 use levee_protocol::Reply;
 use levee_store::{
-    Entry, Found, Key, Kind, Moment, NewValue, Object, Removal, Shard, ShardGuard, Store, Value,
+    Entry, Found, Key, Kind, Moment, Object, Removal, Shard, ShardGuard, Store, Value,
 };
 
 pub(crate) use self::collections::{Change, view_as};
 use crate::error::{CommandError, Result};
-use crate::stats::{Counter, Counters};
+use crate::events::Event;
+use crate::stats::Counter;
 use crate::tracking::Readers;
 use crate::waiting::Waiters;
 use crate::watch::Watchers;
@@ -37,18 +40,24 @@ impl Annex {
     /// For a key that is being expired or evicted.
     pub(crate) fn key_dropped(&mut self, Removal { db, key, expired }: Removal, worker: &Worker) {
         worker.count(if expired { Counter::ExpiredKeys } else { Counter::EvictedKeys }, 1);
+        worker.announce(db, key, if expired { Event::Expired } else { Event::Evicted });
         self.key_changed(db, key, None, worker);
     }
 
-    /// For a key that has lost elements to expiry.
+    /// For a key that has lost elements to expiry. It `is_spent` if they were its last.
     pub(crate) fn elements_expired(
         &mut self,
         db: usize,
         key: &[u8],
         count: usize,
+        is_spent: bool,
         worker: &Worker,
     ) {
         worker.count(Counter::ExpiredElements, count);
+        worker.announce(db, key, Event::HExpired);
+        if is_spent {
+            worker.announce(db, key, Event::Del);
+        }
         self.key_changed(db, key, None, worker);
     }
 
@@ -76,7 +85,7 @@ impl Annex {
 pub(crate) enum Ttl {
     Keep,
     Never,
-    /// In Unix milliseconds. A time that has come deletes the key.
+    /// In Unix milliseconds.
     Until(i64),
 }
 
@@ -146,7 +155,6 @@ enum Shards<'a> {
     Many(Vec<(usize, ShardGuard<'a, Annex>)>),
 }
 
-/// Reading.
 impl<'a> Keyspace<'a> {
     #[inline]
     pub(crate) fn now_ms(&self) -> i64 {
@@ -169,12 +177,22 @@ impl<'a> Keyspace<'a> {
     /// Looks a key up for a client to see. It counts as a use, and as a hit or a miss.
     #[inline(always)]
     pub(crate) fn read(&mut self, key: Key) -> Option<Value<'_>> {
-        counted(self.worker.counters, self.read_for_write(key))
+        let (db, worker) = (self.db, self.worker);
+        reported(worker, db, key, self.read_for_write(key))
     }
 
     /// Looks up the facts about a key. It counts as a hit or a miss, but not as a use.
+    pub(crate) fn read_entry(&mut self, key: Key) -> Option<Entry<'_>> {
+        let (db, worker) = (self.db, self.worker);
+        reported(worker, db, key, self.find(key, false).map(Found::into_entry))
+    }
+
+    /// The same for someone who is examining the server, whose miss is no event.
     pub(crate) fn inspect(&mut self, key: Key) -> Option<Entry<'_>> {
-        counted(self.worker.counters, self.find(key, false).map(Found::into_entry))
+        let counters = self.worker.counters;
+        let found = self.find(key, false);
+        counters.add(if found.is_some() { Counter::Hits } else { Counter::Misses }, 1);
+        found.map(Found::into_entry)
     }
 
     /// Looks a key up in order to change it. It counts only as a use.
@@ -235,7 +253,7 @@ impl<'a> Keyspace<'a> {
         if found.is_object()
             && let (expired @ 1.., is_spent) = found.expire_elements(worker.now_ms())
         {
-            annex.elements_expired(db, key.bytes, expired, worker);
+            annex.elements_expired(db, key.bytes, expired, is_spent, worker);
             if is_spent {
                 found.remove();
                 return None;
@@ -248,126 +266,16 @@ impl<'a> Keyspace<'a> {
     }
 }
 
+/// Counts a hit, or counts and announces a miss.
 #[inline(always)]
-fn counted<T>(counters: &Counters, found: Option<T>) -> Option<T> {
-    counters.add(if found.is_some() { Counter::Hits } else { Counter::Misses }, 1);
+fn reported<T>(worker: &Worker, db: usize, key: Key, found: Option<T>) -> Option<T> {
+    if found.is_some() {
+        worker.counters.add(Counter::Hits, 1);
+    } else {
+        worker.counters.add(Counter::Misses, 1);
+        worker.announce(db, key.bytes, Event::KeyMiss);
+    }
     found
-}
-
-/// Writing.
-impl Keyspace<'_> {
-    /// Stores a value under a key, whatever was there.
-    #[inline(always)]
-    pub(crate) fn put(&mut self, key: Key, value: NewValue, ttl: Ttl) {
-        let (db, moment) = (self.db, self.worker.moment());
-        let expiry_ms = match ttl {
-            Ttl::Until(at) if at <= moment.now_ms => {
-                self.remove(key);
-                return;
-            }
-            Ttl::Until(at) => Some(at),
-            Ttl::Keep | Ttl::Never => None,
-        };
-        match self.find(key, self.touches) {
-            Some(found) => {
-                let expiry_ms = if ttl == Ttl::Keep { found.expiry_ms() } else { expiry_ms };
-                found.replace(key, value, expiry_ms);
-            }
-            None => {
-                self.shard(key)
-                    .table_or_new(db, moment.now_ms)
-                    .insert(key, value, expiry_ms, moment);
-            }
-        }
-        self.changed(key);
-    }
-
-    /// Gives a key that has just been stored the idle time or the frequency that it had elsewhere.
-    pub(crate) fn recall_usage(&mut self, key: Key, idle_s: Option<u64>, frequency: Option<u8>) {
-        let moment = self.moment();
-        if let Some(mut found) = self.find(key, false) {
-            found.recall_usage(moment, idle_s, frequency);
-        }
-    }
-
-    /// Changes when a key expires, and says whether there was such a key.
-    pub(crate) fn set_expiry(&mut self, key: Key, expiry_ms: Option<i64>) -> bool {
-        if expiry_ms.is_some_and(|at| at <= self.now_ms()) {
-            return self.remove(key);
-        }
-        self.change(key, |found| found.set_expiry(key, expiry_ms)).is_some()
-    }
-
-    /// Pads a string with zeros to at least `min_len`, creating it if need be, and lets `edit`
-    /// change it. The key must hold no other type.
-    pub(crate) fn edit_string<T>(
-        &mut self,
-        key: Key,
-        min_len: usize,
-        edit: impl FnOnce(&mut [u8]) -> T,
-    ) -> T {
-        let result = self.edit_string_unannounced(key, min_len, edit);
-        self.changed(key);
-        result
-    }
-
-    /// Likewise, for an `edit` that says whether the string has changed, by padding or otherwise.
-    pub(crate) fn edit_string_if(
-        &mut self,
-        key: Key,
-        min_len: usize,
-        edit: impl FnOnce(&mut [u8]) -> bool,
-    ) {
-        if self.edit_string_unannounced(key, min_len, edit) {
-            self.changed(key);
-        }
-    }
-
-    #[inline]
-    fn edit_string_unannounced<T>(
-        &mut self,
-        key: Key,
-        min_len: usize,
-        edit: impl FnOnce(&mut [u8]) -> T,
-    ) -> T {
-        loop {
-            match self.find(key, false) {
-                Some(found) => return found.edit_string(key, min_len, edit),
-                None => self.put(key, NewValue::string(b""), Ttl::Never),
-            }
-        }
-    }
-
-    /// Deletes a key, and says whether there was one.
-    #[inline]
-    pub(crate) fn remove(&mut self, key: Key) -> bool {
-        self.change(key, |found| found.remove()).is_some()
-    }
-
-    /// Deletes a key and returns its value and expiry. A short value is copied to `buffer`.
-    pub(crate) fn take<'b>(
-        &mut self,
-        key: Key,
-        buffer: &'b mut Vec<u8>,
-    ) -> Option<(NewValue<'b>, Ttl)> {
-        self.change(key, |found| {
-            let ttl = found.expiry_ms().into();
-            (found.take(buffer), ttl)
-        })
-    }
-
-    #[inline]
-    fn change<T>(&mut self, key: Key, change: impl FnOnce(Found) -> T) -> Option<T> {
-        let result = self.find(key, false).map(change)?;
-        self.changed(key);
-        Some(result)
-    }
-
-    #[inline(always)]
-    fn changed(&mut self, key: Key) {
-        let (db, worker) = (self.db, self.worker);
-        self.annex(key).key_changed(db, key.bytes, worker.actor.get(), worker);
-    }
 }
 
 /// Empties one database, or all of them. The caller must be running alone.

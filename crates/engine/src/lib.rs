@@ -16,6 +16,7 @@ mod commands;
 mod double;
 mod engine;
 mod error;
+mod events;
 mod geo;
 mod glob;
 mod host;

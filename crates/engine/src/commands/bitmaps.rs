@@ -5,12 +5,13 @@ pub(super) mod fields;
 use std::ops::Range;
 
 use levee_protocol::parse_i64;
-use levee_store::NewValue;
+use levee_store::{NewValue, Type};
 
 use super::prelude::*;
 use super::strings::substring_range;
 use crate::args::{Keyword, integer};
 use crate::bits::{self, Operator};
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] = &[SETBIT, GETBIT, BITCOUNT, BITPOS, BITOP];
 
@@ -60,7 +61,7 @@ fn setbit(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         db.check_growth(len, at + 1)?;
     }
     if old != Some(bit) {
-        db.edit_string(key, at + 1, |bytes| {
+        db.edit_string(key, at + 1, Event::SetBit, |bytes| {
             bytes[at] = if bit { bytes[at] | mask } else { bytes[at] & !mask };
         });
     }
@@ -197,7 +198,7 @@ fn bitop(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         _ => return Err(CommandError::Syntax),
     };
     let destination = args.key()?;
-    let values = db.read_all(&args.some_keys(args.len())?);
+    let values = db.read_all(&args.some_keys(args.len())?, &[Type::String])?;
     let sources =
         values.into_iter().map(|value| value.map(Str::of).transpose().map(bytes_or_empty));
     let mut result = operator.apply(sources.collect::<Result<_>>()?);
@@ -206,7 +207,7 @@ fn bitop(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     if result.is_empty() {
         db.remove(destination);
     } else {
-        db.put(destination, NewValue::edited_string(&mut result), Ttl::Never);
+        db.put(destination, NewValue::edited_string(&mut result), Ttl::Never, Event::Set);
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The `BF` commands of RedisBloom.
+//! The `BF` commands of RedisBloom. As there, they have no keyspace events of their own.
 
 pub(super) mod dump;
 pub(super) mod filters;

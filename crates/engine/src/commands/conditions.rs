@@ -94,7 +94,7 @@ fn delex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
     let proceeds = match args.len() {
         0 => true,
-        2 => match db.string_for_write(key).map_err(|_| CONDITION_ON_OTHER_TYPE)? {
+        2 => match db.string(key).map_err(|_| CONDITION_ON_OTHER_TYPE)? {
             None => false,
             string => {
                 let condition = Condition::named(&Keyword::new(args.bytes()?));

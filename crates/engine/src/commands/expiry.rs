@@ -215,7 +215,7 @@ const PEXPIRETIME: Command = Command {
 };
 
 fn report(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply) -> Result {
-    match db.inspect(args.key()?).map(|entry| entry.expiry_ms) {
+    match db.read_entry(args.key()?).map(|entry| entry.expiry_ms) {
         None => out.integer(-2),
         Some(None) => out.integer(-1),
         Some(Some(at_ms)) => out.integer(unit.express(at_ms, db.now_ms())),

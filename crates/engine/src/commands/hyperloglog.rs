@@ -3,6 +3,7 @@
 use levee_store::{Key, NewValue};
 
 use super::prelude::*;
+use crate::events::Event;
 use crate::hyperloglog::{self, Corrupt, Draft, Observation, Sketch, Union};
 
 pub(super) const COMMANDS: &[Command] = &[PFADD, PFCOUNT, PFMERGE];
@@ -26,7 +27,7 @@ fn max_sparse_bytes(db: &Keyspace) -> usize {
 }
 
 fn store(db: &mut Keyspace, key: Key, draft: Draft) {
-    db.put(key, NewValue::edited_string(&mut draft.into_bytes()), Ttl::Keep);
+    db.put(key, NewValue::edited_string(&mut draft.into_bytes()), Ttl::Keep, Event::PfAdd);
 }
 
 const PFADD: Command = Command {
@@ -60,7 +61,7 @@ fn pfadd(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let mut observations = first_change.into_iter().chain(observations);
     let sketch = existing.unwrap_or(Sketch::EMPTY);
     if sketch.is_dense() {
-        db.edit_string(key, 0, |sketch| {
+        db.edit_string(key, 0, Event::PfAdd, |sketch| {
             observations.for_each(|observation| hyperloglog::record_in_dense(sketch, observation));
         });
     } else {
@@ -79,6 +80,8 @@ const PFCOUNT: Command = Command {
     arity: AtLeast(2),
     flags: Flags::of(&[ReadOnly]),
     keys: &[KeySpec::from(1, &[Changes, Access])],
+    // It keeps the estimate in the value.
+    may_write: |_, _| true,
     run: Handler::Keys(pfcount),
     ..Command::DEFAULT
 };
@@ -98,7 +101,7 @@ fn estimate_one(db: &mut Keyspace, key: Key) -> Result<i64> {
         return Ok(estimate);
     }
     let estimate = sketch.estimate()?;
-    db.edit_string(key, 0, |sketch| hyperloglog::cache_estimate(sketch, estimate));
+    db.edit_string(key, 0, None, |sketch| hyperloglog::cache_estimate(sketch, estimate));
     Ok(estimate)
 }
 
@@ -137,7 +140,7 @@ fn pfmerge(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
 
     let sketch = as_sketch(db.string_for_write(destination)?)?.unwrap_or(Sketch::EMPTY);
     if sketch.is_dense() {
-        db.edit_string(destination, 0, |sketch| union.write_over_dense(sketch));
+        db.edit_string(destination, 0, Event::PfAdd, |sketch| union.write_over_dense(sketch));
     } else {
         let mut draft = Draft::of(sketch, max_sparse_bytes)?;
         draft.raise_to(&union)?;

@@ -1,8 +1,7 @@
 //! Commands on keys of any type.
 
-use levee_store::Key;
-
 use super::prelude::*;
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] =
     &[DEL, UNLINK, EXISTS, TOUCH, TYPE, RENAME, RENAMENX, MOVE, COPY];
@@ -49,7 +48,7 @@ const EXISTS: Command = Command {
 };
 
 fn exists(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    out.integer(args.keys().filter(|&key| db.inspect(key).is_some()).count());
+    out.integer(args.keys().filter(|&key| db.read_entry(key).is_some()).count());
     Ok(())
 }
 
@@ -85,9 +84,11 @@ const TYPE: Command = Command {
 };
 
 fn type_of(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    out.simple(db.inspect(args.key()?).map_or("none", |entry| entry.value.type_of().name()));
+    out.simple(db.read_entry(args.key()?).map_or("none", |entry| entry.value.type_of().name()));
     Ok(())
 }
+
+const RENAMED: [Event; 2] = [Event::RenameFrom, Event::RenameTo];
 
 const RENAME: Command = Command {
     name: "rename",
@@ -104,7 +105,7 @@ fn rename(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (from, to) = (args.key()?, args.key()?);
     db.read_for_write(from).ok_or(CommandError::NoSuchKey)?;
     if from.bytes != to.bytes {
-        transfer(db, from, db.db, to);
+        db.transfer(from, (db.db, to), RENAMED);
     }
     out.ok();
     Ok(())
@@ -124,7 +125,7 @@ const RENAMENX: Command = Command {
 fn renamenx(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (from, to) = (args.key()?, args.key()?);
     db.read_for_write(from).ok_or(CommandError::NoSuchKey)?;
-    out.flag(!db.contains(to) && transfer(db, from, db.db, to));
+    out.flag(!db.contains(to) && db.transfer(from, (db.db, to), RENAMED));
     Ok(())
 }
 
@@ -144,15 +145,9 @@ fn move_key(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     if to_db == db.db {
         return Err(CommandError::SameObject);
     }
-    out.flag(!db.in_db(to_db, |db| db.contains(key)) && transfer(db, key, to_db, key));
+    let moves = db.contains(key) && !db.in_db(to_db, |db| db.contains(key));
+    out.flag(moves && db.transfer(key, (to_db, key), [Event::MoveFrom, Event::MoveTo]));
     Ok(())
-}
-
-/// Moves a value and its expiry, and says whether there was one.
-fn transfer(db: &mut Keyspace, from: Key, to_db: usize, to: Key) -> bool {
-    let mut buffer = Vec::new();
-    let taken = db.take(from, &mut buffer);
-    taken.map(|(value, ttl)| db.in_db(to_db, |db| db.put(to, value, ttl))).is_some()
 }
 
 const COPY: Command = Command {
@@ -189,7 +184,7 @@ fn copy(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     db.in_db(to_db, |db| {
         let copies = replace || !db.contains(to);
         if copies {
-            db.put(to, value, ttl);
+            db.put_copy(to, value, ttl, Event::CopyTo);
         }
         out.flag(copies);
     });

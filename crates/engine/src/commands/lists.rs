@@ -8,6 +8,7 @@ use levee_store::types::list::{End, Item, List, ListpackLimit};
 use levee_store::{Body, Key, NewValue, Object, Type};
 
 use super::prelude::*;
+use crate::events::Event;
 use crate::waiting::{Intent, Manner};
 
 pub(super) const COMMANDS: &[&[Command]] = &[ends::COMMANDS, moves::COMMANDS, middle::COMMANDS];
@@ -20,10 +21,11 @@ const ENDS: [(&[u8], End); 2] = [(b"LEFT", End::Front), (b"RIGHT", End::Back)];
 fn edit(
     db: &mut Keyspace,
     key: Key,
+    event: Event,
     change: impl FnOnce(&mut Body<List>) -> Result<bool>,
 ) -> Result<bool> {
     let (limit, mut is_changed) = (ListpackLimit(db.config().list_max_listpack_size), false);
-    db.edit(key, |list: &mut Body<List>| {
+    db.edit(key, event, |list: &mut Body<List>| {
         is_changed = change(list)?;
         if is_changed {
             list.settle(limit);
@@ -31,6 +33,14 @@ fn edit(
         Ok(is_changed)
     })?;
     Ok(is_changed)
+}
+
+fn pushed(end: End) -> Event {
+    if end == End::Front { Event::LPush } else { Event::RPush }
+}
+
+fn popped(end: End) -> Event {
+    if end == End::Front { Event::LPop } else { Event::RPop }
 }
 
 /// An argument as an element. A long one keeps the buffer that it arrived in, where it can.

@@ -8,6 +8,7 @@ use super::expiry::{Deadline, Unit};
 use super::prelude::*;
 use crate::args::Keyword;
 use crate::command::KeyFlag;
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] = &[SET, SETNX, SETEX, PSETEX, GETSET, MSET, MSETNX, MSETEX];
 
@@ -81,7 +82,7 @@ fn set(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     if args.len() > 2 {
         return set_with_options(db, args, out);
     }
-    db.put(args.key()?, args.string()?, Ttl::Never);
+    db.put(args.key()?, args.string()?, Ttl::Never, Event::Set);
     out.ok();
     Ok(())
 }
@@ -114,7 +115,7 @@ fn set_with_options(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Resu
             None => true,
         };
     if proceeds {
-        db.put(key, value, ttl);
+        db.put(key, value, ttl, Event::Set);
     }
     match (get, proceeds) {
         (true, _) => {}
@@ -139,7 +140,7 @@ fn setnx(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
     let is_new = db.read_for_write(key).is_none();
     if is_new {
-        db.put(key, args.string()?, Ttl::Never);
+        db.put(key, args.string()?, Ttl::Never, Event::Set);
     }
     out.flag(is_new);
     Ok(())
@@ -170,7 +171,7 @@ const PSETEX: Command = Command {
 fn set_expiring(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply) -> Result {
     let key = args.key()?;
     let expiry_ms = Deadline { unit, amount: args.bytes()? }.resolve(db.now_ms(), args)?;
-    db.put(key, args.string()?, Ttl::Until(expiry_ms));
+    db.put(key, args.string()?, Ttl::Until(expiry_ms), Event::Set);
     out.ok();
     Ok(())
 }
@@ -189,7 +190,7 @@ const GETSET: Command = Command {
 fn getset(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
     Str::reply(db.string(key)?, out);
-    db.put(key, args.string()?, Ttl::Never);
+    db.put(key, args.string()?, Ttl::Never, Event::Set);
     Ok(())
 }
 
@@ -268,7 +269,10 @@ fn msetex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
 #[inline(always)]
 fn put_pairs(db: &mut Keyspace, args: &mut Args, count: usize, ttl: Ttl) -> Result {
     for _ in 0..count {
-        db.put(args.key()?, args.string()?, ttl);
+        // As in Redis, `set` comes after any `expire` here.
+        let key = args.key()?;
+        db.put(key, args.string()?, ttl, None);
+        db.announce(key, Event::Set);
     }
     Ok(())
 }

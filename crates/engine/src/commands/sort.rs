@@ -18,6 +18,7 @@ use self::request::Request;
 use self::source::{Elements, Source};
 use super::prelude::*;
 use crate::command::Begin;
+use crate::events::Event;
 use crate::memory::check_fits_alone;
 
 pub(super) const COMMANDS: &[Command] = &[SORT, SORT_RO];
@@ -126,6 +127,6 @@ fn store<'a>(
         list.push(End::Back, value);
     }
     list.settle(ListpackLimit(config.list_max_listpack_size));
-    db.put_collection(db.undeclared(destination), list);
+    db.put_collection(db.undeclared(destination), list, Event::SortStore);
     Ok(())
 }

@@ -12,10 +12,13 @@ mod read;
 mod trim;
 mod write;
 
+use std::cmp::Ordering;
+
 use levee_store::types::stream::{Group, Log, Stream};
 use levee_store::{Key, View};
 
 use super::prelude::*;
+use crate::events::Event;
 use crate::keyspace::Change;
 
 pub(super) const COMMANDS: &[&[Command]] = &[
@@ -35,18 +38,45 @@ fn view<'a>(db: &'a mut Keyspace, key: Key) -> Result<Option<&'a Stream>> {
 }
 
 /// Lets `edit` change a group. `None` means that there is no such key, or no such group.
+///
+/// Its event is that of any consumer that has come or gone, or else `event`.
 #[inline]
 fn edit_group<R>(
     db: &mut Keyspace,
     key: Key,
     name: &[u8],
+    mut event: Option<Event>,
     edit: impl FnOnce(&mut Group, &Log) -> Result<R>,
 ) -> Result<Option<R>> {
     let mut result = None;
-    db.edit::<Stream, _>(key, |body| {
+    db.edit_and_name::<Stream>(key, |body| {
+        let edit = |group: &mut Group, log: &Log| {
+            let (before, result) = (group.consumer_count(), edit(group, log));
+            match group.consumer_count().cmp(&before) {
+                Ordering::Greater => event = Some(Event::XGroupCreateConsumer),
+                Ordering::Less => event = Some(Event::XGroupDelConsumer),
+                Ordering::Equal => {}
+            }
+            result
+        };
         result = body.existing().and_then(|stream| stream.edit_group(name, edit)).transpose()?;
-        Ok(if result.is_some() { Change::Quiet } else { Change::None })
+        Ok((if result.is_some() { Change::Announced } else { Change::None }, event))
     })?;
+    Ok(result)
+}
+
+/// [`edit_group`] for a consumer, to whom a missing key is a miss.
+#[inline]
+fn consume<R>(
+    db: &mut Keyspace,
+    key: Key,
+    name: &[u8],
+    edit: impl FnOnce(&mut Group, &Log) -> Result<R>,
+) -> Result<Option<R>> {
+    let result = edit_group(db, key, name, None, edit)?;
+    if result.is_none() {
+        db.read_entry(key);
+    }
     Ok(result)
 }
 

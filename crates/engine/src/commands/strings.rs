@@ -6,6 +6,7 @@ use levee_store::Key;
 
 use super::expiry::Deadline;
 use super::prelude::*;
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] =
     &[GET, MGET, GETDEL, GETEX, STRLEN, GETRANGE, SUBSTR, APPEND, SETRANGE];
@@ -170,10 +171,10 @@ const APPEND: Command = Command {
 fn append(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
     match db.string_for_write(key)?.map(|string| string.bytes().len()) {
-        Some(len) => out.integer(overwrite(db, key, len, len, args.bytes()?)?),
+        Some(len) => out.integer(overwrite(db, key, len, len, args.bytes()?, Event::Append)?),
         None => {
             out.integer(args.rest().get(0).map_or(0, <[u8]>::len));
-            db.put(key, args.string()?, Ttl::Never);
+            db.put(key, args.string()?, Ttl::Never, Event::Append);
         }
     }
     Ok(())
@@ -196,7 +197,7 @@ fn setrange(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let len = db.string_for_write(key)?.map_or(0, |string| string.bytes().len());
     out.integer(match args.bytes()? {
         [] => len,
-        bytes => overwrite(db, key, len, offset, bytes)?,
+        bytes => overwrite(db, key, len, offset, bytes, Event::SetRange)?,
     });
     Ok(())
 }
@@ -208,13 +209,14 @@ fn overwrite(
     len: usize,
     offset: usize,
     bytes: &[u8],
+    event: Event,
 ) -> Result<usize> {
     let end = offset + bytes.len();
     if end as u64 > db.config().proto_max_bulk_len {
         return Err(CommandError::StringTooLong);
     }
     db.check_growth(len, end)?;
-    Ok(db.edit_string(key, end, |string| {
+    Ok(db.edit_string(key, end, event, |string| {
         string[offset..end].copy_from_slice(bytes);
         string.len()
     }))

@@ -2,7 +2,7 @@
 
 use levee_store::{Body, Collection, Key, Object, Type, Value, View};
 
-use super::{Keyspace, Ttl};
+use super::{Event, Keyspace, Ttl};
 use crate::error::{CommandError, Result};
 use crate::stats::Counter;
 
@@ -12,6 +12,8 @@ pub(crate) enum Change {
     None,
     /// Bookkeeping that does not count as a change for `WATCH` or for blocked clients.
     Quiet,
+    /// The same, but it has an event.
+    Announced,
     Made,
 }
 
@@ -45,10 +47,19 @@ impl Keyspace<'_> {
         self.read_for_write(key).map(view_as).transpose()
     }
 
-    /// [`read`](Self::read) for several keys, whose values can then be used together.
-    pub(crate) fn read_all(&mut self, keys: &[Key]) -> Vec<Option<Value<'_>>> {
-        keys.iter().for_each(|&key| _ = self.read(key));
-        keys.iter().map(|&key| self.reread(key)).collect()
+    /// [`read`](Self::read) for several keys, whose values can then be used together. It stops at
+    /// the first that has none of the `types`.
+    pub(crate) fn read_all(
+        &mut self,
+        keys: &[Key],
+        types: &[Type],
+    ) -> Result<Vec<Option<Value<'_>>>> {
+        for &key in keys {
+            if self.read(key).is_some_and(|value| !types.contains(&value.type_of())) {
+                return Err(CommandError::WrongType);
+            }
+        }
+        Ok(keys.iter().map(|&key| self.reread(key)).collect())
     }
 
     /// The value of a key that this command has read, and so has not expired. It counts as nothing.
@@ -69,12 +80,23 @@ impl Keyspace<'_> {
     pub(crate) fn edit<T: Collection, C: Into<Change>>(
         &mut self,
         key: Key,
+        event: impl Into<Option<Event>>,
         edit: impl FnOnce(&mut Body<T>) -> Result<C>,
     ) -> Result {
-        let mut outcome = Ok(Change::None);
+        self.edit_and_name(key, |body| Ok((edit(body)?.into(), event.into())))
+    }
+
+    /// The same, for an `edit` that knows its event only once it has run.
+    #[inline]
+    pub(crate) fn edit_and_name<T: Collection>(
+        &mut self,
+        key: Key,
+        edit: impl FnOnce(&mut Body<T>) -> Result<(Change, Option<Event>)>,
+    ) -> Result {
+        let mut outcome = Ok((Change::None, None));
         let run = |body: &mut Body<T>| {
-            outcome = edit(body).map(Into::into);
-            matches!(outcome, Ok(Change::Quiet | Change::Made))
+            outcome = edit(body);
+            outcome.as_ref().is_ok_and(|&(change, _)| change != Change::None)
         };
         match self.find(key, self.touches) {
             Some(found) if found.type_of() == T::type_tag() => found.edit(key, run),
@@ -82,15 +104,37 @@ impl Keyspace<'_> {
             None => {
                 let mut body = Body::default();
                 if run(&mut body) {
-                    self.put_collection(key, body);
+                    self.put_collection(key, body, outcome?.1);
+                    return Ok(());
                 }
                 return outcome.map(drop);
             }
         }
-        if outcome? == Change::Made {
-            self.changed(key);
+        let (change, event) = outcome?;
+        if change == Change::Made {
+            self.changed(key, None);
+        }
+        if self.worker.publishes_events()
+            && let (Change::Announced | Change::Made, Some(event)) = (change, event)
+        {
+            self.announce_edit(key, event);
         }
         Ok(())
+    }
+
+    #[cold]
+    fn announce_edit(&self, key: Key, event: Event) {
+        self.announce(key, event);
+        if self.reread(key).is_none() {
+            self.announce(key, Event::Del);
+        }
+    }
+
+    /// Takes every element from a collection, if there is one. A large one is freed in steps.
+    pub(crate) fn remove_elements(&mut self, key: Key, event: Event) {
+        if self.change(key, event, |found| found.remove()) {
+            self.announce(key, Event::Del);
+        }
     }
 
     /// For elements that a command has deleted by giving them a time that has come.
@@ -112,9 +156,14 @@ impl Keyspace<'_> {
     }
 
     /// Stores a collection under a key, whatever was there. An empty one deletes the key.
-    pub(crate) fn put_collection<T: Collection>(&mut self, key: Key, body: Body<T>) {
+    pub(crate) fn put_collection<T: Collection>(
+        &mut self,
+        key: Key,
+        body: Body<T>,
+        event: impl Into<Option<Event>>,
+    ) {
         match body.into_value(&mut Vec::new()) {
-            Some(value) => self.put(key, value, Ttl::Never),
+            Some(value) => self.put(key, value, Ttl::Never, event),
             None => _ = self.remove(key),
         }
     }

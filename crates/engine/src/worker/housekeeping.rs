@@ -43,7 +43,7 @@ impl Worker<'_> {
             let progress = tables.find_map(|(db, table)| {
                 let expired = |key: &[u8], what| match what {
                     Expired::Key => annex.key_dropped(Removal { db, key, expired: true }, self),
-                    Expired::Elements(count) => annex.elements_expired(db, key, count, self),
+                    Expired::Elements(count) => annex.elements_expired(db, key, count, false, self),
                 };
                 let worked =
                     table.sweep(now_ms, expired) || table.is_fragmented() && table.compact();

@@ -8,6 +8,7 @@ use crate::args::Keyword;
 use crate::bits::{Field, Overflow};
 use crate::command::KeyFlag;
 use crate::commands::prelude::*;
+use crate::events::Event;
 
 pub(crate) const COMMANDS: &[Command] = &[BITFIELD, BITFIELD_RO];
 
@@ -74,9 +75,10 @@ fn bitfield(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let grows = len < min_len;
     if grows {
         db.check_growth(len, min_len)?;
+        db.edit_string(key, min_len, None, |_| {});
     }
-    db.edit_string_if(key, min_len, |bytes| {
-        steps.iter().fold(grows, |is_changed, step| step.run(bytes, out) | is_changed)
+    db.edit_string_if(key, Event::SetBit, |bytes| {
+        steps.iter().fold(false, |is_changed, step| step.run(bytes, grows, out) | is_changed)
     });
     Ok(())
 }
@@ -97,8 +99,9 @@ enum Action {
 }
 
 impl Step {
-    /// Answers for one step, and says whether it changed the string.
-    fn run(&self, bytes: &mut [u8], out: &mut Reply) -> bool {
+    /// Answers for one step, and says whether it changed the string. If that has grown for this
+    /// request, so has any write that is not refused.
+    fn run(&self, bytes: &mut [u8], has_grown: bool, out: &mut Reply) -> bool {
         let old = self.field.read(bytes);
         let wanted = match self.action {
             Action::Get => old.into(),
@@ -115,7 +118,7 @@ impl Step {
         if new != old {
             self.field.write(bytes, new);
         }
-        new != old
+        new != old || has_grown && !matches!(self.action, Action::Get)
     }
 }
 

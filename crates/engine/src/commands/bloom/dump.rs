@@ -68,9 +68,9 @@ fn loadchunk(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
             db.view_for_write::<Bloom>(key)?;
             let header = Header::parse(piece)?;
             memory::check_fits_alone(header.filter_bytes(), db.config())?;
-            db.put_collection(key, Body::Large(Box::new(header.into_filter())));
+            db.put_collection(key, Body::Large(Box::new(header.into_filter())), None);
         }
-        end => db.edit(key, |body| {
+        end => db.edit(key, None, |body| {
             let bloom: &mut Bloom = body.large();
             if bloom.is_spent() {
                 return Err(NOT_FOUND);

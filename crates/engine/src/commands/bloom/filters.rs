@@ -93,7 +93,7 @@ fn reserve(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     while let Some(option) = args.keyword() {
         wishes.read_scaling(&option, args)?;
     }
-    db.edit(key, |body| {
+    db.edit(key, None, |body| {
         let bloom: &mut Bloom = body.large();
         if !bloom.is_spent() {
             return Err(EXISTS);

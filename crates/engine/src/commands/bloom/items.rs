@@ -38,7 +38,7 @@ fn add_each(
     mut answer: impl FnMut(Result<bool>) -> Result,
 ) -> Result {
     let config = db.config();
-    db.edit(key, |body: &mut Body<Bloom>| {
+    db.edit(key, None, |body: &mut Body<Bloom>| {
         let (bloom, mut is_changed) = (body.large(), false);
         if bloom.is_spent() {
             *bloom = wishes.create(config)?;

@@ -12,6 +12,7 @@ use crate::args::Keyword;
 use crate::command::{Begin, KeyFlag};
 use crate::commands::prelude::*;
 use crate::commands::sorted_sets::{pack_limits, view};
+use crate::events::Event;
 use crate::geo::Point;
 
 pub(super) const COMMANDS: &[Command] =
@@ -132,7 +133,9 @@ fn search(db: &mut Keyspace, args: &mut Args, form: Form, out: &mut Reply) -> Re
     }));
     out.integer(members.len());
     let stored = Body::<SortedSet>::from_members(&members, limits);
-    db.put_collection(destination, stored);
+    let event =
+        if form == Form::SearchStore { Event::GeoSearchStore } else { Event::GeoRadiusStore };
+    db.put_collection(destination, stored, event);
     Ok(())
 }
 

@@ -6,6 +6,7 @@ use levee_store::types::hash::{Hash, OldExpiry};
 
 use super::pack_limits;
 use crate::commands::prelude::*;
+use crate::events::Event;
 use crate::long_double::LongDouble;
 
 pub(super) const COMMANDS: &[Command] = &[HINCRBY, HINCRBYFLOAT];
@@ -29,7 +30,7 @@ const HINCRBY: Command = Command {
 fn hincrby(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, field, amount) = (args.key()?, args.bytes()?, args.integer()?);
     let limits = pack_limits(db);
-    db.edit(key, |hash: &mut Body<Hash>| {
+    db.edit(key, Event::HIncrBy, |hash: &mut Body<Hash>| {
         let current = hash.view().get(field).map_or(Some(0), |value| parse_i64(&value));
         let sum =
             current.ok_or(NOT_AN_INTEGER)?.checked_add(amount).ok_or(CommandError::Overflow)?;
@@ -57,7 +58,7 @@ fn hincrbyfloat(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     if !amount.is_finite() {
         return Err(INFINITE_INCREMENT);
     }
-    db.edit(key, |hash: &mut Body<Hash>| {
+    db.edit(key, Event::HIncrByFloat, |hash: &mut Body<Hash>| {
         let current = match hash.view().get(field) {
             Some(value) => LongDouble::parse(&value).ok_or(NOT_A_FLOAT)?,
             None => LongDouble::ZERO,

@@ -7,6 +7,7 @@ use super::{COUNT_NOT_POSITIVE, field_list, read};
 use crate::args::Keyword;
 use crate::commands::expiry::Unit;
 use crate::commands::prelude::*;
+use crate::events::Event;
 use crate::keyspace::Change;
 
 pub(super) const COMMANDS: &[Command] =
@@ -43,7 +44,9 @@ fn current_expiry_ms(hash: View<Hash>, field: &[u8]) -> std::result::Result<i64,
 pub(super) struct Rescheduling<'h> {
     pub(super) hash: &'h mut Body<Hash>,
     now_ms: i64,
-    change: Change,
+    is_prepared: bool,
+    /// What has been done. One request treats all its fields alike.
+    event: Option<Event>,
     deleted: usize,
 }
 
@@ -55,11 +58,16 @@ impl Rescheduling<'_> {
         edit: impl FnOnce(&mut Rescheduling) -> Result,
     ) -> Result {
         let (now_ms, mut deleted) = (db.now_ms(), 0);
-        db.edit(key, |hash| {
-            let mut rescheduling = Rescheduling { hash, now_ms, change: Change::None, deleted };
-            edit(&mut rescheduling)?;
-            deleted = rescheduling.deleted;
-            Ok(rescheduling.change)
+        db.edit_and_name(key, |hash| {
+            let mut it = Rescheduling { hash, now_ms, is_prepared: false, event: None, deleted };
+            edit(&mut it)?;
+            deleted = it.deleted;
+            let change = match it.event {
+                Some(_) => Change::Made,
+                None if it.is_prepared => Change::Quiet,
+                None => Change::None,
+            };
+            Ok((change, it.event))
         })?;
         db.count_expired_elements(deleted);
         Ok(())
@@ -69,7 +77,7 @@ impl Rescheduling<'_> {
     pub(super) fn prepare(&mut self) {
         if !self.hash.view().is_empty() {
             self.hash.allow_expiries();
-            self.change = Change::Quiet;
+            self.is_prepared = true;
         }
     }
 
@@ -78,13 +86,15 @@ impl Rescheduling<'_> {
         match current_expiry_ms(self.hash.view(), field) {
             Err(Outcome::NoField) => return Outcome::NoField,
             current if !condition.allows(current.ok(), at_ms) => return Outcome::Refused,
-            _ => self.change = Change::Made,
+            _ => {}
         }
         if at_ms <= self.now_ms {
             self.deleted += usize::from(self.hash.remove(field));
+            self.event = Some(Event::HDel);
             return Outcome::Deleted;
         }
         self.hash.set_expiry(field, Some(at_ms));
+        self.event = Some(Event::HExpire);
         Outcome::Done
     }
 
@@ -93,7 +103,7 @@ impl Rescheduling<'_> {
             return outcome;
         }
         self.hash.set_expiry(field, None);
-        self.change = Change::Made;
+        self.event = Some(Event::HPersist);
         Outcome::Done
     }
 }

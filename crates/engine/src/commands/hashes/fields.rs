@@ -5,6 +5,7 @@ use levee_store::types::hash::{Hash, OldExpiry};
 
 use super::{pack_limits, read};
 use crate::commands::prelude::*;
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] =
     &[HSET, HMSET, HSETNX, HGET, HMGET, HDEL, HLEN, HSTRLEN, HEXISTS];
@@ -36,7 +37,7 @@ const HMSET: Command = Command {
 fn set(db: &mut Keyspace, args: &mut Args) -> Result<usize> {
     let (key, limits, mut added) = (args.key()?, pack_limits(db), 0);
     args.expect_groups_of(2)?;
-    db.edit(key, |hash: &mut Body<Hash>| {
+    db.edit(key, Event::HSet, |hash: &mut Body<Hash>| {
         hash.expect(args.len() / 2, limits);
         while let (Some(field), Some(value)) = (args.optional(), args.optional()) {
             added += usize::from(hash.set(field, value, OldExpiry::Remove, limits));
@@ -60,7 +61,7 @@ const HSETNX: Command = Command {
 
 fn hsetnx(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, field, value, limits) = (args.key()?, args.bytes()?, args.bytes()?, pack_limits(db));
-    db.edit(key, |hash: &mut Body<Hash>| {
+    db.edit(key, Event::HSet, |hash: &mut Body<Hash>| {
         let is_set =
             !hash.view().contains(field) && hash.set(field, value, OldExpiry::Keep, limits);
         out.flag(is_set);
@@ -116,7 +117,7 @@ const HDEL: Command = Command {
 };
 
 fn hdel(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    db.edit(args.key()?, |hash: &mut Body<Hash>| {
+    db.edit(args.key()?, Event::HDel, |hash: &mut Body<Hash>| {
         let removed = args.rest().iter().filter(|field| hash.remove(field)).count();
         out.integer(removed);
         Ok(removed > 0)

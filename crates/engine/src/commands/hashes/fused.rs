@@ -9,6 +9,7 @@ use super::expiry::{Condition, Rescheduling, parse_time};
 use super::{COUNT_NOT_POSITIVE, field_list, pack_limits};
 use crate::commands::expiry::Unit;
 use crate::commands::prelude::*;
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] = &[HGETDEL, HGETEX, HSETEX];
 
@@ -33,7 +34,7 @@ const HGETDEL: Command = Command {
 };
 
 fn hgetdel(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    db.edit(args.key()?, |hash: &mut Body<Hash>| {
+    db.edit(args.key()?, Event::HDel, |hash: &mut Body<Hash>| {
         let (fields, mut is_changed) = (field_list(args, COUNT_NOT_POSITIVE)?, false);
         out.array(fields.len());
         for field in fields {
@@ -92,7 +93,7 @@ fn hsetex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let names = || fields.iter().step_by(2);
     let old = if expiry.is_some() { OldExpiry::Keep } else { OldExpiry::Remove };
     let mut is_set = false;
-    db.edit(key, |hash: &mut Body<Hash>| {
+    db.edit(key, Event::HSet, |hash: &mut Body<Hash>| {
         is_set = must_exist.is_none_or(|must| names().all(|it| hash.view().contains(it) == must));
         if is_set {
             hash.expect(fields.len() / 2, limits);

@@ -3,7 +3,7 @@
 use levee_store::Key;
 use levee_store::types::list::End::{self, Back, Front};
 
-use super::{ENDS, edit, intent, item, write_item};
+use super::{ENDS, edit, intent, item, popped, pushed, write_item};
 use crate::commands::elements::{MultiPop, deadline_after_seconds, pop_count};
 use crate::commands::prelude::*;
 use crate::waiting::{Attempt, Manner, Wait, try_each};
@@ -63,7 +63,7 @@ const RPUSHX: Command = Command {
 };
 
 fn push(db: &mut Keyspace, args: &mut Args, end: End, missing: Missing, out: &mut Reply) -> Result {
-    edit(db, args.key()?, |list| {
+    edit(db, args.key()?, pushed(end), |list| {
         let is_wanted = missing == Missing::Create || !list.view().is_empty();
         while is_wanted && !args.is_empty() {
             list.push(end, item(&args.string()?));
@@ -83,7 +83,7 @@ fn pop_one(
     out: &mut Reply,
     begin: impl FnOnce(&mut Reply),
 ) -> Result<bool> {
-    edit(db, key, |list| {
+    edit(db, key, popped(end), |list| {
         let Some(item) = list.view().peek(end) else { return Ok(false) };
         begin(out);
         write_item(item, out);
@@ -101,7 +101,7 @@ fn pop_several(
     begin: impl FnOnce(&mut Reply),
 ) -> Result<bool> {
     let mut exists = false;
-    edit(db, key, |list| {
+    edit(db, key, popped(end), |list| {
         let (items, count) = (list.view().items_from(0), count.min(list.view().len()));
         exists = !list.view().is_empty();
         if exists {

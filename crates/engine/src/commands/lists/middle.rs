@@ -6,6 +6,7 @@ use levee_store::types::list::{End, Item, List};
 use super::{edit, item, write_item};
 use crate::commands::elements::{index_range, random_count};
 use crate::commands::prelude::*;
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] = &[LLEN, LINDEX, LSET, LRANGE, LTRIM, LREM, LINSERT, LPOS];
 
@@ -86,7 +87,7 @@ const LSET: Command = Command {
 };
 
 fn lset(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    edit(db, args.key()?, |list| {
+    edit(db, args.key()?, Event::LSet, |list| {
         if list.view().is_empty() {
             return Err(CommandError::NoSuchKey);
         }
@@ -132,7 +133,7 @@ const LTRIM: Command = Command {
 fn ltrim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, start, stop) = (args.key()?, args.integer()?, args.integer()?);
     let mut keeps_nothing = false;
-    edit(db, key, |list| {
+    edit(db, key, Event::LTrim, |list| {
         let len = list.view().len();
         let kept = index_range(start, stop, len);
         keeps_nothing = kept.is_empty();
@@ -144,8 +145,7 @@ fn ltrim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         Ok(!keeps_nothing)
     })?;
     if keeps_nothing {
-        // This way a long list is freed in steps.
-        db.remove(key);
+        db.remove_elements(key, Event::LTrim);
     }
     out.ok();
     Ok(())
@@ -164,7 +164,7 @@ const LREM: Command = Command {
 
 fn lrem(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, (end, count), unwanted) = (args.key()?, signed_count(args)?, args.bytes()?);
-    edit(db, key, |list| {
+    edit(db, key, Event::LRem, |list| {
         let removed = list.remove_equal(unwanted.into(), end, zero_as_unlimited(count));
         out.integer(removed);
         Ok(removed > 0)
@@ -191,7 +191,7 @@ fn linsert(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         _ => return Err(CommandError::Syntax),
     };
     let pivot = Item::from(args.bytes()?);
-    edit(db, key, |list| {
+    edit(db, key, Event::LInsert, |list| {
         let Some(position) = list.view().items_from(0).position(|item| item == pivot) else {
             out.integer(if list.view().is_empty() { 0 } else { -1 });
             return Ok(false);

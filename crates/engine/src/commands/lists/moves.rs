@@ -3,7 +3,7 @@
 use levee_store::Key;
 use levee_store::types::list::{End, Holder, List};
 
-use super::{ENDS, edit, intent, write_item};
+use super::{ENDS, edit, intent, popped, pushed, write_item};
 use crate::commands::elements::deadline_after_seconds;
 use crate::commands::prelude::*;
 use crate::waiting::{Manner, OwnedKey, Wait};
@@ -47,13 +47,15 @@ impl Route {
         let Some(item) = list.peek(self.from) else { return Ok(false) };
         let (item, is_rotation) = (holder.hold(item), source.bytes == destination.bytes);
         // The push comes first, since only it can fail.
-        edit(db, destination, |list| {
+        edit(db, destination, pushed(self.to), |list| {
             list.shorten(self.from, is_rotation.into());
             list.push(self.to, item);
             Ok(true)
         })?;
-        if !is_rotation {
-            edit(db, source, |list| {
+        if is_rotation {
+            db.announce(source, popped(self.from));
+        } else {
+            edit(db, source, popped(self.from), |list| {
                 list.shorten(self.from, 1);
                 Ok(true)
             })?;

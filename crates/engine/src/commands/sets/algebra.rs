@@ -2,10 +2,11 @@
 
 use levee_protocol::parse_i64;
 use levee_store::types::set::{self, Member, Set};
-use levee_store::{Body, Key, View};
+use levee_store::{Body, Key, Type, View};
 
 use super::limits;
 use crate::commands::prelude::*;
+use crate::events::Event;
 use crate::keyspace::view_as;
 
 pub(super) const COMMANDS: &[Command] =
@@ -42,7 +43,7 @@ const SINTERSTORE: Command = Command {
     arity: AtLeast(3),
     flags: Flags::of(&[Write, DenyOom]),
     keys: STORE_KEYS,
-    run: Handler::Keys(|db, args, out| store(INTERSECTION, db, args, out)),
+    run: Handler::Keys(|db, args, out| store(INTERSECTION, Event::SInterStore, db, args, out)),
     ..Command::DEFAULT
 };
 
@@ -65,7 +66,7 @@ const SUNIONSTORE: Command = Command {
     arity: AtLeast(3),
     flags: Flags::of(&[Write, DenyOom]),
     keys: STORE_KEYS,
-    run: Handler::Keys(|db, args, out| store(set::union, db, args, out)),
+    run: Handler::Keys(|db, args, out| store(set::union, Event::SUnionStore, db, args, out)),
     ..Command::DEFAULT
 };
 
@@ -88,7 +89,7 @@ const SDIFFSTORE: Command = Command {
     arity: AtLeast(3),
     flags: Flags::of(&[Write, DenyOom]),
     keys: STORE_KEYS,
-    run: Handler::Keys(|db, args, out| store(DIFFERENCE, db, args, out)),
+    run: Handler::Keys(|db, args, out| store(DIFFERENCE, Event::SDiffStore, db, args, out)),
     ..Command::DEFAULT
 };
 
@@ -99,12 +100,18 @@ fn answer(operation: Operation, db: &mut Keyspace, args: &mut Args, out: &mut Re
     Ok(())
 }
 
-fn store(operation: Operation, db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+fn store(
+    operation: Operation,
+    event: Event,
+    db: &mut Keyspace,
+    args: &mut Args,
+    out: &mut Reply,
+) -> Result {
     let (destination, limits) = (args.key()?, limits(db.config()));
     let members = operation(read_sets(db, &args.some_keys(args.len())?)?);
     out.integer(members.len());
     let result = Body::from_distinct(&members, limits);
-    db.put_collection(destination, result);
+    db.put_collection(destination, result, event);
     Ok(())
 }
 
@@ -141,5 +148,6 @@ fn sintercard(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
 }
 
 fn read_sets<'a>(db: &'a mut Keyspace, keys: &[Key]) -> Result<Vec<View<'a, Set>>> {
-    db.read_all(keys).into_iter().map(|value| value.map_or(Ok(View::default()), view_as)).collect()
+    let values = db.read_all(keys, &[Type::Set])?;
+    values.into_iter().map(|value| value.map_or(Ok(View::default()), view_as)).collect()
 }

@@ -8,6 +8,7 @@ use levee_store::{Body, Type, View};
 use super::limits;
 use crate::commands::prelude::*;
 use crate::commands::scan::{ScanOptions, parse_cursor, write_cursor};
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] =
     &[SADD, SREM, SMOVE, SISMEMBER, SMISMEMBER, SCARD, SMEMBERS, SSCAN];
@@ -26,7 +27,7 @@ const SADD: Command = Command {
 
 fn sadd(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let limits = limits(db.config());
-    db.edit(args.key()?, |set: &mut Body<Set>| {
+    db.edit(args.key()?, Event::SAdd, |set: &mut Body<Set>| {
         let added = set.insert(args.rest().iter(), limits);
         out.integer(added);
         Ok(added > 0)
@@ -46,7 +47,7 @@ const SREM: Command = Command {
 };
 
 fn srem(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    db.edit(args.key()?, |set: &mut Body<Set>| {
+    db.edit(args.key()?, Event::SRem, |set: &mut Body<Set>| {
         let removed = set.remove(args.rest().iter());
         out.integer(removed);
         Ok(removed > 0)
@@ -75,8 +76,10 @@ fn smove(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     }
     if is_there && source.bytes != destination.bytes {
         let limits = limits(db.config());
-        db.edit(source, |set: &mut Body<Set>| Ok(set.remove(iter::once(member)) > 0))?;
-        db.edit(destination, |set: &mut Body<Set>| Ok(set.insert(iter::once(member), limits) > 0))?;
+        db.edit::<Set, _>(source, Event::SRem, |set| Ok(set.remove(iter::once(member)) > 0))?;
+        db.edit::<Set, _>(destination, Event::SAdd, |set| {
+            Ok(set.insert(iter::once(member), limits) > 0)
+        })?;
     }
     out.flag(is_there);
     Ok(())

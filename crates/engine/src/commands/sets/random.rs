@@ -6,6 +6,7 @@ use levee_store::{Body, Key, View};
 use super::members::write_whole;
 use crate::commands::elements::{choose_distinct, pop_count, random_count, write_repeatedly};
 use crate::commands::prelude::*;
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] = &[SPOP, SRANDMEMBER];
 
@@ -26,7 +27,7 @@ fn spop(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     args.finish()?;
     match count {
         Some(count) => pop_several(db, key, pop_count(count)?, out),
-        None => db.edit(key, |set: &mut Body<Set>| {
+        None => db.edit(key, Event::SPop, |set: &mut Body<Set>| {
             let is_popped = set.pop(|member| out.bulk(member)).is_some();
             if !is_popped {
                 out.null();
@@ -40,11 +41,11 @@ fn pop_several(db: &mut Keyspace, key: Key, count: usize, out: &mut Reply) -> Re
     let set = db.view_for_write::<Set>(key)?.unwrap_or_default();
     if count >= set.len() {
         write_whole(set, out);
-        db.remove(key);
+        db.remove_elements(key, Event::SPop);
         return Ok(());
     }
     out.set(count);
-    db.edit(key, |set: &mut Body<Set>| {
+    db.edit(key, Event::SPop, |set: &mut Body<Set>| {
         (0..count).for_each(|_| _ = set.pop(|member| out.bulk(member)));
         Ok(count > 0)
     })

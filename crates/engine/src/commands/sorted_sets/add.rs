@@ -7,6 +7,7 @@ use super::pack_limits;
 use crate::args::Keyword;
 use crate::commands::prelude::*;
 use crate::double;
+use crate::events::Event;
 use crate::keyspace::Change;
 
 pub(super) const COMMANDS: &[Command] = &[ZADD, ZINCRBY];
@@ -126,7 +127,8 @@ pub(in crate::commands) fn add(
 ) -> Result {
     let limits = pack_limits(db);
     let (mut added, mut changed, mut last_score) = (0_usize, 0, None);
-    db.edit(key, |set: &mut Body<SortedSet>| {
+    let event = if options.increments { Event::ZIncr } else { Event::ZAdd };
+    db.edit(key, event, |set: &mut Body<SortedSet>| {
         let is_unpacked = set.prepare_for(members.len(), 0, limits);
         for &(member, given) in members {
             set.update(member, limits, |old| {

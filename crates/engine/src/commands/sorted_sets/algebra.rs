@@ -6,11 +6,12 @@ use levee_protocol::parse_i64;
 use levee_store::types::pack::Element;
 use levee_store::types::set::Set;
 use levee_store::types::sorted_set::{Scored, SortedSet};
-use levee_store::{Body, Value, View};
+use levee_store::{Body, Type, Value, View};
 
 use super::{Layout, pack_limits};
 use crate::commands::prelude::*;
 use crate::double;
+use crate::events::Event;
 use crate::keyspace::view_as;
 
 pub(super) const COMMANDS: &[Command] =
@@ -124,7 +125,8 @@ impl<'a> Query<'a> {
             ..1 => return Err(no_inputs(args.command())),
             count => args.some_keys(count as usize)?,
         };
-        let inputs = db.read_all(&keys).into_iter().map(Input::new).collect::<Result<_>>()?;
+        let values = db.read_all(&keys, &[Type::SortedSet, Type::Set])?;
+        let inputs = values.into_iter().map(Input::new).collect::<Result<_>>()?;
         let mut query = Self {
             operation,
             inputs,
@@ -287,7 +289,12 @@ fn store(db: &mut Keyspace, args: &mut Args, operation: Operation, out: &mut Rep
     let members = Query::parse(db, args, operation, Outcome::Stored)?.members();
     out.integer(members.len());
     let set = Body::<SortedSet>::from_members(&members, limits);
-    db.put_collection(destination, set);
+    let event = match operation {
+        Operation::Union => Event::ZUnionStore,
+        Operation::Intersection => Event::ZInterStore,
+        Operation::Difference => Event::ZDiffStore,
+    };
+    db.put_collection(destination, set, event);
     Ok(())
 }
 

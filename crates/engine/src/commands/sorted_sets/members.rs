@@ -6,6 +6,7 @@ use levee_store::types::sorted_set::SortedSet;
 use super::{Order, view};
 use crate::commands::prelude::*;
 use crate::double;
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] = &[ZCARD, ZSCORE, ZMSCORE, ZRANK, ZREVRANK, ZREM];
 
@@ -125,7 +126,7 @@ const ZREM: Command = Command {
 };
 
 fn zrem(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    db.edit(args.key()?, |set: &mut Body<SortedSet>| {
+    db.edit(args.key()?, Event::ZRem, |set: &mut Body<SortedSet>| {
         let removed = args.rest().iter().filter(|member| set.remove(member)).count();
         out.integer(removed);
         Ok(removed > 0)

@@ -7,6 +7,7 @@ use super::Order::{Ascending, Descending};
 use super::{Layout, Order};
 use crate::commands::elements::{MultiPop, deadline_after_seconds, pop_count};
 use crate::commands::prelude::*;
+use crate::events::Event;
 use crate::waiting::{Attempt, Intent, Manner, Wait, try_each};
 
 pub(super) const COMMANDS: &[Command] = &[ZPOPMIN, ZPOPMAX, BZPOPMIN, BZPOPMAX, ZMPOP, BZMPOP];
@@ -23,7 +24,8 @@ fn pop(
     begin: impl FnOnce(usize, &mut Reply),
 ) -> Result<bool> {
     let mut has_popped = false;
-    db.edit(key, |set: &mut Body<SortedSet>| {
+    let event = if order == Ascending { Event::ZPopMin } else { Event::ZPopMax };
+    db.edit(key, event, |set: &mut Body<SortedSet>| {
         let ranks = order.pick(0..set.view().len(), 0..count);
         has_popped = !ranks.is_empty();
         if has_popped {

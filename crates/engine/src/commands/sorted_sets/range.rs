@@ -9,6 +9,7 @@ use super::Order::{Ascending, Descending};
 use super::bounds::{Bounds, By};
 use super::{Layout, Order, pack_limits, view};
 use crate::commands::prelude::*;
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] = &[
     ZRANGE,
@@ -177,7 +178,7 @@ fn zrangestore(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         copy.prepare_for(members.len(), 0, limits);
     }
     members.for_each(|(member, score)| _ = copy.insert(&member, score, limits));
-    db.put_collection(destination, copy);
+    db.put_collection(destination, copy, Event::ZRangeStore);
     Ok(())
 }
 

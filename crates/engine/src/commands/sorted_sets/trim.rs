@@ -5,6 +5,7 @@ use levee_store::types::sorted_set::SortedSet;
 
 use super::bounds::{Bounds, By};
 use crate::commands::prelude::*;
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] = &[ZREMRANGEBYRANK, ZREMRANGEBYSCORE, ZREMRANGEBYLEX];
 
@@ -44,7 +45,12 @@ const ZREMRANGEBYLEX: Command = Command {
 fn remove_range(db: &mut Keyspace, args: &mut Args, by: By, out: &mut Reply) -> Result {
     let (key, bounds) = (args.key()?, Bounds::next(by, args)?);
     let mut is_everything = false;
-    db.edit(key, |set: &mut Body<SortedSet>| {
+    let event = match by {
+        By::Rank => Event::ZRemRangeByRank,
+        By::Score => Event::ZRemRangeByScore,
+        By::Name => Event::ZRemRangeByLex,
+    };
+    db.edit(key, event, |set: &mut Body<SortedSet>| {
         let ranks = bounds.ranks(set.view());
         out.integer(ranks.len());
         is_everything = !ranks.is_empty() && ranks.len() == set.view().len();
@@ -54,9 +60,8 @@ fn remove_range(db: &mut Keyspace, args: &mut Args, by: By, out: &mut Reply) -> 
         }
         Ok(is_part)
     })?;
-    // A key that is removed is freed in steps, so this holds nobody up.
     if is_everything {
-        db.remove(key);
+        db.remove_elements(key, event);
     }
     Ok(())
 }

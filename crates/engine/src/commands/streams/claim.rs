@@ -4,7 +4,7 @@ use levee_store::types::stream::{ConsumerNumber, Entry, Group, Id, Log, Pending}
 
 use super::entries::{write_each, write_entries};
 use super::ids::{self, write_id};
-use super::{edit_group, integer_or, no_such_key_or_group};
+use super::{consume, integer_or, no_such_key_or_group};
 use crate::commands::prelude::*;
 
 pub(super) const COMMANDS: &[Command] = &[XCLAIM, XAUTOCLAIM];
@@ -29,7 +29,7 @@ const XCLAIM: Command = Command {
 
 fn xclaim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, name, consumer, now_ms) = (args.key()?, args.bytes()?, args.bytes()?, db.now_ms());
-    let found = edit_group(db, key, name, |group, log| {
+    let found = consume(db, key, name, |group, log| {
         let mut terms = Terms::new(number(args, "min-idle-time")?, now_ms);
         let ids = args.rest().iter().map_while(|text| ids::parse(text).ok());
         let ids = Vec::from_iter(ids.inspect(|_| _ = args.optional()));
@@ -90,7 +90,7 @@ fn xautoclaim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         }
     }
 
-    let found = edit_group(db, key, name, |group, log| {
+    let found = consume(db, key, name, |group, log| {
         let owner = group.see_consumer(consumer, now_ms);
         let pending_from = |group: &Group, first| Some(group.pending_from(first).next()?.id);
         let (mut claimed, mut deleted) = (Vec::new(), Vec::new());

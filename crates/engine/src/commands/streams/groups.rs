@@ -6,6 +6,7 @@ use levee_store::types::stream::{Group, Id, Log, Progress, Stream};
 use super::{edit_group, ids, no_such_group};
 use crate::commands::help::help;
 use crate::commands::prelude::*;
+use crate::events::Event;
 use crate::keyspace::Change;
 
 pub(super) const COMMANDS: &[Command] = &[XGROUP];
@@ -49,7 +50,7 @@ fn create(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, name, id) = (args.key()?, args.bytes()?, args.bytes()?);
     let has_too_many = args.len() > 3;
     let Options { makes_stream, entries_read } = Options::parse(args, true)?;
-    db.edit::<Stream, _>(key, |body| {
+    db.edit::<Stream, _>(key, Event::XGroupCreate, |body| {
         let last_id = body.existing().map(|stream| stream.log.last_id);
         let last_delivered_id = match id {
             _ if last_id.is_none() && !makes_stream => return Err(KEY_REQUIRED),
@@ -61,7 +62,7 @@ fn create(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
             return Err(NAME_TAKEN);
         }
         out.ok();
-        Ok(Change::Quiet)
+        Ok(Change::Announced)
     })
 }
 
@@ -80,7 +81,7 @@ fn setid(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, name, id) = (args.key()?, args.bytes()?, args.bytes()?);
     let has_too_many = args.len() > 2;
     let Options { entries_read, .. } = Options::parse(args, false)?;
-    edit_existing(db, key, name, |group, log| {
+    edit_existing(db, key, name, Some(Event::XGroupSetId), |group, log| {
         let last_delivered_id = match id {
             _ if has_too_many => return Err(args.misused()),
             b"$" => log.last_id,
@@ -128,9 +129,9 @@ const XGROUP_DESTROY: Command = Command {
 
 fn destroy(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, name, mut removed) = (args.key()?, args.bytes()?, None);
-    db.edit::<Stream, _>(key, |body| {
+    db.edit::<Stream, _>(key, Event::XGroupDestroy, |body| {
         removed = body.existing().ok_or(KEY_REQUIRED)?.remove_group(name);
-        Ok(Change::Quiet)
+        Ok(if removed.is_some() { Change::Announced } else { Change::None })
     })?;
     out.flag(removed.is_some());
     if let Some(removed) = removed {
@@ -153,7 +154,7 @@ const XGROUP_CREATECONSUMER: Command = Command {
 
 fn createconsumer(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, name, consumer, now_ms) = (args.key()?, args.bytes()?, args.bytes()?, db.now_ms());
-    edit_existing(db, key, name, |group, _| {
+    edit_existing(db, key, name, None, |group, _| {
         let is_new = group.consumer_named(consumer).is_none();
         if is_new {
             group.see_consumer(consumer, now_ms);
@@ -175,7 +176,7 @@ const XGROUP_DELCONSUMER: Command = Command {
 };
 
 fn delconsumer(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    edit_existing(db, args.key()?, args.bytes()?, |group, _| {
+    edit_existing(db, args.key()?, args.bytes()?, None, |group, _| {
         out.integer(group.remove_consumer(args.bytes()?));
         Ok(())
     })
@@ -185,8 +186,9 @@ fn edit_existing(
     db: &mut Keyspace,
     key: Key,
     name: &[u8],
+    event: Option<Event>,
     edit: impl FnOnce(&mut Group, &Log) -> Result,
 ) -> Result {
-    let found = edit_group(db, key, name, edit)?;
+    let found = edit_group(db, key, name, event, edit)?;
     found.ok_or_else(|| if db.contains(key) { no_such_group(key, name) } else { KEY_REQUIRED })
 }

@@ -4,7 +4,7 @@ use levee_store::types::stream::{Group, Id, Pending};
 
 use super::entries::write_each;
 use super::ids::{self, write_id};
-use super::{edit_group, no_such_key_or_group, view};
+use super::{consume, no_such_key_or_group, view};
 use crate::commands::prelude::*;
 
 pub(super) const COMMANDS: &[Command] = &[XACK, XPENDING];
@@ -21,7 +21,7 @@ const XACK: Command = Command {
 };
 
 fn xack(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    let count = edit_group(db, args.key()?, args.bytes()?, |group, _| {
+    let count = consume(db, args.key()?, args.bytes()?, |group, _| {
         Ok(ids::parse_all(args.rest())?.filter(|&id| group.acknowledge(id)).count())
     });
     out.integer(count?.unwrap_or(0));

@@ -8,7 +8,7 @@ use levee_store::{Key, Type, View};
 
 use super::entries::{write_each, write_entries, write_entry};
 use super::ids::{self, write_id};
-use super::{count_or_all, edit_group, integer_or, no_such_key_or_group, view};
+use super::{consume, count_or_all, integer_or, no_such_key_or_group, view};
 use crate::args::Keyword;
 use crate::command::{Begin, Extent, KeyFlag};
 use crate::commands::elements::deadline_after_ms;
@@ -243,12 +243,13 @@ impl<Name: AsRef<[u8]>> Reader<Name> {
         out: &mut Reply,
     ) -> Result<bool> {
         let Some([group, consumer]) = &self.member else {
-            let stream = db.view_for_write::<Stream>(key)?.and_then(View::stream);
+            // Redis too looks each key up twice, and counts both.
+            let stream = view(db, key)?;
             let mut write = |log: &Log| write_entries(log.after(after).take(self.count), out);
             return Ok(stream.is_some_and(|stream| write(&stream.log) > 0));
         };
         let now_ms = db.now_ms();
-        let belongs = edit_group(db, key, group.as_ref(), |group, log| {
+        let belongs = consume(db, key, group.as_ref(), |group, log| {
             let consumer = group.see_consumer(consumer.as_ref(), now_ms);
             if after != UNDELIVERED {
                 self.write_history(group, log, consumer, after, now_ms, out);

@@ -6,6 +6,7 @@ use super::ids::{self, NewId, write_id};
 use super::trim::TrimOptions;
 use crate::args::Keyword;
 use crate::commands::prelude::*;
+use crate::events::Event;
 use crate::keyspace::Change;
 
 pub(super) const COMMANDS: &[Command] = &[XADD, XTRIM, XDEL, XSETID];
@@ -62,7 +63,8 @@ fn xadd(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         max_bytes: config.stream_node_max_bytes as usize,
     };
 
-    db.edit::<Stream, _>(key, |body| {
+    let mut is_trimmed = false;
+    db.edit::<Stream, _>(key, Event::XAdd, |body| {
         if !may_create && body.existing().is_none() {
             out.null();
             return Ok(false);
@@ -72,12 +74,14 @@ fn xadd(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
             return Err(if log.last_id == Id::MAX { IDS_EXHAUSTED } else { ID_TOO_SMALL });
         };
         log.push(id, fields, limits);
-        if let Some(trim) = trim {
-            log.trim(trim);
-        }
+        is_trimmed = trim.is_some_and(|trim| log.trim(trim) > 0);
         write_id(id, out);
         Ok(true)
-    })
+    })?;
+    if is_trimmed {
+        db.announce(key, Event::XTrim);
+    }
+    Ok(())
 }
 
 const XTRIM: Command = Command {
@@ -100,7 +104,7 @@ fn xtrim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         }
     }
     let trim = options.required(db.config())?;
-    db.edit::<Stream, _>(key, |body| {
+    db.edit::<Stream, _>(key, Event::XTrim, |body| {
         let removed = body.existing().map_or(0, |stream| stream.log.trim(trim));
         out.integer(removed);
         Ok(removed > 0)
@@ -119,7 +123,7 @@ const XDEL: Command = Command {
 };
 
 fn xdel(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    db.edit::<Stream, _>(args.key()?, |body| {
+    db.edit::<Stream, _>(args.key()?, Event::XDel, |body| {
         let removed = match body.existing() {
             Some(stream) => {
                 ids::parse_all(args.rest())?.filter(|&id| stream.log.delete(id)).count()
@@ -172,7 +176,7 @@ fn xsetid(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
             _ => return Err(CommandError::Syntax),
         }
     }
-    db.edit::<Stream, _>(key, |body| {
+    db.edit::<Stream, _>(key, Event::XSetId, |body| {
         let log = &mut body.existing().ok_or(CommandError::NoSuchKey)?.log;
         if last_id < log.max_deleted_id {
             return Err(BELOW_DELETED);
@@ -187,6 +191,6 @@ fn xsetid(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
             log.max_deleted_id = max_deleted_id;
         }
         out.ok();
-        Ok(Change::Quiet)
+        Ok(Change::Announced)
     })
 }
