@@ -4,7 +4,7 @@ use levee_store::types::stream::{ConsumerNumber, Entry, Group, Id, Log, Pending}
 
 use super::entries::{write_each, write_entries};
 use super::ids::{self, write_id};
-use super::{consume, integer_or, no_such_key_or_group};
+use super::{consume, edit_group, integer_or, no_such_key_or_group};
 use crate::commands::prelude::*;
 
 pub(super) const COMMANDS: &[Command] = &[XCLAIM, XAUTOCLAIM];
@@ -77,6 +77,8 @@ const XAUTOCLAIM: Command = Command {
 
 fn xautoclaim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, name, consumer, now_ms) = (args.key()?, args.bytes()?, args.bytes()?, db.now_ms());
+    // A miss counts even if the request is then refused.
+    db.read_entry(key);
     let mut terms = Terms::new(number(args, "min-idle-time")?, now_ms);
     let (start, mut count) = (ids::parse_start(args.bytes()?)?, 100);
     while let Some(keyword) = args.keyword() {
@@ -90,7 +92,7 @@ fn xautoclaim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         }
     }
 
-    let found = consume(db, key, name, |group, log| {
+    let found = edit_group(db, key, name, None, |group, log| {
         let owner = group.see_consumer(consumer, now_ms);
         let pending_from = |group: &Group, first| Some(group.pending_from(first).next()?.id);
         let (mut claimed, mut deleted) = (Vec::new(), Vec::new());
