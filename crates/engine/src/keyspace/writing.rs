@@ -10,7 +10,7 @@ impl Keyspace<'_> {
     /// Stores a value under a key, whatever was there. With a time that has passed, the key then
     /// expires as any other does.
     #[inline(always)]
-    pub(crate) fn put(
+    pub(crate) fn set(
         &mut self,
         key: Key,
         value: NewValue,
@@ -22,6 +22,11 @@ impl Keyspace<'_> {
         if let Ttl::Until(_) = ttl {
             self.announce(key, Event::Expire);
         }
+    }
+
+    /// Stores a restored value.
+    pub(crate) fn put(&mut self, key: Key, value: NewValue, ttl: Ttl) {
+        self.put_copy(key, value, ttl, Event::Restore);
     }
 
     /// Stores a copy of a key from elsewhere, which counts as new even if it replaces another. One
@@ -49,6 +54,14 @@ impl Keyspace<'_> {
         self.changed(from, Some(departure));
         self.in_db(to_db, |db| db.changed(to, Some(arrival)));
         true
+    }
+
+    /// Gives a key that has just been stored the idle time or the frequency that it had elsewhere.
+    pub(crate) fn recall_usage(&mut self, key: Key, idle_s: Option<u64>, frequency: Option<u8>) {
+        let moment = self.moment();
+        if let Some(mut found) = self.find(key, false) {
+            found.recall_usage(moment, idle_s, frequency);
+        }
     }
 
     /// Changes when a key expires, and says whether there was such a key. A time that has come
