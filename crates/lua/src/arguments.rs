@@ -56,6 +56,17 @@ impl<'call> Lua<'call> {
         self.check_number(position).map(truncate)
     }
 
+    /// Where Lua 5.1 wants a C `int`, it keeps the low 32 bits.
+    #[inline]
+    pub fn check_int(&self, position: Slot) -> Result<i32> {
+        self.check_integer(position).map(|integer| integer as i32)
+    }
+
+    #[inline]
+    pub fn optional_int(&self, position: Slot) -> Result<Option<i32>> {
+        Ok(self.optional_integer(position)?.map(|integer| integer as i32))
+    }
+
     #[inline]
     pub fn optional_bytes(&mut self, position: Slot) -> Result<Option<&'call [u8]>> {
         if self.is_absent(position) { Ok(None) } else { self.check_bytes(position).map(Some) }

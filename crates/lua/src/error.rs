@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+pub(crate) const OUT_OF_MEMORY: &[u8] = b"not enough memory";
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What a native function raises.

@@ -1,7 +1,8 @@
 //! A sandboxed Lua 5.1, with the libraries that Redis scripts expect.
 //!
-//! The interpreter is Luau. This crate hides its C API behind two safe types: a [`Vm`] owns a
-//! state, and a [`Lua`] is the stack of one native function, or of one [`Vm::enter`].
+//! The virtual machine and collector are Luau's. The compiler and the libraries are this crate's,
+//! which is how the language comes to be Lua 5.1. Luau's C API is hidden behind two safe types: a
+//! [`Vm`] owns a state, and a [`Lua`] is the stack of one native function, or of one [`Vm::enter`].
 //!
 //! ```
 //! use levee_lua::{Host, Lua, Result, Vm};
@@ -51,9 +52,14 @@
 mod raw;
 
 mod arguments;
+mod compiler;
 mod error;
 mod libraries;
+mod loading;
 mod sandbox;
+mod standard;
+mod text;
+mod wording;
 
 pub use arguments::truncate;
 pub use error::{Error, Failure, FailureKind, Position, Result};

@@ -5,15 +5,19 @@
 //! it. Luau itself grows the stack on each push.
 
 mod calls;
-mod chunks;
+mod frames;
+mod interrupt;
 mod number;
 mod shared;
 mod stack;
 mod tables;
+mod threads;
 mod vm;
 
 pub use calls::{Host, HostFunction, Native};
+pub(crate) use frames::Frame;
 pub use number::NumberText;
+pub(crate) use number::{Printed, clock, frexp, ldexp, parse_number, print_number};
 pub use stack::{Lua, Slot, Type};
 pub(crate) use tables::Reserved;
 pub use tables::{Cursor, Kept};

@@ -1,15 +1,26 @@
 //! What a script can see.
 //!
-//! Invariant: every table that two scripts can both reach is read-only.
+//! Invariant: every table that two scripts can both reach is read-only. None of Luau's libraries
+//! is opened, so a script has only what [`standard`], [`libraries`] and its host provide.
 
 use crate::raw::Reserved;
-use crate::{Cursor, Error, Lua, Result, Slot, Type, libraries};
+use crate::text::until_nul;
+use crate::{Cursor, Error, Lua, Result, Slot, Type, libraries, standard};
 
 /// Builds the globals that every environment starts from.
 pub(crate) fn install(lua: &mut Lua) {
-    lua.push_luau_globals();
+    lua.push_table(0, 0);
     let globals = lua.top();
+    lua.push_copy(globals);
+    lua.set_field(globals, c"_G");
+    standard::install(lua);
     libraries::install(lua);
+
+    lua.push_table(0, 1);
+    lua.get_field(globals, c"string");
+    lua.set_field(-2, c"__index");
+    lua.freeze(-1);
+    lua.set_string_metatable();
 
     lua.push_table(0, 1);
     lua.push_function(c"__index", refuse_global);
@@ -17,15 +28,10 @@ pub(crate) fn install(lua: &mut Lua) {
     lua.set_metatable(globals);
     lua.freeze(globals);
     lua.set_reserved(Reserved::Globals);
-
-    lua.push_bytes(b"");
-    lua.push_metatable(-1);
-    lua.freeze(-1);
-    lua.pop(2);
 }
 
 fn refuse_global(lua: &mut Lua) -> Result<usize> {
-    let name = lua.check_bytes(2)?;
+    let name = until_nul(lua.check_bytes(2)?);
     let text = [b"Script attempted to access nonexistent global variable '", name, b"'"];
     Err(Error::message(text.concat()))
 }

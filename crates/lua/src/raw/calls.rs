@@ -9,14 +9,15 @@ use std::{mem, process, thread};
 
 use mlua_sys as ffi;
 
+use super::interrupt::STEPS_PER_POLL;
 use super::shared::{Loan, Shared};
-use super::{Lua, Reserved, Slot, Type};
-use crate::{Error, Failure, FailureKind, Position, Result};
+use super::{Frame, Lua, Reserved, Slot, Type};
+use crate::error::OUT_OF_MEMORY;
+use crate::{Error, Failure, FailureKind, Result, wording};
 
-/// Loop turns, calls and returns between two questions to the host: some tens of microseconds.
-const STEPS_PER_POLL: u32 = 1000;
-
-const OUT_OF_MEMORY: &[u8] = b"not enough memory";
+/// A run that grows the heap by this much, and doubles it, ends with a collection. Otherwise that
+/// garbage would stay until later scripts had allocated as much again.
+const LARGE_GROWTH_BYTES: usize = 4 << 20;
 
 /// A function for scripts to call. It returns how many values on top of the stack are results.
 pub type Native = fn(&mut Lua) -> Result<usize>;
@@ -33,14 +34,14 @@ pub trait Host: 'static {
 }
 
 /// Puts the previous loan back, even when an error unwinds.
-struct Swapped<'a> {
+pub(super) struct Swapped<'a> {
     shared: &'a Shared,
-    previous: Option<Loan>,
+    pub previous: Option<Loan>,
 }
 
 impl<'a> Swapped<'a> {
     #[inline]
-    fn new(shared: &'a Shared, loan: Option<Loan>) -> Self {
+    pub fn new(shared: &'a Shared, loan: Option<Loan>) -> Self {
         Self { shared, previous: shared.loan.replace(loan) }
     }
 }
@@ -53,7 +54,7 @@ impl Drop for Swapped<'_> {
 }
 
 /// Luau lets a panic through without unwinding its own stack, so none may be caught beyond it.
-struct AbortOnPanic;
+pub(super) struct AbortOnPanic;
 
 impl Drop for AbortOnPanic {
     fn drop(&mut self) {
@@ -63,8 +64,8 @@ impl Drop for AbortOnPanic {
     }
 }
 
-impl Lua<'_> {
-    /// Pushes a function. Errors about its arguments call it `name`.
+impl<'call> Lua<'call> {
+    /// Pushes a function. `name` is for debuggers: as in Lua 5.1, errors name it as its caller did.
     pub fn push_function(&mut self, name: &CStr, function: Native) {
         self.push_closure(name, function, 0);
     }
@@ -106,11 +107,27 @@ impl Lua<'_> {
     /// Pushes one of the running function's upvalues, counted from 1, or nil.
     #[inline]
     pub fn push_upvalue(&mut self, index: u8) {
-        // SAFETY: Luau checks the index. The first upvalue is the function pointer, which is skipped.
-        unsafe {
-            ffi::lua_pushvalue(self.state, ffi::lua_upvalueindex(i32::from(index.max(1)) + 1))
-        };
+        // SAFETY: Luau checks the index.
+        unsafe { ffi::lua_pushvalue(self.state, upvalue_slot(index)) };
         self.top += 1;
+    }
+
+    /// Pushes an upvalue as if it were one more argument, so that its bytes can be borrowed.
+    pub(crate) fn pin_upvalue(&mut self, index: u8) -> Option<&'call [u8]> {
+        self.push_upvalue(index);
+        self.arguments = self.top;
+        self.argument_bytes(-1)
+    }
+
+    /// Pops a value into one of the running function's upvalues.
+    pub(crate) fn set_upvalue(&mut self, index: u8) {
+        // SAFETY: Luau checks the index.
+        if unsafe { ffi::lua_type(self.state, upvalue_slot(index)) } == ffi::LUA_TNONE {
+            self.misuse(c"no such upvalue");
+        }
+        self.top -= self.spare(1);
+        // SAFETY: the upvalue exists, and the value may be popped.
+        unsafe { ffi::lua_replace(self.state, upvalue_slot(index)) };
     }
 
     /// Pops `arguments` values and the function below them, calls it, and pushes `results` values.
@@ -125,20 +142,40 @@ impl Lua<'_> {
 
     /// Like [`Self::call`], but an error is caught, and its value pushed in place of the results.
     pub fn try_call(&mut self, arguments: usize, results: u8) -> Result<()> {
-        if self.protected_call(arguments, results, 0) == ffi::LUA_OK {
-            Ok(())
-        } else {
-            Err(Error::Top)
-        }
+        let status = self.call_under(Reserved::Handler, arguments, results);
+        if status == ffi::LUA_OK { Ok(()) } else { Err(Error::Top) }
+    }
+
+    /// Calls the function above `handler` with the values above that, and leaves all of its results
+    /// in their place. After an error it leaves what the handler made of it, and returns false.
+    pub(crate) fn try_call_above(&mut self, handler: Slot) -> bool {
+        let handler = self.existing(handler);
+        self.protected_call(handler, ffi::LUA_MULTRET) == ffi::LUA_OK
     }
 
     #[inline]
-    fn protected_call(&mut self, arguments: usize, results: u8, handler: Slot) -> c_int {
-        let popped = self.spare(arguments.saturating_add(1));
-        // SAFETY: the function and its arguments may be popped, and the handler is below them.
-        let status = unsafe { ffi::lua_pcall(self.state, popped - 1, results.into(), handler) };
-        self.top += if status == ffi::LUA_OK { results.into() } else { 1 } - popped;
+    fn call_under(&mut self, handler: Reserved, arguments: usize, results: u8) -> c_int {
+        let slot = self.top + 1 - self.spare(arguments.saturating_add(1));
+        self.push_reserved(handler);
+        self.insert(slot);
+        let status = self.protected_call(slot, results.into());
+        self.remove(slot);
         status
+    }
+
+    #[inline]
+    fn protected_call(&mut self, handler: Slot, results: c_int) -> c_int {
+        let arguments = self.top - handler - 1;
+        self.spare(arguments.max(0) as usize + 1);
+        if arguments < 0 {
+            self.misuse(c"there is no function above the handler");
+        }
+        // SAFETY: the function and its arguments may be popped, and the handler is below them.
+        unsafe {
+            let status = ffi::lua_pcall(self.state, arguments, results, handler);
+            self.top = ffi::lua_gettop(self.state);
+            status
+        }
     }
 
     /// Runs a script: a [`Self::try_call`] under the memory limit, during which host functions and
@@ -149,24 +186,25 @@ impl Lua<'_> {
         arguments: usize,
         results: u8,
     ) -> std::result::Result<(), Failure> {
-        let handler = self.top + 1 - self.spare(arguments.saturating_add(1));
-        self.push_reserved(Reserved::ErrorHandler);
-        self.insert(handler);
-
+        let slot = self.top + 1 - self.spare(arguments.saturating_add(1));
         let shared = self.shared();
-        shared.steps_until_poll.set(STEPS_PER_POLL);
+        let bytes_before = shared.used_bytes.get();
+        shared.steps_until_poll.set(if shared.is_collection_due() { 0 } else { STEPS_PER_POLL });
+
         let context = (&raw mut context).cast();
         let loan = Loan { host: TypeId::of::<H>(), context, should_stop: should_stop::<H> };
         let lent = Swapped::new(shared, Some(loan));
-        let status = self.protected_call(arguments, results, handler);
+        let status = self.call_under(Reserved::RunHandler, arguments, results);
         drop(lent);
 
-        self.remove(handler);
         self.owned().for_run.clear();
+        if shared.used_bytes.get() > bytes_before + bytes_before.max(LARGE_GROWTH_BYTES) {
+            self.collect_garbage();
+        }
         if status == ffi::LUA_OK && !shared.stopping.get() {
             return Ok(());
         }
-        Err(self.failure(status, handler))
+        Err(self.failure(status, slot))
     }
 
     /// Leaves just the error's value, in `slot`.
@@ -185,50 +223,15 @@ impl Lua<'_> {
         Failure { kind, position: self.owned().error_position.take() }
     }
 
-    /// Counts as a turn of a loop. A native function that may run for long calls it as it goes, and
-    /// is unwound if the host wants the script stopped.
-    #[inline]
-    pub fn step(&mut self) {
-        // SAFETY: the state is running this frame.
-        unsafe { interrupt(self.state, -1) }
-    }
-
-    /// Where a function on the call stack is, if it is written in Lua. Level 1 called this one.
-    pub fn position(&self, level: i32) -> Option<Position> {
-        let frame = self.frame(level, c"sl").filter(|frame| frame.currentline >= 0)?;
-        // SAFETY: `s` fills in the source, which lives as long as its function.
-        let source = unsafe { CStr::from_ptr(frame.source) }.to_bytes().to_vec();
-        Some(Position { source, line: frame.currentline })
-    }
-
-    /// `user_script:1: ` for a function written in Lua, and nothing for another.
-    pub fn position_prefix(&mut self, level: i32) -> Vec<u8> {
-        // SAFETY: it pushes one string, for any level that is not negative.
-        unsafe { ffi::luaL_where(self.state, level.max(0)) };
-        self.top += 1;
-        let prefix = self.bytes(-1).unwrap_or_default().to_vec();
-        self.pop(1);
-        prefix
-    }
-
-    fn frame(&self, level: i32, fields: &CStr) -> Option<ffi::lua_Debug> {
-        // SAFETY: zeroes are a valid `lua_Debug`, and no caller asks for `f`, which would push.
-        unsafe {
-            let mut frame = mem::zeroed();
-            (level >= 0 && ffi::lua_getinfo(self.state, level, fields.as_ptr(), &mut frame) != 0)
-                .then_some(frame)
+    /// Lua 5.1 takes a function's name from the call, and does not count a method's object.
+    fn describe_bad_argument(&mut self, position: i32, problem: &str) -> String {
+        let naming = self.push_operand(Frame::Level(1), 0).unwrap_or_default();
+        let naming = String::from_utf8_lossy(&naming);
+        match naming.split_once(' ').unwrap_or(("", "'?'")) {
+            ("method", name) if position == 1 => format!("calling {name} on bad self ({problem})"),
+            ("method", name) => format!("bad argument #{} to {name} ({problem})", position - 1),
+            (_, name) => format!("bad argument #{position} to {name} ({problem})"),
         }
-    }
-
-    /// Lua 5.1 takes a function's name from the call, so one that native code calls has none.
-    fn own_name(&self) -> String {
-        let name = self
-            .position(1)
-            .and(self.frame(0, c"n"))
-            .map(|frame| frame.name)
-            .filter(|name| !name.is_null());
-        // SAFETY: the name lives as long as the running function.
-        name.map_or("?".into(), |name| unsafe { CStr::from_ptr(name) }.to_string_lossy().into())
     }
 
     /// Hands a native function's outcome to Luau.
@@ -252,10 +255,8 @@ impl Lua<'_> {
                 self.push_bytes(&[&prefix, &*text].concat());
             }
             Error::Argument { position, problem } => {
-                let name = self.own_name();
-                self.raise(Error::message(format!(
-                    "bad argument #{position} to '{name}' ({problem})"
-                )))
+                let text = self.describe_bad_argument(position, &problem);
+                self.raise(Error::message(text))
             }
         }
         // SAFETY: the error's value is on top, and the call is protected.
@@ -263,15 +264,23 @@ impl Lua<'_> {
     }
 }
 
+/// The first upvalue is the function pointer, which this never names.
+#[inline]
+fn upvalue_slot(index: u8) -> c_int {
+    ffi::lua_upvalueindex(c_int::from(index.max(1)) + 1)
+}
+
 pub(super) fn install(lua: &mut Lua) {
-    lua.push_function(c"handler", note_error_position);
-    lua.set_reserved(Reserved::ErrorHandler);
+    lua.push_function(c"handler", handle_fatal_error);
+    lua.set_reserved(Reserved::RunHandler);
+    lua.push_function(c"handler", wording::handle_error);
+    lua.set_reserved(Reserved::Handler);
 }
 
 /// Runs where an error that will end the run was raised, before the call stack unwinds.
-fn note_error_position(lua: &mut Lua) -> Result<usize> {
+fn handle_fatal_error(lua: &mut Lua) -> Result<usize> {
     lua.owned().error_position = lua.position(1).or_else(|| lua.position(2));
-    Ok(1)
+    wording::handle_error(lua)
 }
 
 /// # Safety
@@ -316,39 +325,4 @@ unsafe extern "C-unwind" fn call_host<H: Host>(state: *mut ffi::lua_State) -> c_
 unsafe fn should_stop<H: Host>(context: *mut c_void) -> bool {
     // SAFETY: the caller promises it.
     H::should_stop(unsafe { *context.cast::<&mut H::Context<'_>>() })
-}
-
-/// Luau calls this at every loop turn, call and return, and from the collector with `phase >= 0`.
-///
-/// # Safety
-/// `state` is the running thread of a `Vm`.
-pub(super) unsafe extern "C-unwind" fn interrupt(state: *mut ffi::lua_State, phase: c_int) {
-    // SAFETY: the caller promises it.
-    let shared = unsafe { Shared::of(state) };
-    let steps = shared.steps_until_poll.get();
-    if steps > 0 {
-        shared.steps_until_poll.set(steps - 1);
-    } else if phase < 0 && poll(shared) {
-        // SAFETY: Luau allows an error here, except from the collector.
-        unsafe {
-            ffi::lua_rawcheckstack(state, 1);
-            ffi::lua_pushnil(state);
-            ffi::lua_error(state);
-        }
-    }
-}
-
-/// Whether to stop. Once it is so, the count stays at zero and every step raises again.
-#[cold]
-fn poll(shared: &Shared) -> bool {
-    let taken = Swapped::new(shared, None);
-    if let Some(loan) = taken.previous.filter(|_| !shared.stopping.get()) {
-        let _guard = AbortOnPanic;
-        // SAFETY: the loan has been taken, and it came with this function.
-        shared.stopping.set(unsafe { (loan.should_stop)(loan.context) });
-    }
-    if !shared.stopping.get() {
-        shared.steps_until_poll.set(STEPS_PER_POLL);
-    }
-    shared.stopping.get()
 }

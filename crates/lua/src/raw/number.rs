@@ -1,10 +1,15 @@
-//! Numbers as text, which in Lua 5.1 is C's `%.14g`.
+//! Numbers to and from text, which Lua 5.1 leaves to C: `%.14g` one way, and `strtod` the other.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{CString, c_char, c_int, c_long, c_longlong};
 use std::ops::Deref;
+use std::ptr;
 
 unsafe extern "C" {
     fn snprintf(buffer: *mut c_char, size: usize, format: *const c_char, ...) -> c_int;
+    fn strtod(text: *const c_char, end: *mut *mut c_char) -> f64;
+    pub(crate) safe fn clock() -> c_long;
+    pub(crate) safe fn frexp(number: f64, exponent: &mut c_int) -> f64;
+    pub(crate) safe fn ldexp(number: f64, exponent: c_int) -> f64;
 }
 
 /// The text that `tostring` gives a number.
@@ -39,6 +44,49 @@ impl Deref for NumberText {
     fn deref(&self) -> &[u8] {
         &self.bytes[..self.len]
     }
+}
+
+/// The number that all of `text` spells.
+pub(crate) fn parse_number(text: &[u8]) -> Option<f64> {
+    let (terminated, mut end) = (CString::new(text).ok()?, ptr::null_mut());
+    // SAFETY: the text is terminated.
+    let number = unsafe { strtod(terminated.as_ptr(), &mut end) };
+    (!text.is_empty() && end.addr() - terminated.as_ptr().addr() == text.len()).then_some(number)
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Printed {
+    Integer(i64),
+    Float(f64),
+}
+
+/// Appends what `printf` makes of `%`, then `options`, then `conversion`. The options are flags, a
+/// width and a precision, of which the last two have at most two digits.
+pub(crate) fn print_number(out: &mut Vec<u8>, options: &[u8], conversion: u8, number: Printed) {
+    let (size, conversions): (&[u8], &[u8]) = match number {
+        Printed::Integer(_) => (b"ll", b"diouxX"),
+        Printed::Float(_) => (b"", b"eEfgG"),
+    };
+    let is_plain = options.iter().all(|byte| b"-+ #.0123456789".contains(byte));
+    assert!(is_plain && conversions.contains(&conversion), "the format was checked");
+    let mut format = [0; 16];
+    let parts = [b"%", options, size, &[conversion]];
+    for (place, byte) in format[..15].iter_mut().zip(parts.into_iter().flatten()) {
+        *place = *byte;
+    }
+    // The longest is 309 digits, with a sign, a point and 99 decimals.
+    let mut text = [0_u8; 512];
+    let (buffer, format) = (text.as_mut_ptr().cast(), format.as_ptr().cast());
+    // SAFETY: the format is terminated, and takes at most this one argument, of the right type.
+    let len = unsafe {
+        match number {
+            Printed::Integer(integer) => {
+                snprintf(buffer, text.len(), format, integer as c_longlong)
+            }
+            Printed::Float(float) => snprintf(buffer, text.len(), format, float),
+        }
+    };
+    out.extend(text.iter().take(usize::try_from(len).unwrap_or(0)));
 }
 
 /// Takes the place of `char* luai_num2str(char*, double)`, through which Luau writes every number.

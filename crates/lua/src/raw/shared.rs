@@ -13,6 +13,9 @@ use crate::Position;
 /// Every Luau value fits this alignment.
 const ALIGNMENT: usize = 16;
 
+/// About as much memory as can be copied in the time of one step of a script.
+const BYTES_PER_STEP: usize = 256;
+
 /// A host's context, for as long as it is lent and no host function holds it.
 #[derive(Clone, Copy)]
 pub(super) struct Loan {
@@ -54,6 +57,8 @@ pub(super) struct Owned {
 pub(super) struct Shared {
     pub used_bytes: Cell<usize>,
     pub limit_bytes: Cell<usize>,
+    /// The least that `used_bytes` has been since the last full collection.
+    pub low_bytes: Cell<usize>,
     /// The memory limit applies just while there is a loan.
     pub loan: Cell<Option<Loan>>,
     pub steps_until_poll: Cell<u32>,
@@ -73,6 +78,28 @@ impl Shared {
     #[inline]
     pub fn has_room(&self, bytes: usize) -> bool {
         self.used_bytes.get().saturating_add(bytes) <= self.limit_bytes.get()
+    }
+
+    /// Brings the next poll closer, so that a loop over huge strings is stopped as soon as any other.
+    #[inline]
+    pub fn count_bytes(&self, bytes: usize) {
+        let steps = u32::try_from(bytes / BYTES_PER_STEP).unwrap_or(u32::MAX);
+        self.steps_until_poll.set(self.steps_until_poll.get().saturating_sub(steps));
+    }
+
+    /// Luau cannot collect when an allocation fails, so garbage must not get near the limit. It is
+    /// collected once it may fill half of the room that there was.
+    pub fn is_collection_due(&self) -> bool {
+        self.used_bytes.get() > self.low_bytes.get().midpoint(self.limit_bytes.get())
+    }
+
+    /// # Safety
+    /// `state` is the running thread, and every value in use can be reached from a stack.
+    pub unsafe fn collect(&self, state: *mut ffi::lua_State) {
+        // SAFETY: the caller promises it.
+        unsafe { ffi::lua_gc(state, ffi::LUA_GCCOLLECT, 0) };
+        self.low_bytes.set(self.used_bytes.get());
+        self.count_bytes(self.used_bytes.get());
     }
 }
 
@@ -109,7 +136,12 @@ pub(super) unsafe extern "C" fn reallocate(
         }
     };
     if new_size == 0 || !moved.is_null() {
-        shared.used_bytes.set(shared.used_bytes.get() - old_size + new_size);
+        let used_bytes = shared.used_bytes.get() - old_size + new_size;
+        shared.used_bytes.set(used_bytes);
+        shared.low_bytes.set(shared.low_bytes.get().min(used_bytes));
+    }
+    if new_size > old_size {
+        shared.count_bytes(if shared.is_collection_due() { usize::MAX } else { new_size });
     }
     moved.cast()
 }

@@ -10,6 +10,9 @@ use mlua_sys as ffi;
 use super::shared::{Owned, Shared};
 use crate::{Error, Result};
 
+/// Luau's limit.
+const MAX_STRING_BYTES: usize = 1 << 30;
+
 /// A place on the stack: 1 is the bottom and -1 the top.
 pub type Slot = i32;
 
@@ -156,13 +159,26 @@ impl<'call> Lua<'call> {
     /// buffers grow, because the limit cannot see them.
     #[inline]
     pub fn check_room(&self, bytes: usize) -> Result<()> {
-        if self.shared().has_room(bytes) { Ok(()) } else { Err(Error::OutOfMemory) }
+        let fits = bytes <= MAX_STRING_BYTES && self.shared().has_room(bytes);
+        if fits { Ok(()) } else { Err(Error::OutOfMemory) }
     }
 
     /// Frees all garbage now. Otherwise it is freed in small steps as scripts allocate.
     pub fn collect_garbage(&mut self) {
         // SAFETY: the state is live, and borrowed strings are on its stack.
-        unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOLLECT, 0) };
+        unsafe { self.shared().collect(self.state) };
+    }
+
+    /// Collects as much as allocating `kilobytes` would, and says whether that ended a cycle.
+    pub(crate) fn collect_some_garbage(&mut self, kilobytes: u16) -> bool {
+        // SAFETY: the state is live, and borrowed strings are on its stack.
+        unsafe { ffi::lua_gc(self.state, ffi::LUA_GCSTEP, kilobytes.into()) != 0 }
+    }
+
+    /// The size of every value that has not been freed.
+    pub(crate) fn heap_bytes(&self) -> usize {
+        // SAFETY: the state is live.
+        unsafe { ffi::lua_totalbytes(self.state, -1) }
     }
 
     #[inline]
@@ -224,6 +240,22 @@ impl<'call> Lua<'call> {
             let start = ffi::lua_tolstringatom(self.state, slot, &mut len, ptr::null_mut());
             (!start.is_null()).then(|| slice::from_raw_parts(start.cast(), len))
         }
+    }
+
+    /// `==` without metamethods.
+    pub(crate) fn are_same(&self, a: Slot, b: Slot) -> bool {
+        // SAFETY: both slots exist.
+        self.find(a)
+            .zip(self.find(b))
+            .is_some_and(|(a, b)| unsafe { ffi::lua_rawequal(self.state, a, b) != 0 })
+    }
+
+    /// `<`, which may run a metamethod or raise an error.
+    #[inline]
+    pub(crate) fn is_less(&mut self, a: Slot, b: Slot) -> bool {
+        let (a, b) = (self.existing(a), self.existing(b));
+        // SAFETY: both slots exist.
+        unsafe { ffi::lua_lessthan(self.state, a, b) != 0 }
     }
 
     /// Tells tables, functions and threads apart. It is 0 for other values.

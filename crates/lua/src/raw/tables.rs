@@ -20,7 +20,10 @@ pub struct Kept(i32);
 /// The registry's first entries. Those of [`Kept`] values follow.
 #[derive(Clone, Copy)]
 pub(crate) enum Reserved {
-    ErrorHandler = 1,
+    /// The error handler of a run.
+    RunHandler = 1,
+    /// The error handler of any other protected call.
+    Handler,
     Globals,
 }
 
@@ -151,6 +154,29 @@ impl Lua<'_> {
             self.top += 2;
         }
         next >= 0
+    }
+
+    /// Pops a key, and pushes the one after it and its value, or nothing once there are no more.
+    /// The first comes after nil. A key that the table lacks raises an error.
+    #[inline]
+    pub(crate) fn next_after(&mut self, table: Slot) -> bool {
+        let table = self.table(table);
+        self.spare(1);
+        // SAFETY: it is a table, and the key may be replaced.
+        let found = unsafe { ffi::lua_next(self.state, table) != 0 };
+        self.top += if found { 1 } else { -1 };
+        found
+    }
+
+    /// Pops a table, and makes it the metatable of every string.
+    pub(crate) fn set_string_metatable(&mut self) {
+        self.table(-1);
+        self.push_bytes(b"");
+        self.insert(-2);
+        // SAFETY: a table that may be popped is above the string.
+        unsafe { ffi::lua_setmetatable(self.state, -2) };
+        self.top -= 1;
+        self.pop(1);
     }
 
     /// Pushes a value's metatable, or nothing if it has none.

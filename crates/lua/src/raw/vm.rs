@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use mlua_sys as ffi;
 
 use super::shared::{self, Shared};
-use super::{Lua, calls, number};
+use super::{Lua, calls, interrupt, number};
 use crate::{Failure, FailureKind, sandbox};
 
 /// An interpreter, with everything that has been loaded into it.
@@ -39,7 +39,7 @@ impl Vm {
             let state = NonNull::new(state).expect("there is memory for an empty state");
             let callbacks = ffi::lua_callbacks(state.as_ptr());
             (*callbacks).userdata = shared.as_ptr().cast();
-            (*callbacks).interrupt = Some(calls::interrupt);
+            (*callbacks).interrupt = Some(interrupt::interrupt);
             ffi::lua_pushcfunction(state.as_ptr(), entry);
             state
         };
