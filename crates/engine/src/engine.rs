@@ -16,6 +16,7 @@ use crate::keyspace::Annex;
 use crate::memory::Memory;
 use crate::monitor::Monitors;
 use crate::pubsub::Hub;
+use crate::scripting::Scripting;
 use crate::slowlog::SlowLog;
 use crate::stats::Stats;
 use crate::tracking::{Broadcasts, ReadersTotal};
@@ -33,6 +34,7 @@ pub struct Engine {
     pub(crate) monitors: CachePadded<Monitors>,
     pub(crate) broadcasts: CachePadded<Broadcasts>,
     pub(crate) readers: CachePadded<ReadersTotal>,
+    pub(crate) scripting: Scripting,
     pub(crate) memory: Memory,
     pub(crate) stats: Stats,
     /// One for each thread.
@@ -76,6 +78,7 @@ impl Engine {
             monitors: CachePadded::default(),
             broadcasts: CachePadded::default(),
             readers: CachePadded::default(),
+            scripting: Scripting::default(),
             memory: Memory::default(),
             stats: Stats::new(config.threads),
             command_stats: (0..config.threads)

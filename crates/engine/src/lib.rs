@@ -27,6 +27,7 @@ mod long_double;
 mod memory;
 mod monitor;
 mod pubsub;
+mod scripting;
 mod session;
 mod simd;
 mod slowlog;

@@ -7,6 +7,7 @@ mod gates;
 mod housekeeping;
 mod listening;
 mod recording;
+mod scripts;
 mod sessions;
 
 use std::cell::{Cell, RefCell};

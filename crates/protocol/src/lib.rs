@@ -13,6 +13,7 @@ mod words;
 pub use args::{Args, ArgsTable, Frame, Span};
 pub use input::{Input, SharedInput};
 pub use integer::parse_i64;
+pub use reply::reading::{Item, Items};
 pub use reply::{Encoded, Mark, Reply, Resp};
 pub use request::{
     Limits, MAX_ARGS, MAX_INPUT_BYTES, MAX_LINE_BYTES, Opening, Parser, ProtocolError,

@@ -1,5 +1,8 @@
 //! Replies, encoded straight into the bytes that a connection has yet to send.
 
+pub(crate) mod reading;
+mod scripted;
+
 use std::collections::VecDeque;
 use std::io::IoSlice;
 
