@@ -10,6 +10,7 @@ pub(crate) struct Census {
     pub(crate) databases: BTreeMap<usize, Database>,
     /// How many keys have clients blocked on them.
     pub(crate) awaited_keys: usize,
+    pub(crate) watched_keys: usize,
     pub(crate) used_bytes: usize,
     pub(crate) peak_bytes: usize,
 }
@@ -36,9 +37,10 @@ impl Census {
     /// It takes time for each table, and none for each key. No shard may be locked.
     pub(crate) fn take(engine: &Engine) -> Self {
         let mut databases = BTreeMap::<usize, Database>::new();
-        let mut awaited_keys = 0;
+        let (mut awaited_keys, mut watched_keys) = (0, 0);
         for shard in engine.store.each_shard() {
             awaited_keys += shard.annex.waiters.key_count();
+            watched_keys += shard.annex.watchers.keys().count();
             for (number, table) in shard.tables().filter(|(_, table)| !table.is_empty()) {
                 let database = databases.entry(number).or_default();
                 let ((expiring_keys, expiry_sum_ms), footprint) =
@@ -55,6 +57,7 @@ impl Census {
         Self {
             databases,
             awaited_keys,
+            watched_keys,
             used_bytes,
             peak_bytes: engine.memory.peak_bytes(used_bytes),
         }

@@ -13,6 +13,7 @@ use crate::command::CommandTable;
 use crate::command_stats::CommandStats;
 use crate::host::Host;
 use crate::keyspace::Annex;
+use crate::latency::LatencyMonitor;
 use crate::memory::Memory;
 use crate::monitor::Monitors;
 use crate::pubsub::Hub;
@@ -40,6 +41,7 @@ pub struct Engine {
     /// One for each thread.
     pub(crate) command_stats: Box<[CommandStats]>,
     pub(crate) slowlog: Mutex<SlowLog>,
+    pub(crate) latency: Mutex<LatencyMonitor>,
     /// The last number given to a blocked client.
     pub(crate) last_ticket: CachePadded<AtomicU64>,
     pub(crate) started_ms: i64,
@@ -85,6 +87,7 @@ impl Engine {
                 .map(|_| CommandStats::new(CommandTable::all().count()))
                 .collect(),
             slowlog: Mutex::default(),
+            latency: Mutex::default(),
             last_ticket: CachePadded::default(),
             started_ms: host.now_ms(),
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),

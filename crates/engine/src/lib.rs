@@ -23,6 +23,7 @@ mod host;
 mod hyperloglog;
 mod inbox;
 mod keyspace;
+mod latency;
 mod long_double;
 mod memory;
 mod monitor;

@@ -242,6 +242,7 @@ fn unblock(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let waiter = client.and_then(|client| client.details.lock().waiter.clone()).filter(|waiter| {
         waiter.answer(|_, out| {
             if with_error {
+                call.worker.command_stats.commands[waiter.command].failed.add(1);
                 call.worker.write_error(&CommandError::Unblocked.into_message(), out)
             } else {
                 out.null_array()

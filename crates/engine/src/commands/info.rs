@@ -1,16 +1,18 @@
 //! `INFO`: the server's state, under the names that monitoring tools know.
 
+use std::collections::HashSet;
 use std::fmt::{Display, Write as _};
 
 use super::prelude::*;
 use crate::census::Census;
 use crate::command::CommandTable;
-use crate::command_stats::{Calls, calls, errors};
+use crate::command_stats::{Calls, calls, errors, histogram};
 use crate::engine::Engine;
 use crate::host::Process;
 use crate::memory::STARTUP_BYTES;
 use crate::pubsub::Topic;
 use crate::stats::Counter;
+use crate::waiting::Manner;
 use crate::worker::Worker;
 use crate::{REDIS_VERSION, VERSION};
 
@@ -18,8 +20,8 @@ pub(super) const COMMANDS: &[Command] = &[INFO];
 
 type Section = fn(&Facts, &mut Report);
 
-/// The one section that is left out by default.
-const ONLY_IF_ASKED: &str = "Commandstats";
+/// The sections that are left out by default.
+const ONLY_IF_ASKED: &[&str] = &["Commandstats", "Latencystats"];
 
 const SECTIONS: &[(&str, Section)] = &[
     ("Server", server),
@@ -30,8 +32,9 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Replication", replication),
     ("CPU", cpu),
     ("Modules", |_, _| {}),
-    (ONLY_IF_ASKED, command_stats),
+    ("Commandstats", command_stats),
     ("Errorstats", error_stats),
+    ("Latencystats", latency_stats),
     ("Cluster", |_, report| report.add("cluster_enabled", 0)),
     ("Keyspace", keyspace),
 ];
@@ -52,7 +55,8 @@ fn info(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let is_asked = |name: &str| asked.iter().any(|it| it.eq_ignore_ascii_case(name.as_bytes()));
     let (wants_all, wants_default) =
         (is_asked("all") || is_asked("everything"), asked.is_empty() || is_asked("default"));
-    let is_wanted = |title| wants_all || wants_default && title != ONLY_IF_ASKED || is_asked(title);
+    let is_wanted =
+        |title| wants_all || wants_default && !ONLY_IF_ASKED.contains(&title) || is_asked(title);
 
     call.client.publish(out.resp);
     let (worker, engine) = (&*call.worker, call.worker.engine);
@@ -81,6 +85,11 @@ impl Report {
     fn add(&mut self, name: impl Display, value: impl Display) {
         // A path may hold a line break, which would forge a field.
         _ = write!(self.0, "{name}:{}\r\n", value.to_string().replace(['\r', '\n'], " "));
+    }
+
+    /// Adds fields about things that levee does not do, which tools expect all the same.
+    fn add_each(&mut self, names: &[&str], value: impl Display) {
+        names.iter().for_each(|name| self.add(name, &value));
     }
 
     /// Adds an amount of memory, and the same for people to read.
@@ -119,26 +128,36 @@ fn server(Facts { worker, engine, process, .. }: &Facts, report: &mut Report) {
 
 fn clients(Facts { worker, engine, census, .. }: &Facts, report: &mut Report) {
     let (mut connected, mut parked, mut watching, mut max_input, mut max_output) = (0, 0, 0, 0, 0);
-    let (mut tracking, mut subscribed) = (0, 0);
+    let (mut tracking, mut subscribed, mut waiters) = (0, 0, Vec::new());
     for client in engine.clients.all() {
         tracking += usize::from(client.route.lock().is_some());
         let details = client.details.lock();
         connected += 1;
+        waiters.extend(details.waiter.clone());
         parked += usize::from(details.activity.is_parked);
         watching += usize::from(details.activity.watched_keys > 0);
         subscribed += usize::from(details.activity.subscriptions != [0; 3]);
         max_input = max_input.max(details.buffers.input_bytes);
         max_output = max_output.max(details.buffers.output_bytes);
     }
+    let with_deadline = waiters.iter().filter(|it| it.intent.deadline_ms.is_some());
+    let woken_by_deletion: HashSet<_> = (waiters.iter())
+        .filter(|it| it.intent.manner == Manner::ReadGroup)
+        .flat_map(|it| it.keys.iter().map(|key| (it.db, key.key().bytes)))
+        .collect();
     report.add("connected_clients", connected);
+    report.add("cluster_connections", 0);
     report.add("maxclients", worker.config().maxclients);
     report.add("client_recent_max_input_buffer", max_input);
     report.add("client_recent_max_output_buffer", max_output);
     report.add("blocked_clients", parked);
     report.add("tracking_clients", tracking);
     report.add("pubsub_clients", subscribed);
-    report.add("total_blocking_keys", census.awaited_keys);
     report.add("watching_clients", watching);
+    report.add("clients_in_timeout_table", with_deadline.count());
+    report.add("total_watched_keys", census.watched_keys);
+    report.add("total_blocking_keys", census.awaited_keys);
+    report.add("total_blocking_keys_on_nokey", woken_by_deletion.len());
 }
 
 fn memory(Facts { worker, engine, census, process }: &Facts, report: &mut Report) {
@@ -157,9 +176,17 @@ fn memory(Facts { worker, engine, census, process }: &Facts, report: &mut Report
     report.add_bytes("total_system_memory", engine.machine.memory_bytes);
     report.add_bytes("maxmemory", worker.config().maxmemory);
     report.add("maxmemory_policy", worker.config().maxmemory_policy.name());
-    report.add("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used as f64));
-    report.add("mem_fragmentation_bytes", resident as i64 - used as i64);
+    for (name, held, needed) in [
+        ("allocator_frag", process.heap_active_bytes, process.heap_allocated_bytes),
+        ("allocator_rss", process.heap_resident_bytes, process.heap_active_bytes),
+        ("mem_fragmentation", resident, used),
+    ] {
+        let ratio = held as f64 / needed.max(1) as f64;
+        report.add(format_args!("{name}_ratio"), format_args!("{ratio:.2}"));
+        report.add(format_args!("{name}_bytes"), held as i64 - needed as i64);
+    }
     report.add("mem_not_counted_for_evict", 0);
+    report.add_each(&["mem_replication_backlog", "mem_clients_slaves", "mem_aof_buffer"], 0);
     report.add("mem_clients_normal", engine.clients.buffer_bytes());
     report.add("mem_allocator", "jemalloc");
     report.add("lazyfree_pending_objects", engine.store.garbage_len());
@@ -167,8 +194,11 @@ fn memory(Facts { worker, engine, census, process }: &Facts, report: &mut Report
 
 /// levee has no persistence, but clients wait for `loading` to be 0, and scripts for the others.
 fn persistence(_: &Facts, report: &mut Report) {
-    let fields = ["loading", "rdb_bgsave_in_progress", "aof_enabled", "aof_rewrite_in_progress"];
-    fields.into_iter().for_each(|name| report.add(name, 0));
+    report.add_each(&["loading", "async_loading", "rdb_bgsave_in_progress", "rdb_saves"], 0);
+    report.add_each(&["aof_enabled", "aof_rewrite_in_progress", "aof_rewrite_scheduled"], 0);
+    // These say that nothing has failed, as they do in a Redis that has never saved.
+    let statuses = ["rdb_last_bgsave_status", "aof_last_bgrewrite_status", "aof_last_write_status"];
+    report.add_each(&statuses, "ok");
 }
 
 fn stats(Facts { engine, .. }: &Facts, report: &mut Report) {
@@ -184,16 +214,23 @@ fn stats(Facts { engine, .. }: &Facts, report: &mut Report) {
     report.add("tracking_total_keys", engine.readers.keys());
     report.add("tracking_total_items", engine.readers.readers());
     report.add("tracking_total_prefixes", engine.broadcasts.prefix_count());
+    report.add_each(&["sync_full", "sync_partial_ok", "sync_partial_err"], 0);
+    report.add_each(&["total_forks", "latest_fork_usec"], 0);
 }
 
-fn replication(_: &Facts, report: &mut Report) {
+fn replication(Facts { engine, .. }: &Facts, report: &mut Report) {
     report.add("role", "master");
     report.add("connected_slaves", 0);
+    report.add("master_failover_state", "no-failover");
+    // The data begins afresh with each run, and none of it is ever sent to a replica.
+    report.add("master_replid", &engine.run_id);
+    report.add_each(&["master_repl_offset", "repl_backlog_active"], 0);
 }
 
 fn cpu(Facts { process, .. }: &Facts, report: &mut Report) {
     report.add("used_cpu_sys", format_args!("{:.6}", process.system_cpu.as_secs_f64()));
     report.add("used_cpu_user", format_args!("{:.6}", process.user_cpu.as_secs_f64()));
+    report.add_each(&["used_cpu_sys_children", "used_cpu_user_children"], "0.000000");
 }
 
 fn command_stats(Facts { engine, .. }: &Facts, report: &mut Report) {
@@ -213,8 +250,24 @@ fn command_stats(Facts { engine, .. }: &Facts, report: &mut Report) {
 
 fn error_stats(Facts { engine, .. }: &Facts, report: &mut Report) {
     for (code, count) in errors(&engine.command_stats) {
-        report
-            .add(format_args!("errorstat_{}", code.escape_ascii()), format_args!("count={count}"));
+        let code = String::from_utf8_lossy(&code).replace(['#', ':', '\r', '\n'], "_");
+        report.add(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}
+
+fn latency_stats(Facts { worker, engine, .. }: &Facts, report: &mut Report) {
+    let config = worker.config();
+    if !config.latency_tracking {
+        return;
+    }
+    for (number, (_, command)) in CommandTable::all().enumerate() {
+        let Some(histogram) = histogram(&engine.command_stats, number) else { continue };
+        let percentiles = config.latency_tracking_info_percentiles.iter().map(|&percent| {
+            let usec = histogram.percentile_ns(percent) as f64 / 1000.0;
+            format!("p{}={usec:.3}", (percent * 1e6).round() / 1e6)
+        });
+        let line = Vec::from_iter(percentiles).join(",");
+        report.add(format_args!("latency_percentiles_usec_{}", command.name), line);
     }
 }
 

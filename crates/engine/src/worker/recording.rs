@@ -8,14 +8,15 @@ use levee_protocol::{Mark, Reply};
 
 use super::Worker;
 use crate::args::Request;
-use crate::command::Flag;
+use crate::command::{Flag, Target};
 use crate::command_stats::{Calls, Count};
 use crate::error::Result;
+use crate::latency::{Event, Spike};
 use crate::session::Client;
 use crate::stats::Counter;
 
 /// A command that is quick for its size cannot be slow if it is no larger than this, and the slow
-/// log's threshold is no lower than that.
+/// log's threshold is no lower than that. The latency monitor's never is.
 const MAX_QUICK_BYTES: usize = 16 * 1024;
 const MIN_QUICK_THRESHOLD_US: i64 = 1000;
 
@@ -92,16 +93,46 @@ impl<'e> Worker<'e> {
         if !client.is_nested() {
             self.now_ms.set(now_ns / 1_000_000);
         }
+        let (config, Target { command, number, .. }) = (self.config(), request.target);
         let duration_ns = (now_ns - start.clock_ns).max(0);
         start.calls.nanoseconds.add(duration_ns as u64 * start.weight);
+        if config.latency_tracking {
+            self.command_stats.track(*number, duration_ns as u64, start.weight);
+        } else {
+            self.command_stats.leave_untracked(*number, start.weight);
+        }
+        if config.latency_monitor_threshold > 0 {
+            let event = if command.has(Flag::Fast) { Event::FastCommand } else { Event::Command };
+            self.record_if_spike(event, start.clock_ns, now_ns);
+        }
 
-        let (config, duration_us) = (self.config(), duration_ns / 1000);
+        let duration_us = duration_ns / 1000;
         if (0..=duration_us).contains(&config.slowlog_log_slower_than)
-            && !request.target.command.has(Flag::SkipSlowLog)
+            && !command.has(Flag::SkipSlowLog)
         {
             let mut slowlog = self.engine.slowlog.lock();
             slowlog.record(request, &client.profile, self.now_ms(), duration_us);
             slowlog.entries.truncate(config.slowlog_max_len);
+        }
+    }
+
+    /// Does some work that is not a command, and times it if the latency monitor is on.
+    #[inline]
+    pub(crate) fn timed<T>(&mut self, event: Event, work: impl FnOnce(&mut Self) -> T) -> T {
+        let host = &self.engine.host;
+        let start_ns = (self.config().latency_monitor_threshold > 0).then(|| host.now_ns());
+        let result = work(self);
+        if let Some(start_ns) = start_ns {
+            self.record_if_spike(event, start_ns, host.now_ns());
+        }
+        result
+    }
+
+    fn record_if_spike(&self, event: Event, start_ns: i64, end_ns: i64) {
+        let duration_ms = (end_ns - start_ns) / 1_000_000;
+        if duration_ms >= self.config().latency_monitor_threshold {
+            let spike = Spike { unix_seconds: end_ns / 1_000_000_000, duration_ms };
+            self.engine.latency.lock().record(event, spike);
         }
     }
 }

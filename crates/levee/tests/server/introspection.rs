@@ -1,6 +1,6 @@
 //! What the server says of itself and its keys: `INFO`, `SLOWLOG`, `MEMORY` and `OBJECT`.
 
-use crate::harness::{Client, KB, MB, Reply, Server, noise};
+use crate::harness::{Client, KB, MB, Reply, Server, noise, wait_until};
 
 #[test]
 fn info_has_the_fields_that_monitoring_reads() {
@@ -18,9 +18,11 @@ fn info_has_the_fields_that_monitoring_reads() {
         ("loading", "0"),
         ("role", "master"),
         ("connected_slaves", "0"),
+        ("master_repl_offset", "0"),
+        ("rdb_last_bgsave_status", "ok"),
         ("cluster_enabled", "0"),
     ]);
-    assert_eq!(info["run_id"].len(), 40);
+    assert_eq!([info["run_id"].len(), info["master_replid"].len()], [40, 40]);
     for name in ["uptime_in_seconds", "used_memory_rss", "used_memory_peak", "used_cpu_user"] {
         assert!(info[name].parse::<f64>().is_ok(), "{name}");
     }
@@ -33,6 +35,7 @@ fn info_gives_only_the_sections_asked_for() {
     for (sections, expected) in [
         ("memory", &["# Memory"][..]),
         ("KEYSPACE clients", &["# Clients", "# Keyspace"]),
+        ("modules", &["# Modules"]),
         ("nosuch", &[]),
     ] {
         let reply = client.call(&format!("INFO {sections}"));
@@ -81,6 +84,39 @@ fn counters_sum_over_every_connection_until_they_are_reset() {
     let info = client.info("all");
     info.check(&[("keyspace_hits", "0"), ("keyspace_misses", "0"), ("connected_clients", "6")]);
     assert!(!info.has("cmdstat_get") && !info.has("errorstat_ERR"));
+}
+
+#[test]
+fn info_counts_what_clients_watch_and_wait_for() {
+    let server = Server::start();
+    let [mut observer, mut others @ ..] = server.connect_several();
+    observer.ok("XGROUP CREATE s g $ MKSTREAM");
+    others[0].ok("WATCH a b");
+    others[1].ok("WATCH b c");
+    others[2].send("BLPOP x y 0");
+    others[3].send("BLPOP y 1000");
+    others[4].send("XREADGROUP GROUP g c BLOCK 0 STREAMS s >");
+    wait_until("three are blocked", || observer.stat("blocked_clients") == 3);
+    observer.info("clients").check(&[
+        ("watching_clients", "2"),
+        ("total_watched_keys", "3"),
+        ("clients_in_timeout_table", "1"),
+        ("total_blocking_keys", "3"),
+        ("total_blocking_keys_on_nokey", "1"),
+    ]);
+}
+
+#[test]
+fn a_wait_that_is_ended_with_an_error_is_a_failed_call() {
+    let server = Server::start();
+    let (mut admin, mut waiter) = (server.connect(), server.connect());
+    let id = waiter.integer("CLIENT ID");
+    waiter.send("BLPOP k 0");
+    wait_until("it is blocked", || admin.integer(&format!("CLIENT UNBLOCK {id} ERROR")) == 1);
+    assert!(waiter.read().is_error());
+    let info = admin.info("all");
+    info.check(&[("errorstat_UNBLOCKED", "count=1")]);
+    assert!(info["cmdstat_blpop"].ends_with("failed_calls=1"), "{}", &info["cmdstat_blpop"]);
 }
 
 fn logged_commands(client: &mut Client, count: i64) -> Vec<String> {
