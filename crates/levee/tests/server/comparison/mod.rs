@@ -1,4 +1,5 @@
 //! The same random commands go to levee and to Redis 7.4, and the replies must be the same.
+//! With half of the seeds, so must the keyspace events and the invalidations.
 //!
 //! | Variable | Default | Meaning |
 //! | --- | --- | --- |
@@ -12,6 +13,7 @@ mod command_table;
 mod families;
 mod generator;
 mod grammar;
+mod listener;
 mod rule;
 mod run;
 
@@ -66,8 +68,12 @@ fn assert_answers_as_redis_does(mix: Mix, settings: &[&str]) {
 /// The same with any `reference`, such as [`Launch::current_redis`].
 fn assert_answers_as(reference: fn() -> Launch, mix: Mix, settings: &[&str]) {
     for (position, flags) in settings.iter().enumerate() {
-        let own = seeds().filter(|seed| *seed as usize % settings.len() == position);
-        assert_same(Launch::levee, reference, flags, mix, own);
+        let turns = [format!("{flags} {}", listener::FLAGS), flags.to_string()];
+        for (turn, flags) in turns.iter().enumerate() {
+            let share = turn * settings.len() + position;
+            let own = seeds().filter(|seed| *seed as usize % (2 * settings.len()) == share);
+            assert_same(Launch::levee, reference, flags, mix, own);
+        }
     }
 }
 
@@ -79,7 +85,7 @@ fn levee_answers_as_redis_does() {
 /// If this fails, a grammar lets in chance or the clock, and its rule does not allow for that.
 #[test]
 fn redis_answers_as_redis_does() {
-    assert_same(Launch::reference, Launch::reference, "", BASICS, 0..2);
+    assert_same(Launch::reference, Launch::reference, listener::FLAGS, BASICS, 0..2);
 }
 
 #[test]
@@ -88,6 +94,14 @@ fn a_different_reply_is_reported_with_its_seed() {
     let report = compare(&subject, &start(Launch::reference()), BASICS, 7, 5000).unwrap_err();
     assert!(report.contains("LEVEE_TEST_SEEDS=7"), "{report}");
     assert!(report.contains("DB index is out of range"), "{report}");
+}
+
+#[test]
+fn a_missing_event_is_reported() {
+    let subject = start(Launch::reference().flags("--notify-keyspace-events AKEm"));
+    let reference = start(Launch::reference().flags(listener::FLAGS));
+    let report = compare(&subject, &reference, BASICS, 0, 5000).unwrap_err();
+    assert!(report.contains("the events differ") && report.contains("new"), "{report}");
 }
 
 #[test]

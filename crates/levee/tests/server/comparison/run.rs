@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::families::Mix;
 use super::generator::{Generator, Request};
+use super::listener::Listeners;
 use super::rule::{Rule, Unit, accepts_transaction};
 use crate::harness::{Client, Reply, Server, abridged, encode};
 
@@ -36,6 +37,7 @@ pub fn compare(
         rng,
         connections: [2, 3].map(|protocol| Connection::new(subject, reference, protocol)),
         observer: Connection::new(subject, reference, 2),
+        listeners: Listeners::new(subject, reference),
         history: VecDeque::new(),
     };
     run.converse(requests).map_err(|difference| run.report(seed, &difference))
@@ -59,6 +61,7 @@ struct Run {
     /// Two, so that one can disturb what the other watches. They start in RESP2 and RESP3.
     connections: [Connection; 2],
     observer: Connection,
+    listeners: Option<Listeners>,
     history: VecDeque<Exchange>,
 }
 
@@ -94,7 +97,20 @@ impl Run {
             }
             self.history.push_back(Exchange { connection: index, request, reply });
         }
+        self.compare_news(count)?;
         Ok(count)
+    }
+
+    /// Compares what the listeners have heard of the last `count` requests.
+    fn compare_news(&mut self, count: usize) -> Result<(), Difference> {
+        let Some(listeners) = &mut self.listeners else { return Ok(()) };
+        let requests = || self.history.iter().rev().take(count).map(|exchange| &exchange.request);
+        // Which keys a pattern names depends on how a server orders a set, and breaks ties.
+        listeners.compares_misses &= !requests().any(|it| it.is("SORT") || it.is("SORT_RO"));
+        listeners.compare().map_err(|news| Difference {
+            description: format!("for the last {count} requests, {news}"),
+            args: requests().flat_map(|request| request.args.clone()).collect(),
+        })
     }
 
     fn report(&self, seed: u64, difference: &Difference) -> String {
