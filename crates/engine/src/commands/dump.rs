@@ -6,6 +6,7 @@ use levee_store::types::list::ListpackLimit;
 
 use super::prelude::*;
 use super::{hashes, sets, sorted_sets};
+use crate::events::Event;
 use crate::memory;
 
 pub(super) const COMMANDS: &[Command] = &[DUMP, RESTORE];
@@ -69,9 +70,7 @@ fn restore(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         let old_bytes = db.key_bytes(key).unwrap_or(0);
         db.check_growth(old_bytes, object.heap_bytes())?;
     }
-    // The new key inherits nothing from the old one, not even its record of use.
-    db.remove(key);
-    db.put(key, value, ttl);
+    db.put_copy(key, value, ttl, Event::Restore);
     db.recall_usage(key, options.idle_s, options.frequency);
     out.ok();
     Ok(())
