@@ -2,7 +2,7 @@
 //!
 //! | Field | Short form | Long form |
 //! | --- | --- | --- |
-//! | flags and kind | 1 | 1 |
+//! | flags, kind and [`Generation`] | 1 | 1 |
 //! | [`Usage`] | 4 | 4 |
 //! | key length | 1 | 4 |
 //! | value length | 1 | 2 |
@@ -28,6 +28,11 @@ const MAX_KEY_BYTES: usize = 4000 * 1024 * 1024;
 const LONG: u8 = 1 << 2;
 const EXPIRES: u8 = 1 << 3;
 const KIND_SHIFT: u32 = 4;
+const KIND: u8 = 0b111 << KIND_SHIFT;
+const GENERATION: u8 = 1 << 7;
+
+/// The bits of the first byte that say nothing about the key or its value.
+const KEPT_BITS: u8 = ARENA_BITS | GENERATION;
 
 const SHORT_HEADER_BYTES: usize = 7;
 const LONG_HEADER_BYTES: usize = 11;
@@ -46,7 +51,17 @@ pub enum Kind {
 }
 
 /// In place of a kind: the value's bytes are the number of an object.
-const OBJECT: u8 = 15;
+const OBJECT: u8 = 7;
+
+/// One bit, by which a capture tells the entries that it has yet to copy.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Generation(u8);
+
+impl Generation {
+    pub(crate) fn next(self) -> Self {
+        Self(self.0 ^ GENERATION)
+    }
+}
 
 impl Kind {
     #[inline]
@@ -58,8 +73,6 @@ impl Kind {
             3 => Some(Self::Packed(Type::Set)),
             4 => Some(Self::Packed(Type::SortedSet)),
             5 => Some(Self::Packed(Type::Hash)),
-            6 => Some(Self::Packed(Type::Stream)),
-            7 => Some(Self::Packed(Type::Bloom)),
             _ => None,
         }
     }
@@ -69,6 +82,7 @@ impl Kind {
         match self {
             Self::String | Self::Packed(Type::String) => 0,
             Self::EditedString => 1,
+            Self::Packed(Type::Stream | Type::Bloom) => unreachable!("these have no packed form"),
             Self::Packed(collection) => 1 + collection as u8,
         }
     }
@@ -117,7 +131,7 @@ impl Layout {
             _ => (LONG_HEADER_BYTES, LONG_EXPIRY_BYTES),
         };
         let key_at = header + if flags & EXPIRES == 0 { 0 } else { expiry };
-        Self { flags: flags & !ARENA_BITS, key_at: key_at as u8, key_len, value_len }
+        Self { flags: flags & !KEPT_BITS, key_at: key_at as u8, key_len, value_len }
     }
 
     /// `None` if the value is the number of an object.
@@ -186,7 +200,7 @@ impl<'a> Record<'a> {
 
     #[inline]
     pub(crate) fn write(&self, layout: Layout, block: &mut [u8]) {
-        block[0] = block[0] & ARENA_BITS | layout.flags;
+        block[0] = block[0] & KEPT_BITS | layout.flags;
         write_usage(block, self.usage);
         if layout.flags & LONG == 0 {
             block[5..7].copy_from_slice(&[layout.key_len as u8, layout.value_len as u8]);
@@ -219,7 +233,17 @@ pub(crate) fn touch(block: &mut [u8], moment: Moment) {
 
 #[inline]
 pub(crate) fn write_kind(block: &mut [u8], kind: Kind) {
-    block[0] = block[0] & !(u8::MAX << KIND_SHIFT) | kind.to_bits() << KIND_SHIFT;
+    block[0] = block[0] & !KIND | kind.to_bits() << KIND_SHIFT;
+}
+
+#[inline]
+pub(crate) fn read_generation(block: &[u8]) -> Generation {
+    Generation(block[0] & GENERATION)
+}
+
+#[inline]
+pub(crate) fn write_generation(block: &mut [u8], Generation(bit): Generation) {
+    block[0] = block[0] & !GENERATION | bit;
 }
 
 #[inline]

@@ -30,6 +30,6 @@ pub use object::{Blob, Object};
 pub use prefetch::Prefetch;
 pub use shard::Shard;
 pub use store::{MAX_SHARDS, ShardGuard, Store};
-pub use table::{Entry, Expired, Footprint, Found, NewValue, Table, Value};
+pub use table::{Batch, Captured, Entry, Expired, Footprint, Found, NewValue, Sink, Table, Value};
 pub use types::{Body, Collection, PackLimits, Step, Type, View};
 pub use usage::{Moment, Order, Usage};

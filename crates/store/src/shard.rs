@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use crate::hash::Hasher;
 use crate::ledger::Ledger;
-use crate::table::Table;
+use crate::table::{Sink, Table};
 
 /// One part of every database.
 pub struct Shard<A> {
     /// In order of database. Only those with keys here need a table.
     tables: Vec<(usize, Box<Table>)>,
+    /// Those that were dropped before they had been captured. Their memory still counts.
+    #[expect(clippy::vec_box, reason = "they are boxed when they come, and when they go")]
+    departed: Vec<Box<Table>>,
     hasher: Hasher,
     ledger: Arc<Ledger>,
     /// Whatever the store's user keeps about these keys, under the same lock.
@@ -18,7 +21,7 @@ pub struct Shard<A> {
 
 impl<A> Shard<A> {
     pub(crate) fn new(hasher: Hasher, ledger: Arc<Ledger>, annex: A) -> Self {
-        Self { tables: Vec::new(), hasher, ledger, annex }
+        Self { tables: Vec::new(), departed: Vec::new(), hasher, ledger, annex }
     }
 
     #[inline(always)]
@@ -61,13 +64,30 @@ impl<A> Shard<A> {
     /// Drops a database's keys in constant time. Their memory is freed later, in steps.
     pub fn flush(&mut self, db: usize) {
         if let Ok(position) = self.position(db) {
-            self.tables.remove(position).1.discard();
+            retire(self.tables.remove(position).1, &mut self.departed);
         }
     }
 
     /// Gives back the two kilobytes of each table that has lost its last key.
     pub fn drop_empty_tables(&mut self) {
-        self.tables.extract_if(.., |(_, table)| table.is_empty()).for_each(|(_, it)| it.discard());
+        let empty = self.tables.extract_if(.., |(_, table)| table.is_empty());
+        empty.for_each(|(_, table)| retire(table, &mut self.departed));
+    }
+
+    /// Starts copying every key, as it is now, to `sink`. The last capture must have finished.
+    pub fn begin_capture(&mut self, sink: &Arc<dyn Sink>) {
+        self.tables.iter_mut().for_each(|(db, table)| table.begin_capture(*db, sink.clone()));
+    }
+
+    /// Takes a step of well under a millisecond, unless this shard's capture has finished.
+    pub fn capture_some(&mut self) -> bool {
+        if let Some(mut table) = self.departed.pop() {
+            table.capture_some();
+            retire(table, &mut self.departed);
+            return true;
+        }
+        let unfinished = self.tables.iter_mut().find(|(_, table)| table.is_capturing());
+        unfinished.map(|(_, table)| table.capture_some()).is_some()
     }
 
     pub fn swap(&mut self, a: usize, b: usize) {
@@ -89,4 +109,9 @@ impl<A> Shard<A> {
     fn search(&self, db: usize) -> Result<usize, usize> {
         self.tables.binary_search_by_key(&db, |(db, _)| *db)
     }
+}
+
+#[expect(clippy::vec_box, reason = "they are boxed when they come, and when they go")]
+fn retire(table: Box<Table>, departed: &mut Vec<Box<Table>>) {
+    if table.is_capturing() { departed.push(table) } else { table.discard() }
 }

@@ -1,5 +1,6 @@
 //! The keys of one database in one shard.
 
+mod capture;
 mod collections;
 mod entries;
 mod found;
@@ -11,6 +12,8 @@ use std::sync::Arc;
 
 use slab::Slab;
 
+use self::capture::Capture;
+pub use self::capture::{Batch, Captured, Sink};
 use self::entries::Entries;
 pub use self::found::Found;
 pub use self::housekeeping::Expired;
@@ -42,6 +45,7 @@ pub struct Table {
     /// Where eviction looks next.
     pub(crate) hand: Place,
     pub(crate) s3fifo: S3Fifo,
+    capture: Option<Box<Capture>>,
     account: Account,
 }
 
@@ -93,6 +97,14 @@ impl<'a> NewValue<'a> {
             Self::Inline(Kind::EditedString, bytes)
         } else {
             Self::Object(Object::String(std::mem::take(bytes).into()))
+        }
+    }
+
+    #[inline]
+    pub fn as_value(&self) -> Value<'_> {
+        match self {
+            Self::Inline(kind, bytes) => Value::Inline(*kind, bytes),
+            Self::Object(object) => Value::Object(object),
         }
     }
 
@@ -214,6 +226,7 @@ impl Table {
             is_behind: false,
             hand: Place::default(),
             s3fifo: S3Fifo::default(),
+            capture: None,
             account: Account::new(ledger),
         }
     }
@@ -301,6 +314,7 @@ impl Table {
     /// Lets `edit` change the object in `slot`, which must hold one.
     #[inline]
     fn edit_object<T>(&mut self, slot: Slot, edit: impl FnOnce(&mut Object) -> T) -> T {
+        self.preserve(slot.handle);
         let number = object_number(self.entries.record(slot.handle).value);
         let object = &mut self.entries.objects[number];
         self.object_bytes -= object.heap_bytes();
@@ -333,8 +347,10 @@ impl Table {
         }
     }
 
+    /// The first step in removing an entry, or in replacing one that has or will have an object.
     #[inline]
     fn take_object(&mut self, handle: Handle) -> Option<Object> {
+        self.preserve(handle);
         let Record { kind: None, value, .. } = self.entries.record(handle) else { return None };
         let object = self.entries.objects.remove(object_number(value));
         self.object_bytes -= object.heap_bytes();

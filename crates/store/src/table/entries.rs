@@ -4,7 +4,7 @@ use slab::Slab;
 
 use super::object_number;
 use crate::arena::{Arena, Handle};
-use crate::entry::{Layout, Record};
+use crate::entry::{self, Generation, Layout, Record};
 use crate::hash::Hasher;
 use crate::index::{Due, Resident, Residents};
 use crate::object::Object;
@@ -18,13 +18,16 @@ pub(crate) struct Entries {
     /// The values that live apart. An entry names its object by a number, which is its whole value.
     pub(super) objects: Slab<Object>,
     pub(crate) hasher: Hasher,
+    /// What new entries are given.
+    pub(super) generation: Generation,
     /// The time that [`Due`] counts from.
     epoch_ms: i64,
 }
 
 impl Entries {
     pub(super) fn new(hasher: Hasher, now_ms: i64) -> Self {
-        Self { arena: Arena::default(), objects: Slab::new(), hasher, epoch_ms: now_ms }
+        let (arena, generation) = (Arena::default(), Generation::default());
+        Self { arena, objects: Slab::new(), hasher, generation, epoch_ms: now_ms }
     }
 
     #[inline(always)]
@@ -41,7 +44,9 @@ impl Entries {
     pub(super) fn add(&mut self, record: Record) -> Handle {
         let layout = record.layout();
         let handle = self.arena.allocate(layout.block_bytes());
-        record.write(layout, self.arena.bytes_mut(handle));
+        let block = self.arena.bytes_mut(handle);
+        record.write(layout, block);
+        entry::write_generation(block, self.generation);
         handle
     }
 

@@ -117,6 +117,7 @@ impl<'t> Found<'t> {
     /// Pads a string with zeros to at least `min_len`, and lets `edit` change it.
     pub fn edit_string<T>(self, key: Key, min_len: usize, edit: impl FnOnce(&mut [u8]) -> T) -> T {
         let Location { slot, layout, expiry_ms } = self.at;
+        self.table.preserve(slot.handle);
         let block = self.table.entries.arena.bytes_mut(slot.handle);
         match layout.kind() {
             None => {
@@ -168,6 +169,7 @@ impl<'t> Found<'t> {
     #[inline(always)]
     fn rewrite(self, key: Key, kind: Option<Kind>, value: &[u8], expiry_ms: Option<i64>) {
         let Self { table, at: Location { slot, layout, expiry_ms: old_expiry_ms } } = self;
+        table.preserve(slot.handle);
         let block = table.entries.arena.bytes_mut(slot.handle);
         let record =
             Record { key: key.bytes, kind, value, expiry_ms, usage: entry::read_usage(block) };

@@ -1,6 +1,7 @@
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
+use parking_lot::Mutex;
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
@@ -9,10 +10,12 @@ use super::*;
 
 const START_MS: i64 = 1_700_000_000_000;
 
+type Model = HashMap<Vec<u8>, (Vec<u8>, Option<i64>)>;
+
 /// A table beside the plain map that it must agree with.
 struct Checked {
     table: Table,
-    model: HashMap<Vec<u8>, (Vec<u8>, Option<i64>)>,
+    model: Model,
     hasher: Hasher,
     now_ms: i64,
     hint: Cell<Option<Hint>>,
@@ -87,6 +90,31 @@ impl Checked {
         assert!(self.model.values().filter_map(|(_, at)| *at).all(|at| at >= now_ms - 64));
     }
 
+    fn take(&mut self, step: Step, fill: u8) {
+        let (name, now_ms) = (|len| vec![b'k'; len], self.now_ms);
+        let at = |ttl_ms: Option<i64>| ttl_ms.map(|ms| now_ms + ms);
+        match step {
+            Step::Put { key, len, ttl_ms } => self.put(&name(key), &vec![fill; len], at(ttl_ms)),
+            Step::Remove { key } => self.remove(&name(key)),
+            Step::Expire { key, ttl_ms } => self.expire(&name(key), at(ttl_ms)),
+            Step::Poke { key, offset } => self.poke(&name(key), offset),
+            Step::Wait { ms } => self.wait(ms),
+            Step::Compact => _ = self.table.compact(),
+        }
+    }
+
+    /// Captures the table while `disturb` changes it before each step, and checks the result.
+    fn check_capture(&mut self, mut disturb: impl FnMut(&mut Self)) {
+        let (expected, gathered) = (self.model.clone(), Arc::new(Gathered::default()));
+        self.table.begin_capture(0, gathered.clone());
+        while self.table.is_capturing() {
+            disturb(self);
+            self.table.capture_some();
+        }
+        let gathered = Arc::into_inner(gathered).expect("the table has let go of it");
+        assert!(gathered.0.into_inner() == expected);
+    }
+
     fn check(&self) {
         let held: HashMap<_, _> = (self.table.iter())
             .map(|entry| (entry.key.to_vec(), (string(entry.value), entry.expiry_ms)))
@@ -96,6 +124,18 @@ impl Checked {
         self.model.keys().for_each(|key| _ = self.key(key));
         let expiries = self.model.values().filter_map(|(_, at)| at.map(i128::from));
         assert_eq!(self.table.expiring(), (expiries.clone().count(), expiries.sum()));
+    }
+}
+
+#[derive(Default)]
+struct Gathered(Mutex<Model>);
+
+impl Sink for Gathered {
+    fn accept(&self, mut batch: Batch) {
+        for Captured { key, value, expiry_ms, .. } in batch.drain() {
+            let earlier = self.0.lock().insert(key.to_vec(), (string(value.as_value()), expiry_ms));
+            assert!(earlier.is_none(), "a key was captured twice");
+        }
     }
 }
 
@@ -128,19 +168,40 @@ proptest! {
     #[test]
     fn a_table_agrees_with_a_plain_map(seed: u8, steps in vec(step(), 0..200)) {
         let mut checked = Checked::new(seed);
-        for (fill, step) in (0..).zip(steps) {
-            let (name, now_ms) = (|len| vec![b'k'; len], checked.now_ms);
-            let at = |ttl_ms: Option<i64>| ttl_ms.map(|ms| now_ms + ms);
-            match step {
-                Step::Put { key, len, ttl_ms } => checked.put(&name(key), &vec![fill; len], at(ttl_ms)),
-                Step::Remove { key } => checked.remove(&name(key)),
-                Step::Expire { key, ttl_ms } => checked.expire(&name(key), at(ttl_ms)),
-                Step::Poke { key, offset } => checked.poke(&name(key), offset),
-                Step::Wait { ms } => checked.wait(ms),
-                Step::Compact => _ = checked.table.compact(),
-            }
+        (0..).zip(steps).for_each(|(fill, step)| checked.take(step, fill));
+        checked.check();
+    }
+
+    #[test]
+    fn each_capture_is_of_the_instant_that_it_began(
+        seed: u8,
+        rounds in vec(vec(step(), 0..60), 0..5),
+    ) {
+        let mut checked = Checked::new(seed);
+        for steps in rounds {
+            let mut steps = (0..).zip(steps);
+            checked.check_capture(|it| steps.by_ref().for_each(|(fill, step)| it.take(step, fill)));
         }
         checked.check();
+    }
+}
+
+#[test]
+fn a_capture_is_whole_while_segments_split_and_merge() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut checked = Checked::new(3);
+    for put_percent in [100, 100, 90, 50, 5, 95, 0] {
+        checked.check_capture(|checked| {
+            for _ in 0..3000 {
+                let key = random.u16(..12_000).to_le_bytes();
+                if random.u8(..100) < put_percent {
+                    checked.put(&key, &vec![random.u8(..); random.usize(..100)], None);
+                } else {
+                    checked.remove(&key);
+                }
+            }
+            checked.table.compact();
+        });
     }
 }
 
