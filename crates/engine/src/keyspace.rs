@@ -149,6 +149,13 @@ pub(crate) struct Keyspace<'a> {
     pub(crate) touches: bool,
 }
 
+impl Drop for Keyspace<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.worker.publish_events();
+    }
+}
+
 enum Shards<'a> {
     One(&'a mut Shard<Annex>),
     /// In order of number.

@@ -193,6 +193,7 @@ impl Worker<'_> {
             || self.policy.is_some_and(|policy| {
                 evictor.evict(store, policy, self.now_ms(), wanted_bytes, |annex, removal| {
                     annex.key_dropped(removal, self);
+                    self.publish_events();
                 })
             });
         self.evictor = evictor;

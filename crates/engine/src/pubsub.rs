@@ -35,22 +35,29 @@ pub(crate) struct Hub(Mutex<[HashMap<Box<[u8]>, Audience>; 3]>);
 impl Hub {
     /// Returns how many subscriptions got the message.
     pub(crate) fn publish(&self, to: Topic, channel: &[u8], text: &[u8], host: &dyn Host) -> usize {
-        let send = |audience: &Audience, items: &[&[u8]]| {
+        self.publisher(host)(to, channel, text)
+    }
+
+    /// A way to [`publish`](Self::publish) several messages with no others among them.
+    pub(crate) fn publisher(&self, host: &dyn Host) -> impl Fn(Topic, &[u8], &[u8]) -> usize {
+        let topics = self.0.lock();
+        let send = move |audience: &Audience, items: &[&[u8]]| {
             let encoded = Encoded::of_bulks(items);
             audience.deliver(&Arc::new(Notice::Push(items.len(), encoded)), host)
         };
-        let topics = self.0.lock();
-        let kind: &[u8] = if to == Topic::Channel { b"message" } else { b"smessage" };
-        let named = topics[to as usize].get(channel);
-        let mut count = named.map_or(0, |audience| send(audience, &[kind, channel, text]));
-        if to == Topic::Channel {
-            for (pattern, audience) in &topics[Topic::Pattern as usize] {
-                if glob::matches(pattern, channel) {
-                    count += send(audience, &[b"pmessage", pattern, channel, text]);
+        move |to, channel, text| {
+            let kind: &[u8] = if to == Topic::Channel { b"message" } else { b"smessage" };
+            let named = topics[to as usize].get(channel);
+            let mut count = named.map_or(0, |audience| send(audience, &[kind, channel, text]));
+            if to == Topic::Channel {
+                for (pattern, audience) in &topics[Topic::Pattern as usize] {
+                    if glob::matches(pattern, channel) {
+                        count += send(audience, &[b"pmessage", pattern, channel, text]);
+                    }
                 }
             }
+            count
         }
-        count
     }
 
     /// `confirm` is called before any message can be left for the new subscription.

@@ -23,6 +23,7 @@ pub use self::gates::StandIn;
 pub(crate) use self::gates::{Access, Busy, Gates};
 use crate::command_stats::{Calls, CommandStats, Count};
 use crate::engine::{Engine, Pause, Rules};
+use crate::events::Events;
 use crate::inbox::Notice;
 use crate::memory;
 use crate::session::Client;
@@ -46,6 +47,8 @@ pub struct Worker<'e> {
     /// The id of the client whose command is running, if that client is tracking.
     pub(crate) actor: Cell<Option<u64>>,
     changes: RefCell<Changes>,
+    /// Keyspace events that are yet to be published.
+    pub(crate) events: RefCell<Events>,
     spare_notices: Cell<Vec<Arc<Notice>>>,
     number: usize,
     rules: Rules,
@@ -83,6 +86,7 @@ impl<'e> Worker<'e> {
             changed_keys: RefCell::default(),
             actor: Cell::new(None),
             changes: RefCell::default(),
+            events: RefCell::default(),
             spare_notices: Cell::default(),
             number,
             max_quick_bytes: recording::max_quick_bytes(&rules.config),

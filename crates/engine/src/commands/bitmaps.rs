@@ -207,7 +207,7 @@ fn bitop(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     if result.is_empty() {
         db.remove(destination);
     } else {
-        db.set(destination, NewValue::edited_string(&mut result), Ttl::Never, Event::Set);
+        db.put(destination, NewValue::edited_string(&mut result), Ttl::Never, Event::Set);
     }
     Ok(())
 }

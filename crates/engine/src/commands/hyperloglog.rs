@@ -27,7 +27,7 @@ fn max_sparse_bytes(db: &Keyspace) -> usize {
 }
 
 fn store(db: &mut Keyspace, key: Key, draft: Draft) {
-    db.set(key, NewValue::edited_string(&mut draft.into_bytes()), Ttl::Keep, Event::PfAdd);
+    db.put(key, NewValue::edited_string(&mut draft.into_bytes()), Ttl::Keep, Event::PfAdd);
 }
 
 const PFADD: Command = Command {

@@ -82,7 +82,7 @@ fn set(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     if args.len() > 2 {
         return set_with_options(db, args, out);
     }
-    db.set(args.key()?, args.string()?, Ttl::Never, Event::Set);
+    db.put(args.key()?, args.string()?, Ttl::Never, Event::Set);
     out.ok();
     Ok(())
 }
@@ -115,7 +115,7 @@ fn set_with_options(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Resu
             None => true,
         };
     if proceeds {
-        db.set(key, value, ttl, Event::Set);
+        db.put(key, value, ttl, Event::Set);
     }
     match (get, proceeds) {
         (true, _) => {}
@@ -140,7 +140,7 @@ fn setnx(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
     let is_new = db.read_for_write(key).is_none();
     if is_new {
-        db.set(key, args.string()?, Ttl::Never, Event::Set);
+        db.put(key, args.string()?, Ttl::Never, Event::Set);
     }
     out.flag(is_new);
     Ok(())
@@ -171,7 +171,7 @@ const PSETEX: Command = Command {
 fn set_expiring(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply) -> Result {
     let key = args.key()?;
     let expiry_ms = Deadline { unit, amount: args.bytes()? }.resolve(db.now_ms(), args)?;
-    db.set(key, args.string()?, Ttl::Until(expiry_ms), Event::Set);
+    db.put(key, args.string()?, Ttl::Until(expiry_ms), Event::Set);
     out.ok();
     Ok(())
 }
@@ -190,7 +190,7 @@ const GETSET: Command = Command {
 fn getset(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
     Str::reply(db.string(key)?, out);
-    db.set(key, args.string()?, Ttl::Never, Event::Set);
+    db.put(key, args.string()?, Ttl::Never, Event::Set);
     Ok(())
 }
 
@@ -271,7 +271,7 @@ fn put_pairs(db: &mut Keyspace, args: &mut Args, count: usize, ttl: Ttl) -> Resu
     for _ in 0..count {
         // As in Redis, `set` comes after any `expire` here.
         let key = args.key()?;
-        db.set(key, args.string()?, ttl, None);
+        db.put(key, args.string()?, ttl, None);
         db.announce(key, Event::Set);
     }
     Ok(())

@@ -174,7 +174,7 @@ fn append(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         Some(len) => out.integer(overwrite(db, key, len, len, args.bytes()?, Event::Append)?),
         None => {
             out.integer(args.rest().get(0).map_or(0, <[u8]>::len));
-            db.set(key, args.string()?, Ttl::Never, Event::Append);
+            db.put(key, args.string()?, Ttl::Never, Event::Append);
         }
     }
     Ok(())

@@ -163,7 +163,7 @@ impl Keyspace<'_> {
         event: impl Into<Option<Event>>,
     ) {
         match body.into_value(&mut Vec::new()) {
-            Some(value) => self.set(key, value, Ttl::Never, event),
+            Some(value) => self.put(key, value, Ttl::Never, event),
             None => _ = self.remove(key),
         }
     }

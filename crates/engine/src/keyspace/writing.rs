@@ -10,7 +10,7 @@ impl Keyspace<'_> {
     /// Stores a value under a key, whatever was there. With a time that has passed, the key then
     /// expires as any other does.
     #[inline(always)]
-    pub(crate) fn set(
+    pub(crate) fn put(
         &mut self,
         key: Key,
         value: NewValue,
@@ -22,11 +22,6 @@ impl Keyspace<'_> {
         if let Ttl::Until(_) = ttl {
             self.announce(key, Event::Expire);
         }
-    }
-
-    /// Stores a restored value.
-    pub(crate) fn put(&mut self, key: Key, value: NewValue, ttl: Ttl) {
-        self.put_copy(key, value, ttl, Event::Restore);
     }
 
     /// Stores a copy of a key from elsewhere, which counts as new even if it replaces another. One

@@ -43,12 +43,15 @@ impl Worker<'_> {
             let progress = tables.find_map(|(db, table)| {
                 let expired = |key: &[u8], what| match what {
                     Expired::Key => annex.key_dropped(Removal { db, key, expired: true }, self),
-                    Expired::Elements(count) => annex.elements_expired(db, key, count, false, self),
+                    Expired::Elements { count, is_spent } => {
+                        annex.elements_expired(db, key, count, is_spent, self)
+                    }
                 };
                 let worked =
                     table.sweep(now_ms, expired) || table.is_fragmented() && table.compact();
                 worked.then_some(())
             });
+            self.publish_events();
             if progress.is_some() {
                 return true;
             }

@@ -15,8 +15,11 @@ const SWEEP_STEP_READS: usize = 1024;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Expired {
     Key,
-    /// This many of a key's elements, and with the last of them the key.
-    Elements(usize),
+    /// This many of a key's elements, and the key too if that leaves it spent.
+    Elements {
+        count: usize,
+        is_spent: bool,
+    },
 }
 
 impl Table {
@@ -60,7 +63,7 @@ impl Table {
                 self.remove_leaving_slots(slot);
             } else if entry.value.has_expired_elements(now_ms) {
                 let (count, is_spent) = self.expire_elements(slot, now_ms, SWEEP_STEP_READS);
-                expired(self.entry(slot).key, Expired::Elements(count));
+                expired(self.entry(slot).key, Expired::Elements { count, is_spent });
                 self.is_behind |= count == SWEEP_STEP_READS;
                 elements += count;
                 if is_spent {
