@@ -40,7 +40,7 @@ impl Census {
         let (mut awaited_keys, mut watched_keys) = (0, 0);
         for shard in engine.store.each_shard() {
             awaited_keys += shard.annex.waiters.key_count();
-            watched_keys += shard.annex.watchers.keys().count();
+            watched_keys += shard.annex.watchers.key_count();
             for (number, table) in shard.tables().filter(|(_, table)| !table.is_empty()) {
                 let database = databases.entry(number).or_default();
                 let ((expiring_keys, expiry_sum_ms), footprint) =
@@ -53,7 +53,7 @@ impl Census {
                 database.overhead_bytes += footprint.overhead_bytes;
             }
         }
-        let used_bytes = engine.memory.used_bytes(engine.store.settle());
+        let used_bytes = engine.used_bytes(engine.store.settle());
         Self {
             databases,
             awaited_keys,

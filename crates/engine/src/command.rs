@@ -244,7 +244,7 @@ impl Command {
     pub(crate) fn categories(&self, family: &Family) -> impl Iterator<Item = &'static str> {
         let own = family.category.filter(|_| !matches!(self.run, Handler::Container));
         CATEGORIES.iter().copied().filter(move |&name| match name {
-            "read" => self.has(Flag::ReadOnly),
+            "read" => self.has(Flag::ReadOnly) && own != Some("scripting"),
             "write" => self.has(Flag::Write),
             "pubsub" => self.has(Flag::PubSub),
             "admin" => self.has(Flag::Admin),

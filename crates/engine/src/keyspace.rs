@@ -20,6 +20,7 @@ use levee_store::{
 pub(crate) use self::collections::{Change, view_as};
 use crate::error::{CommandError, Result};
 use crate::events::Event;
+use crate::session::Context;
 use crate::stats::Counter;
 use crate::tracking::Readers;
 use crate::waiting::Waiters;
@@ -147,6 +148,7 @@ pub(crate) struct Keyspace<'a> {
     pub(crate) db: usize,
     /// Whether using a key counts towards keeping it.
     pub(crate) touches: bool,
+    pub(crate) context: Context,
 }
 
 impl Drop for Keyspace<'_> {

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use levee_config::{Config, MaxmemoryPolicy};
 use levee_store::{MemoryUse, Order, Policy};
 
+use crate::engine::Engine;
 use crate::error::{CommandError, Result};
+use crate::latency::Event;
 use crate::worker::Worker;
 
 /// What is counted for an empty server.
@@ -38,13 +40,16 @@ pub(crate) struct Memory {
     heap_waste_bytes: AtomicUsize,
 }
 
-impl Memory {
+impl Engine {
     /// `used_memory`, which is what `maxmemory` limits.
     #[inline]
     pub(crate) fn used_bytes(&self, store: MemoryUse) -> usize {
-        used_bytes(store) + self.heap_waste_bytes.load(Ordering::Relaxed)
+        let waste_bytes = self.memory.heap_waste_bytes.load(Ordering::Relaxed);
+        used_bytes(store) + waste_bytes + self.scripting.held_bytes()
     }
+}
 
+impl Memory {
     /// For when the limit or the policy has changed.
     pub(crate) fn restart_from(&self, used_bytes: usize) {
         self.ceiling_bytes.store(used_bytes, Ordering::Relaxed);
@@ -103,7 +108,9 @@ impl Worker<'_> {
         }
         check_fits_alone(incoming_bytes, self.config())?;
         let ahead_bytes = if self.policy.is_some() { MAX_EVICTED_AHEAD_BYTES } else { usize::MAX };
-        self.reclaim_for(incoming_bytes.min(ahead_bytes))
+        self.timed(Event::EvictionCycle, |worker| {
+            worker.reclaim_for(incoming_bytes.min(ahead_bytes))
+        })
     }
 
     /// What is still being freed is counted here, so that writes cannot outrun the freeing.
@@ -128,7 +135,7 @@ impl Worker<'_> {
     /// Whether memory is so far over the limit that even a transaction may add no more. Nothing is
     /// evicted during one, and a few short commands can copy a great deal.
     pub(crate) fn has_run_away(&self) -> bool {
-        self.used_bytes() / 2 > self.target_bytes()
+        self.used_bytes() / 2 > self.target_bytes().max(MAX_FIXED_BYTES)
     }
 
     /// Counts the room between the allocator's blocks against `maxmemory`. Evicting keys may widen
@@ -161,7 +168,7 @@ impl Worker<'_> {
 
     #[inline]
     pub(crate) fn used_bytes(&self) -> usize {
-        self.engine.memory.used_bytes(self.engine.store.memory_use())
+        self.engine.used_bytes(self.engine.store.memory_use())
     }
 
     fn reclaim_for(&mut self, incoming_bytes: usize) -> Result {
@@ -181,7 +188,7 @@ impl Worker<'_> {
             }
         }
         // The running total lags a little, and a refusal must not rest on that.
-        let fits = self.engine.memory.used_bytes(store.settle()) + incoming_bytes <= limit;
+        let fits = self.engine.used_bytes(store.settle()) + incoming_bytes <= limit;
         if fits { Ok(()) } else { Err(CommandError::OutOfMemory) }
     }
 

@@ -113,7 +113,6 @@ impl Scripting {
 
     /// What scripts and functions add to `used_memory`.
     #[inline]
-    #[allow(dead_code)]
     pub(crate) fn held_bytes(&self) -> usize {
         self.held_bytes.load(Ordering::Relaxed)
     }

@@ -3,7 +3,7 @@
 //! A watcher is recorded in its key's shard, under the same lock as the key, so no change can
 //! fall between the check that `EXEC` makes and the commands that it runs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -57,6 +57,12 @@ impl Watchers {
         if !self.0.is_empty() {
             raise(self.0.get(key).map_or(&[], Vec::as_slice), db);
         }
+    }
+
+    /// How many keys are watched, counting a name once for each database.
+    pub(crate) fn key_count(&self) -> usize {
+        let databases = |watchers: &Vec<_>| watchers.iter().map(|&(db, _)| db).collect();
+        self.0.values().map(databases).map(|it: HashSet<usize>| it.len()).sum()
     }
 
     /// The keys that are watched, in any database.

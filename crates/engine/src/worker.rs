@@ -39,6 +39,7 @@ pub struct Worker<'e> {
     calls: &'e [Calls<Count>],
     /// The clock is read for each window of requests, and after any command that may be slow.
     now_ms: Cell<i64>,
+    now_us: Cell<i64>,
     order: Order,
     pub(crate) policy: Option<Policy>,
     pub(crate) evictor: Evictor,
@@ -80,6 +81,7 @@ impl<'e> Worker<'e> {
             command_stats: &engine.command_stats[number],
             calls: &engine.command_stats[number].commands,
             now_ms: Cell::new(engine.started_ms),
+            now_us: Cell::new(engine.started_ms * 1000),
             order,
             policy,
             evictor: Evictor::default(),
@@ -115,6 +117,10 @@ impl<'e> Worker<'e> {
         self.now_ms.get()
     }
 
+    pub(crate) fn now_us(&self) -> i64 {
+        self.now_us.get()
+    }
+
     #[inline]
     pub(crate) fn moment(&self) -> Moment {
         Moment { now_ms: self.now_ms(), order: self.order }
@@ -132,7 +138,13 @@ impl<'e> Worker<'e> {
 
     #[inline]
     fn read_clock(&self) {
-        self.now_ms.set(self.engine.host.now_ms());
+        self.set_clock(self.engine.host.now_ns());
+    }
+
+    #[inline]
+    fn set_clock(&self, now_ns: i64) {
+        self.now_us.set(now_ns / 1000);
+        self.now_ms.set(now_ns / 1_000_000);
     }
 
     /// The `CLIENT PAUSE` that is in force.

@@ -17,7 +17,9 @@ const TIME: Command = Command {
 };
 
 fn time(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
-    let now_us = call.worker.engine.host.now_us();
+    // Time stands still within a transaction or a script.
+    let Call { worker, client } = call;
+    let now_us = if client.is_nested() { worker.now_us() } else { worker.engine.host.now_us() };
     out.bulks([now_us / 1_000_000, now_us % 1_000_000].iter().map(i64::to_string));
     Ok(())
 }

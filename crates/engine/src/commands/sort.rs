@@ -20,6 +20,7 @@ use super::prelude::*;
 use crate::command::Begin;
 use crate::events::Event;
 use crate::memory::check_fits_alone;
+use crate::session::Context;
 
 pub(super) const COMMANDS: &[Command] = &[SORT, SORT_RO];
 
@@ -59,7 +60,7 @@ fn sort(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
     let mut request = Request::parse(args)?;
     let source = Source::of(db.read(key))?;
-    if request.destination.is_some() && !source.has_order() {
+    if (request.destination.is_some() || db.context == Context::Script) && !source.has_order() {
         request.sort_somehow();
     }
     let window = request.window(source.len());

@@ -6,7 +6,7 @@ use levee_store::{Key, KeyHash, Shard, ShardGuard};
 
 use super::{Annex, Keyspace, Shards};
 use crate::command::{Flag, Flags};
-use crate::session::Client;
+use crate::session::{Client, Context};
 use crate::waiting::Manner;
 use crate::worker::Worker;
 
@@ -18,8 +18,15 @@ impl<'a> Keyspace<'a> {
         client: &Client,
         shard: &'a mut Shard<Annex>,
     ) -> Self {
-        worker.follow(&mut shard.annex.last_ms);
-        Self { shards: Shards::One(shard), worker, db: client.db, touches: !client.no_touch }
+        if !client.is_nested() {
+            worker.follow(&mut shard.annex.last_ms);
+        }
+        Self::for_client(Shards::One(shard), worker, client)
+    }
+
+    #[inline(always)]
+    fn for_client(shards: Shards<'a>, worker: &'a Worker, client: &Client) -> Self {
+        Self { shards, worker, db: client.db, touches: !client.no_touch, context: client.context }
     }
 
     /// Locks the shards of some keys, in the order that rules out deadlock.
@@ -46,7 +53,7 @@ impl<'a> Keyspace<'a> {
         if !client.is_nested() {
             guards.iter_mut().for_each(|(_, shard)| worker.follow(&mut shard.annex.last_ms));
         }
-        Self { shards: Shards::Many(guards), worker, db: client.db, touches: !client.no_touch }
+        Self::for_client(Shards::Many(guards), worker, client)
     }
 
     /// Locks what a command, or a transaction, with these flags and keys needs.
@@ -67,12 +74,11 @@ impl<'a> Keyspace<'a> {
                 return keyspace;
             }
         }
-        Self::lock_all(worker, client.db, !client.no_touch)
+        Self::for_client(Shards::all(worker), worker, client)
     }
 
     pub(crate) fn lock_all(worker: &'a Worker, db: usize, touches: bool) -> Self {
-        let guards = worker.engine.store.each_shard().enumerate().collect();
-        Self { shards: Shards::Many(guards), worker, db, touches }
+        Self { shards: Shards::all(worker), worker, db, touches, context: Context::Request }
     }
 
     /// Whether a key's shard is among several that are locked.
@@ -101,6 +107,12 @@ impl<'a> Keyspace<'a> {
                 &mut guards[position].1
             }
         }
+    }
+}
+
+impl<'a> Shards<'a> {
+    fn all(worker: &'a Worker) -> Self {
+        Self::Many(worker.engine.store.each_shard().enumerate().collect())
     }
 }
 

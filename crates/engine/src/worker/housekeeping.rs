@@ -3,6 +3,7 @@
 use levee_store::{Expired, Removal};
 
 use super::{Access, Worker};
+use crate::latency::Event;
 
 impl Worker<'_> {
     /// Takes the readings that rates and peaks are made of. Call it several times a second.
@@ -28,7 +29,9 @@ impl Worker<'_> {
         let tended = self.through_gate(|worker| {
             worker.access == Access::Shared
                 && worker.pause().is_none()
-                && (worker.reclaim_in_background() | worker.trim_read_keys() | worker.tend_shards())
+                && (worker.timed(Event::EvictionCycle, Self::reclaim_in_background)
+                    | worker.trim_read_keys()
+                    | worker.timed(Event::ExpireCycle, Self::tend_shards))
         });
         freed || tended
     }

@@ -91,7 +91,7 @@ impl<'e> Worker<'e> {
         let now_ns = self.engine.host.now_ns();
         // Time stands still within a transaction or a script.
         if !client.is_nested() {
-            self.now_ms.set(now_ns / 1_000_000);
+            self.set_clock(now_ns);
         }
         let (config, Target { command, number, .. }) = (self.config(), request.target);
         let duration_ns = (now_ns - start.clock_ns).max(0);

@@ -43,11 +43,9 @@ impl Worker<'_> {
         if request.target.only_key(request.args.len()).is_none() {
             return self.execute(client, request, out);
         }
-        let (store, started_ms) = (&self.engine.store, self.now_ms());
+        let store = &self.engine.store;
         let mut shard = store.lock(store.shard_of(request.keys[0].hash));
         let mut keyspace = Keyspace::of_shard(self, client, &mut shard);
-        // That reads the clock if the shard has seen a later time, but a script's must stand still.
-        self.now_ms.set(started_ms);
         self.execute_locked(&mut keyspace, client, request, out);
     }
 
