@@ -12,6 +12,14 @@ use socket2::Socket;
 use super::{Site, VERSIONS};
 use crate::harness::{Client, Fields, KB, MB, encode, noise, wait_until};
 
+/// The first record that a client sends.
+fn client_hello(site: &Site) -> Vec<u8> {
+    let (config, mut hello) = (site.certificates.client(None, &TLS13), Vec::new());
+    let mut tls = ClientConnection::new(config.into(), Ipv4Addr::LOCALHOST.into()).unwrap();
+    tls.write_tls(&mut hello).unwrap();
+    hello
+}
+
 #[test]
 fn values_of_every_size_arrive_whole() {
     let site = Site::with("");
@@ -90,6 +98,37 @@ fn what_is_not_tls_is_closed_unanswered() {
     tampered.socket().send(&[&[23, 3, 3, 0, 40][..], &noise(40)].concat()).unwrap();
     assert!(tampered.try_read().is_err());
     assert_eq!(site.connect().integer("DBSIZE"), 0);
+}
+
+#[test]
+fn damaged_handshakes_do_no_harm() {
+    let site = Site::with("");
+    let (hello, mut random) = (client_hello(&site), fastrand::Rng::with_seed(1));
+    for _ in 0..500 {
+        let (header, mut message) = (&hello[..3], hello[5..].repeat(random.usize(1..3)));
+        for _ in 0..random.usize(..3) {
+            let at = random.usize(..message.len());
+            message[at] = random.u8(..);
+        }
+        let record = |part: &[u8]| [header, &(part.len() as u16).to_be_bytes(), part].concat();
+        let mut client = site.connect_bare();
+        message.chunks(random.usize(1..400)).for_each(|part| client.write_unwelcome(record(part)));
+        _ = client.socket().shutdown(Shutdown::Write);
+        client.read_until_closed();
+    }
+    site.connect().ping();
+}
+
+#[test]
+fn a_subscriber_gets_its_messages_and_is_closed_if_it_stops_reading() {
+    let site = Site::with("--client-output-buffer-limit 'pubsub 1mb 0 0'");
+    let (mut subscriber, mut publisher, message) =
+        (site.connect(), site.connect(), noise(200 * KB));
+    subscriber.call("SUBSCRIBE news");
+    let mut publish = || publisher.call_binary(&[b"PUBLISH", b"news", &message]).integer();
+    assert_eq!(publish(), 1);
+    assert_eq!(subscriber.read().items()[2].bytes(), message);
+    wait_until("it is closed", || publish() == 0);
 }
 
 #[test]
@@ -173,11 +212,7 @@ mod beyond_redis {
     fn a_crowd_of_handshakes_does_not_hold_up_a_client() {
         const WRITES: &str = "total_writes_processed";
         let site = Site::with("--threads 1");
-        let config = Arc::new(site.certificates.client(None, &TLS13));
-        let mut hello = Vec::new();
-        let mut tls = ClientConnection::new(config, Ipv4Addr::LOCALHOST.into()).unwrap();
-        tls.write_tls(&mut hello).unwrap();
-
+        let hello = client_hello(&site);
         let mut established = site.server.connect();
         let mut crowd = Vec::from_iter((0..400).map(|_| site.connect_bare()));
         wait_until("all are accepted", || established.stat("connected_clients") > crowd.len());
