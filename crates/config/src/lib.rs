@@ -7,6 +7,7 @@
 //! Invariant: no [`Config`] leaves this crate with a feature turned on that levee does not have.
 
 mod config;
+mod directive;
 mod error;
 mod events;
 mod flags;
@@ -22,6 +23,7 @@ mod text;
 mod tls;
 mod values;
 
+pub use directive::{Directive, read_acl_file, write_acl_file};
 pub use error::{
     FileError, LoadError, Place, Problem, Refusal, Rejection, RewriteError, SetError, ValueError,
 };

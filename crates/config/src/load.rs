@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, io, ptr};
 
+use crate::directive::{Directive, RENAME_COMMAND, USER};
 use crate::error::{FileError, LoadError, Place, Problem, Refusal};
 use crate::flags::CommandLine;
 use crate::syntax::as_path;
@@ -124,6 +125,12 @@ impl Loader {
                 self.read(&path, &text)?;
             }
             return Ok(());
+        } else if name.eq_ignore_ascii_case(USER.as_bytes()) {
+            self.config.users.push(Directive::new(words, place));
+            return Ok(());
+        } else if name.eq_ignore_ascii_case(RENAME_COMMAND.as_bytes()) {
+            self.config.renamings.push(Directive::new(words, place));
+            return Ok(());
         }
 
         let (name, setting) = table::find(name).ok_or_else(|| place.error(unknown(name)))?;
@@ -132,7 +139,7 @@ impl Loader {
         {
             return self.apply_bloom_arguments(arguments, &place);
         }
-        // A directive is refused whatever its words, and `user` has some that look like comments.
+        // A directive is refused whatever its words.
         if !setting.is_directive() {
             self.set(name, setting, values).map_err(|problem| place.error(problem))?;
         }
@@ -233,7 +240,7 @@ fn unknown(word: &[u8]) -> Problem {
         .take_while(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte))
         .map(|byte| char::from(byte.to_ascii_lowercase()))
         .collect();
-    let known = table::all().flat_map(Setting::names).chain([INCLUDE]);
+    let known = table::all().flat_map(Setting::names).chain([INCLUDE, USER, RENAME_COMMAND]);
     match known.min_by_key(|known| strsim::osa_distance(&name, known)) {
         Some(nearest) if nearest == name => Problem::Separator(nearest),
         Some(nearest) if !name.is_empty() => Problem::Unknown { name, nearest },

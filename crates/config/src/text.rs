@@ -40,13 +40,17 @@ pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.chunk_by(|&byte, &next| byte != b'\n' && (byte != b'\r' || next == b'\n'))
 }
 
-/// The words of a line. A comment has none.
-pub(crate) fn words(line: &[u8]) -> Result<Vec<Vec<u8>>, UnbalancedQuotes> {
+/// A line without the space around it. A comment has no content.
+pub(crate) fn content(line: &[u8]) -> &[u8] {
     // Joining files leaves their marks at the start of any line, not only the first.
     match line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii() {
-        [b'#', ..] => Ok(Vec::new()),
-        line => split_words(line),
+        [b'#', ..] => &[],
+        line => line,
     }
+}
+
+pub(crate) fn words(line: &[u8]) -> Result<Vec<Vec<u8>>, UnbalancedQuotes> {
+    split_words(content(line))
 }
 
 /// Spells `word` so that [`words`] reads it back.

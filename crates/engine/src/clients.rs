@@ -1,5 +1,7 @@
 //! What every thread may know about every client.
 
+mod description;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -8,6 +10,8 @@ use levee_protocol::Resp;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+pub(crate) use self::description::seconds_since;
+use crate::acl::{Account, HeldRequest};
 use crate::host::Host;
 use crate::inbox::{Inbox, Notice};
 use crate::tracking::Route;
@@ -50,6 +54,7 @@ pub(crate) struct Profile {
     pub(crate) peer: Peer,
     pub(crate) address: ClientAddress,
     pub(crate) connected_ms: i64,
+    pub(crate) account: Mutex<Arc<Account>>,
     pub(crate) details: Mutex<Details>,
     pub(crate) inbox: Inbox,
     /// It has one while it is tracking.
@@ -65,6 +70,7 @@ pub(crate) struct Details {
     pub(crate) activity: Activity,
     pub(crate) buffers: Buffers,
     pub(crate) waiter: Option<Arc<Waiter>>,
+    pub(crate) blocked_on: Option<Arc<HeldRequest>>,
 }
 
 /// A copy of the client's own state, made after each batch of its commands.
@@ -100,7 +106,13 @@ impl Buffers {
 }
 
 impl Profile {
-    pub(crate) fn new(id: u64, peer: Peer, address: ClientAddress, now_ms: i64) -> Arc<Self> {
+    pub(crate) fn new(
+        id: u64,
+        peer: Peer,
+        address: ClientAddress,
+        account: Arc<Account>,
+        now_ms: i64,
+    ) -> Arc<Self> {
         let activity = Activity { last_ms: now_ms, ..Activity::default() };
         let details = Mutex::new(Details { activity, ..Details::default() });
         Arc::new(Self {
@@ -108,11 +120,16 @@ impl Profile {
             peer,
             address,
             connected_ms: now_ms,
+            account: Mutex::new(account),
             details,
             inbox: Inbox::default(),
             route: Mutex::default(),
             killed: AtomicBool::new(false),
         })
+    }
+
+    pub(crate) fn account(&self) -> Arc<Account> {
+        self.account.lock().clone()
     }
 
     #[inline]
@@ -183,6 +200,7 @@ impl Clients {
         &self,
         peer: Peer,
         address: ClientAddress,
+        account: Arc<Account>,
         now_ms: i64,
         max_clients: usize,
     ) -> Result<Arc<Profile>, Refusal> {
@@ -191,7 +209,7 @@ impl Clients {
             return Err(Refusal::TooManyClients);
         }
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
-        let profile = Profile::new(id, peer, address, now_ms);
+        let profile = Profile::new(id, peer, address, account, now_ms);
         by_id.insert(id, profile.clone());
         Ok(profile)
     }

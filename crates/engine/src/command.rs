@@ -1,16 +1,18 @@
 //! How a command is declared. Dispatch, locking, `COMMAND`, `HELP` and the reference page all
 //! work from the one declaration.
 
+pub(crate) mod absent;
 mod keys;
 #[cfg(test)]
 mod reference;
+mod renaming;
 pub(crate) mod syntax;
 mod table;
 
 use levee_protocol::Reply;
 
 pub(crate) use self::keys::{Begin, Extent, KeyFinder, KeyFlag, KeySpec};
-pub(crate) use self::table::{CommandTable, LeadingKey, Target};
+pub(crate) use self::table::{CommandTable, LeadingKey, MAX_COMMANDS, Target};
 use crate::args::Args;
 use crate::engine::Engine;
 use crate::error::Result;
@@ -28,6 +30,9 @@ pub(crate) struct Command {
     pub(crate) keys: &'static [KeySpec],
     pub(crate) find_keys: Option<KeyFinder>,
     pub(crate) channels: Channels,
+    /// Fails if a request would read keys that it has not declared. It is asked only for a user
+    /// who may not read every key.
+    pub(crate) confine: Option<fn(&mut Args) -> Result>,
     /// Whether a request counts as a write for `CLIENT PAUSE`, though its command has no such flag.
     pub(crate) may_write: fn(&Engine, levee_protocol::Args) -> bool,
     /// Where the element that it looks up in a collection usually is, so that it can be prefetched.
@@ -181,6 +186,7 @@ impl Command {
         keys: &[],
         find_keys: None,
         channels: Channels::None,
+        confine: None,
         may_write: |_, _| false,
         element_at: None,
         categories: &[],
@@ -257,7 +263,7 @@ impl Command {
     }
 }
 
-const CATEGORIES: &[&str] = &[
+pub(crate) const CATEGORIES: &[&str] = &[
     "keyspace",
     "read",
     "write",

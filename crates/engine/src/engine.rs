@@ -8,6 +8,7 @@ use levee_config::{Config, Machine};
 use levee_store::Store;
 use parking_lot::Mutex;
 
+use crate::acl::{self, Accounts, Declared};
 use crate::clients::Clients;
 use crate::command::CommandTable;
 use crate::command_stats::CommandStats;
@@ -30,6 +31,8 @@ pub struct Engine {
     pub(crate) store: Store<Annex>,
     pub(crate) gates: Gates,
     pub(crate) commands: &'static CommandTable,
+    pub(crate) accounts: Accounts,
+    pub(crate) acl_log: Mutex<acl::Log>,
     pub(crate) clients: Clients,
     pub(crate) hub: CachePadded<Hub>,
     pub(crate) monitors: CachePadded<Monitors>,
@@ -67,14 +70,24 @@ pub(crate) struct Pause {
     pub(crate) reads_too: bool,
 }
 
+/// What is wrong with the users or the renamed commands, with a line for each fault.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.join("\n"))]
+pub struct AccessError(Vec<String>);
+
 impl Engine {
     /// An empty server, for `config.threads` workers.
-    pub fn new(config: Config, machine: Machine, host: Arc<dyn Host>) -> Self {
-        Self {
+    pub fn new(config: Config, machine: Machine, host: Arc<dyn Host>) -> Result<Self, AccessError> {
+        let commands = CommandTable::new(&config.renamings).map_err(|it| AccessError(vec![it]))?;
+        let users = Declared::load(&config, &*host).map_err(AccessError)?;
+        Ok(Self {
             machine,
             store: Store::new(config.threads, machine.memory_bytes),
             gates: Gates::new(config.threads),
-            commands: CommandTable::shared(),
+            // Requests refer to it for as long as the process runs.
+            commands: Box::leak(Box::new(commands)),
+            accounts: Accounts::new(users),
+            acl_log: Mutex::default(),
             clients: Clients::default(),
             hub: CachePadded::default(),
             monitors: CachePadded::default(),
@@ -94,7 +107,12 @@ impl Engine {
             rules: Mutex::new(Rules { config: Arc::new(config), pause: None, version: 0 }),
             rules_version: AtomicU64::new(0),
             host,
-        }
+        })
+    }
+
+    /// Whether only this machine may connect.
+    pub fn is_protected(&self) -> bool {
+        self.rules.lock().config.protected_mode && self.accounts.default.user().needs_no_password()
     }
 
     pub(crate) fn rules(&self) -> Rules {

@@ -1,9 +1,9 @@
 //! What the engine needs from the process that it runs in.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use levee_config::{Config, SetError};
+use levee_config::{Config, Directive, SetError};
 
 use crate::clients::ClientAddress;
 
@@ -31,8 +31,15 @@ pub trait Host: Send + Sync {
     /// Brings listeners and logging into line with new settings, or fails and changes nothing.
     fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError>;
 
-    /// Writes the settings back to the file that they came from. The error is for the client.
-    fn rewrite_config(&self, config: &Config) -> Result<(), String>;
+    /// Writes the settings back to the file that they came from, with `users` as the words of its
+    /// `user` lines. The error is for the client.
+    fn rewrite_config(&self, config: &Config, users: &[Vec<Vec<u8>>]) -> Result<(), String>;
+
+    /// The lines of an ACL file.
+    fn read_users(&self, path: &Path) -> Result<Vec<Directive>, String>;
+
+    /// Replaces an ACL file with lines of words, or fails and leaves it as it was.
+    fn write_users(&self, path: &Path, users: &[Vec<Vec<u8>>]) -> Result<(), String>;
 
     /// Has the allocator give its free memory back to the system.
     fn release_free_memory(&self);

@@ -6,6 +6,7 @@
 //!
 //! Invariant: clients cannot tell that there is more than one thread.
 
+mod acl;
 mod args;
 mod bits;
 mod census;
@@ -41,7 +42,7 @@ mod watch;
 mod worker;
 
 pub use clients::{ClientAddress, Peer, Refusal};
-pub use engine::Engine;
+pub use engine::{AccessError, Engine};
 pub use host::{Host, Process};
 pub use session::{Session, Status};
 pub use stats::Counter;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use levee_protocol::{Input, Mark, Reply, Resp};
 
+use crate::acl::Login;
 use crate::clients::{Activity, Buffers, Profile};
 use crate::pubsub::Subscriptions;
 use crate::tracking::Tracking;
@@ -50,6 +51,7 @@ pub(crate) struct Client {
     pub(crate) profile: Arc<Profile>,
     pub(crate) status: Status,
     pub(crate) db: usize,
+    pub(crate) login: Login,
     pub(crate) authenticated: bool,
     pub(crate) replies: Replies,
     pub(crate) no_touch: bool,
@@ -128,6 +130,7 @@ impl Client {
         Self {
             status: Status::Idle,
             db: 0,
+            login: Login::new(profile.account()),
             authenticated,
             replies: Replies::On,
             no_touch: false,

@@ -6,6 +6,7 @@ mod dispatch;
 mod gates;
 mod housekeeping;
 mod listening;
+mod permissions;
 mod recording;
 mod scripts;
 mod sessions;

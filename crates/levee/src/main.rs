@@ -84,7 +84,7 @@ fn announce(config: &Config, unused: &[&str], server: &Server) {
         tracing::info!(
             "Only this machine can connect. To serve others, add: --bind 0.0.0.0 --requirepass PASSWORD"
         );
-    } else if config.protected_mode && config.requirepass.is_none() {
+    } else if server.is_protected() {
         tracing::warn!(
             "Other machines will be refused until requirepass is set, or protected-mode is no"
         );

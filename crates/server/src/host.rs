@@ -1,11 +1,12 @@
 //! The process, as the engine sees it.
 
 use std::fmt::Display;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
-use levee_config::{Config, Rejection, SetError};
+use levee_config::{Config, Directive, Rejection, SetError};
 use levee_engine::{ClientAddress, Host, Process};
 use parking_lot::Mutex;
 
@@ -71,8 +72,18 @@ impl Host for Shared {
         Ok(())
     }
 
-    fn rewrite_config(&self, config: &Config) -> Result<(), String> {
-        config.rewrite().map_err(|error| error.to_string())
+    fn rewrite_config(&self, config: &Config, users: &[Vec<Vec<u8>>]) -> Result<(), String> {
+        config.rewrite(users).map_err(|error| error.to_string())
+    }
+
+    fn read_users(&self, path: &Path) -> Result<Vec<Directive>, String> {
+        levee_config::read_acl_file(path).map_err(|error| {
+            format!("Error loading ACLs, opening file '{}': {error}", path.display())
+        })
+    }
+
+    fn write_users(&self, path: &Path, users: &[Vec<Vec<u8>>]) -> Result<(), String> {
+        levee_config::write_acl_file(path, users).map_err(|error| error.to_string())
     }
 
     fn release_free_memory(&self) {

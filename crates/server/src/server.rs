@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use levee_config::{Config, Machine};
-use levee_engine::{Engine, Host};
+use levee_engine::{AccessError, Engine, Host};
 use mio::{Events, Poll, Token, Waker};
 use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -30,6 +30,8 @@ pub enum StartError {
     Tls(#[from] TlsError),
     #[error("there is nothing to listen on: set port or tls-port with bind, or a unixsocket")]
     NoListeners,
+    #[error(transparent)]
+    Access(#[from] AccessError),
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
 }
@@ -72,7 +74,7 @@ impl Server {
         }
         let listeners = Mutex::new(listeners);
         let shared = Arc::new(Shared { listeners, mailboxes, stopping, must_reload, waker });
-        Ok(Self { engine: Engine::new(config, machine, shared.clone()), shared, accepting, loops })
+        Ok(Self { engine: Engine::new(config, machine, shared.clone())?, shared, accepting, loops })
     }
 
     /// Where it listens, for people to read.
@@ -82,6 +84,11 @@ impl Server {
 
     pub fn is_loopback_only(&self) -> bool {
         self.shared.listeners.lock().is_loopback_only()
+    }
+
+    /// Whether protected mode turns other machines away.
+    pub fn is_protected(&self) -> bool {
+        self.engine.is_protected()
     }
 
     /// Serves until `SHUTDOWN` or a signal.

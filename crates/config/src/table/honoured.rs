@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Field, Role, Setting};
+use crate::directive::Directive;
 use crate::events::{EventClasses, EventLetters};
 use crate::quantity::{INT_MAX, MICROSECOND, MILLISECOND, MINUTE, SECOND};
 use crate::syntax::{
@@ -41,6 +42,10 @@ macro_rules! honoured {
             /// The absolute path of the file that was read.
             pub file: Option<PathBuf>,
             pub tls_reload: TlsReload,
+            /// The `user` lines, in order.
+            pub users: Vec<Directive>,
+            /// The `rename-command` lines, in order.
+            pub renamings: Vec<Directive>,
             pub(crate) machine: Machine,
             /// The working directory before any `dir`, which reading the file again starts from.
             pub(crate) start_dir: PathBuf,
@@ -54,6 +59,8 @@ macro_rules! honoured {
                 Self {
                     $($field: $default,)+
                     file: None,
+                    users: Vec::new(),
+                    renamings: Vec::new(),
                     tls_reload: TlsReload::default(),
                     machine: $machine,
                     start_dir: ".".into(),
@@ -172,13 +179,25 @@ honoured! { |machine|
     timeout: Option<Duration> = None;
     "timeout" as Seconds { step: MILLISECOND };
 
-    /// While there is no password, serve only loopback and the Unix socket.
+    /// While the default user has `nopass`, serve only loopback and the Unix socket.
     protected_mode: bool = true;
     "protected-mode" as YesNo;
 
-    /// The password that clients must give. Empty is none.
+    /// The default user's password. Empty is none.
     requirepass: Option<Secret> = None;
     "requirepass".secret() as Password;
+
+    /// A file of [users](access.md), in place of `user` lines.
+    aclfile: Option<PathBuf> = None;
+    "aclfile".immutable() as OptionalPath;
+
+    /// How many entries `ACL LOG` keeps.
+    acllog_max_len: usize = 128;
+    "acllog-max-len" as Integer(0, i64::MAX);
+
+    /// Whether a new user starts with every channel, or with none.
+    acl_pubsub_default: bool = false;
+    "acl-pubsub-default" as Keyword(&["allchannels", "resetchannels"], &[true, false]);
 
     /// How many event loops serve clients. By default, one for each core that levee may use.
     threads: usize = machine.cores.clamp(1, MAX_THREADS);

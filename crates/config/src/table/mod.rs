@@ -141,9 +141,10 @@ pub(crate) fn find(name: &[u8]) -> Option<(&'static str, &'static Setting)> {
     })
 }
 
-/// Whether this setting's value must be redacted wherever commands are recorded.
+/// Whether this setting's value must be redacted wherever commands are recorded. An unknown name
+/// may be a secret one misspelt.
 pub fn is_secret(name: &[u8]) -> bool {
-    find(name).is_some_and(|(_, setting)| setting.is_secret)
+    find(name).is_none_or(|(_, setting)| setting.is_secret)
 }
 
 #[cfg(test)]

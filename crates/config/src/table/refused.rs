@@ -52,8 +52,6 @@ const fn on_signal(name: &'static str) -> Setting {
     Setting::new(name, Role::Refused(text, Trigger::Contains("save"), missing))
 }
 
-const ACL: Missing = lacks("ACL users", "remove it, and set a password with `requirepass`");
-
 #[rustfmt::skip]
 pub(super) static REFUSED: &[Setting] = &[
     unless("save", List, "",
@@ -81,10 +79,6 @@ pub(super) static REFUSED: &[Setting] = &[
         lacks("RDMA", "use `rdma-port 0`, and connect to `port`")),
     unless("gopher-enabled", Switch, "no",
         lacks("Gopher server", "remove it")),
-    directive("user", ACL).secret(),
-    unless("aclfile", Word, "", ACL).immutable(),
-    directive("rename-command",
-        lacks("renamed commands", "remove it if every client may run every command")).secret(),
     unless("unixsocketgroup", Word, "",
         lacks("choice of socket group", "put the socket in a setgid directory of that group"))
         .immutable(),

@@ -142,8 +142,6 @@ static TRANSPORTS: &[Setting] = &[
 ];
 
 static ACCESS: &[Setting] = &[
-    unused("acl-pubsub-default", OneOf(&["allchannels", "resetchannels"]), "resetchannels"),
-    unused("acllog-max-len", Count, "128"),
     unused("enable-debug-command", OneOf(&["no", "yes", "local"]), "no").immutable(),
     unused("enable-module-command", OneOf(&["no", "yes", "local"]), "no").immutable(),
     unused("enable-protected-configs", OneOf(&["no", "yes", "local"]), "no").immutable(),

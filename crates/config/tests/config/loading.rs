@@ -140,9 +140,6 @@ fn a_missing_feature_is_refused_by_name() {
         "min-slaves-to-write 1",
         "cluster-enabled yes",
         "tls-auth-clients-user CN",
-        "user default on #0123abcd ~* +@all",
-        "aclfile users.acl",
-        "rename-command FLUSHALL \"\"",
         "loadmodule search.so",
         "syslog-enabled yes",
     ] {
@@ -208,7 +205,6 @@ fn passwords_stay_out_of_messages() {
         "requirepas hunter2",
         "requirepass \"hunter2",
         "requirepass hunter2 hunter2",
-        "user me on >hunter2",
     ] {
         let outcome = format!("{:?}", Files::new(line).load(&[]));
         let as_numbers = format!("{:?}", b"hunter2");

@@ -7,7 +7,7 @@ use crate::{Files, MACHINE, set};
 
 /// Rewrites the file, and checks that a restart without flags gives the same settings.
 fn rewrite(files: &Files, config: &Config) -> String {
-    config.rewrite().unwrap();
+    config.rewrite(&[]).unwrap();
     assert_eq!(&files.config(&[]), config);
     files.text("main.conf")
 }
@@ -87,11 +87,11 @@ fn a_deleted_file_is_written_again() {
 
 #[test]
 fn a_file_that_no_longer_loads_is_left_alone() {
-    for edited in ["port 1\nprot 2\n", "port 1\nuser me on\n"] {
+    for edited in ["port 1\nprot 2\n", "port 1\nsentinel monitor m\n"] {
         let files = Files::new("port 1\n");
         let config = files.config(&["--port", "3"]);
         let files = files.with("main.conf", edited);
-        let error = config.rewrite().unwrap_err().to_string().replace(files.dir(), "$");
+        let error = config.rewrite(&[]).unwrap_err().to_string().replace(files.dir(), "$");
         assert!(error.starts_with("Rewriting config file: $/main.conf, line 2: "), "{error}");
         assert_eq!(files.text("main.conf"), edited);
     }
@@ -100,7 +100,7 @@ fn a_file_that_no_longer_loads_is_left_alone() {
 #[test]
 fn only_a_regular_file_is_rewritten() {
     let mut config = Config::new(MACHINE);
-    let error = |config: &Config| config.rewrite().unwrap_err().to_string();
+    let error = |config: &Config| config.rewrite(&[]).unwrap_err().to_string();
     assert_eq!(error(&config), "The server is running without a config file");
 
     let files = Files::new("");

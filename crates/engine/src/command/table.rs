@@ -1,15 +1,19 @@
 //! Finding a command by its name.
 
-use std::sync::LazyLock;
+use std::collections::HashSet;
 
+use levee_config::Directive;
 use levee_protocol::Args;
 
-use super::{Command, Family, Flag, Handler, KeysHandler};
+use super::{Command, Family, Flag, Handler, KeysHandler, renaming};
 use crate::commands::FAMILIES;
 use crate::error::CommandError;
 
 /// Several times the number of commands, so that most are found at the first try.
 const SLOTS: usize = 1024;
+
+/// With the subcommands.
+pub(crate) const MAX_COMMANDS: usize = 768;
 
 /// An open-addressed table whose hash ignores letter case.
 pub(crate) struct CommandTable {
@@ -19,6 +23,8 @@ pub(crate) struct CommandTable {
 /// The command that a request names.
 pub(crate) struct Target {
     pub(crate) command: &'static Command,
+    /// Its first argument, in lower case, which is a secret if it has been renamed.
+    name: Box<[u8]>,
     /// How many arguments name it: two for a subcommand.
     pub(crate) name_args: usize,
     /// Its position among [`CommandTable::all`].
@@ -45,10 +51,15 @@ impl Target {
         (!key.may_have_more || args == key.position + 1).then_some(key.position)
     }
 
-    fn new(family: &Family, command: &'static Command, name_args: usize, number: usize) -> Self {
+    pub(crate) fn is_renamed(&self) -> bool {
+        *self.name != *self.command.container_name().as_bytes()
+    }
+
+    fn new(family: &Family, command: &'static Command, name: &[u8], number: usize) -> Self {
+        let name_args = command.name.split('|').count();
         let subcommands = (number + 1..).zip(command.subcommands);
         let subcommands =
-            subcommands.map(|(number, sub)| Self::new(family, sub, 2, number)).collect();
+            subcommands.map(|(number, sub)| Self::new(family, sub, name, number)).collect();
         let is_usual = !command.has(Flag::Blocking) && !command.has(Flag::AllShards);
         let leading_key = match (command.keys, command.run) {
             ([only], Handler::Keys(handler)) if is_usual => {
@@ -68,7 +79,15 @@ impl Target {
             family.category,
             Some("hash" | "list" | "set" | "sortedset" | "stream" | "geo")
         );
-        Self { command, name_args, number, is_on_elements, leading_key, subcommands }
+        Self {
+            command,
+            name: name.into(),
+            name_args,
+            number,
+            is_on_elements,
+            leading_key,
+            subcommands,
+        }
     }
 
     #[inline(never)]
@@ -79,22 +98,21 @@ impl Target {
 }
 
 impl CommandTable {
-    /// The one table, which is built on first use.
-    pub(crate) fn shared() -> &'static Self {
-        static TABLE: LazyLock<CommandTable> = LazyLock::new(CommandTable::new);
-        &TABLE
-    }
-
-    fn new() -> Self {
+    /// The error says which of the `renamings` is at fault.
+    pub(crate) fn new(renamings: &[Directive]) -> Result<Self, String> {
+        let names = renaming::names(renamings)?;
         let (mut slots, mut number) = (Box::new([const { None }; SLOTS]), 0);
         for (family, command) in Self::top_level() {
-            let digest = Digest::of(command.name.as_bytes());
-            let free = (digest.slot()..SLOTS).chain(0..).find(|&slot| slots[slot].is_none());
-            let free = free.expect("there are more slots than commands");
-            slots[free] = Some((digest, Target::new(family, command, 1, number)));
+            if let Some((name, _)) = names.iter().find(|(_, declared)| **declared == command.name) {
+                let digest = Digest::of(name);
+                let free = (digest.slot()..SLOTS).chain(0..).find(|&slot| slots[slot].is_none());
+                let free = free.expect("there are more slots than commands");
+                slots[free] = Some((digest, Target::new(family, command, name, number)));
+            }
             number += 1 + command.subcommands.len();
         }
-        Self { slots }
+        assert!(number <= MAX_COMMANDS);
+        Ok(Self { slots })
     }
 
     /// Every command but the subcommands.
@@ -111,8 +129,23 @@ impl CommandTable {
         })
     }
 
+    /// Those of [`all`](Self::all) that have not been renamed to nothing.
+    pub(crate) fn offered(&self) -> impl Iterator<Item = (&'static Family, &'static Command)> {
+        let names: HashSet<_> =
+            self.slots.iter().flatten().map(|(_, it)| it.command.name).collect();
+        Self::all().filter(move |(_, command)| names.contains(command.container_name()))
+    }
+
+    /// The command that was declared with this name, whatever clients call it.
     pub(crate) fn get(&self, name: &[u8]) -> Option<&'static Command> {
-        self.find(name).map(|target| target.command)
+        Self::top_level().map(|(_, command)| command).find(|it| it.name.as_bytes() == name)
+    }
+
+    /// What clients call `command` or `container|subcommand`.
+    pub(crate) fn named(&self, name: &[u8]) -> Option<&Target> {
+        let mut parts = name.splitn(2, |&byte| byte == b'|');
+        let outer = self.find(parts.next()?)?;
+        parts.next().map_or(Some(outer), |own| outer.subcommand(own))
     }
 
     #[inline(always)]
@@ -121,7 +154,7 @@ impl CommandTable {
         let mut slot = digest.slot();
         loop {
             let (known, target) = self.slots[slot].as_ref()?;
-            let known_name = target.command.name.as_bytes();
+            let known_name = &*target.name;
             if *known == digest
                 && name.len() == known_name.len()
                 && (name.len() <= Digest::BYTES || name.eq_ignore_ascii_case(known_name))
@@ -144,9 +177,9 @@ impl CommandTable {
 
     /// Why `args` have no [`target`](Self::target).
     pub(crate) fn unknown(&self, args: Args) -> CommandError {
-        match (args.get(0).and_then(|name| self.get(name)), args.get(1)) {
+        match (args.get(0).filter(|name| self.find(name).is_some()), args.get(1)) {
             (Some(container), Some(given)) => {
-                CommandError::unknown_subcommand(container.name, given)
+                CommandError::unknown_subcommand(&String::from_utf8_lossy(container), given)
             }
             _ => CommandError::unknown_command(args),
         }
@@ -203,12 +236,12 @@ mod tests {
 
     #[test]
     fn every_command_is_declared_once_and_found_in_any_case() {
-        let table = CommandTable::new();
+        let table = CommandTable::new(&[]).unwrap();
         for (_, command) in CommandTable::top_level() {
-            let found = table.get(command.name.to_ascii_uppercase().as_bytes()).unwrap();
+            let found = table.find(command.name.to_ascii_uppercase().as_bytes()).unwrap().command;
             assert!(std::ptr::eq(found, command), "{}", command.name);
             assert!(command.subcommands.iter().all(|sub| sub.container_name() == command.name));
         }
-        assert!(table.get(b"gett").is_none());
+        assert!(table.find(b"gett").is_none());
     }
 }

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use levee_protocol::parse_i64;
 
 use super::client::{ANYONE, OPERATOR};
-use super::connection::DEFAULT_USER;
 use super::prelude::*;
-use crate::clients::{Details, Profile};
+use crate::acl::Account;
+use crate::clients::{Profile, seconds_since};
 use crate::session::Status;
-use crate::tracking::Route;
 
 pub(super) const CLIENT_INFO: Command = Command {
     name: "client|info",
@@ -83,58 +82,8 @@ impl Kind {
 
 fn write_list(call: &Call, clients: &[Arc<Profile>], out: &mut Reply) {
     call.client.publish(out.resp);
-    let text: String =
-        clients.iter().map(|client| describe(client, call.worker.now_ms())).collect();
+    let text: String = clients.iter().map(|client| client.describe(call.worker.now_ms())).collect();
     out.verbatim(text.as_bytes());
-}
-
-fn describe(client: &Profile, now_ms: i64) -> String {
-    let Details { name, library_name, library_version, activity, buffers, .. } =
-        &*client.details.lock();
-    let (route, [channels, patterns, shard_channels]) =
-        (client.route.lock(), activity.subscriptions);
-    let flags = [
-        (activity.is_monitor, 'O'),
-        (activity.subscriptions != [0; 3], 'P'),
-        (activity.queued_commands.is_some(), 'x'),
-        (activity.is_parked, 'b'),
-        (route.is_some(), 't'),
-        (route.as_ref().is_some_and(|route| route.is_broken), 'R'),
-        (route.as_ref().is_some_and(|route| route.is_broadcast), 'B'),
-        (client.peer.is_unix, 'U'),
-        (activity.no_evict, 'e'),
-        (activity.no_touch, 'T'),
-    ];
-    let flags: String = flags.iter().filter_map(|&(is_set, flag)| is_set.then_some(flag)).collect();
-    // Parsers expect every field that Redis has, including those for buffers that levee lacks.
-    format!(
-        "id={} addr={} laddr={} fd={} name={name} age={} idle={} flags={} db={} sub={channels} \
-         psub={patterns} ssub={shard_channels} multi={} watch={} qbuf={} qbuf-free=0 argv-mem=0 \
-         multi-mem={} rbs=0 rbp=0 obl=0 oll=0 omem={} tot-mem={} events={} cmd={} user=default \
-         redir={} resp={} lib-name={library_name} lib-ver={library_version}\n",
-        client.id,
-        client.peer.address,
-        client.peer.local_address,
-        client.peer.fd,
-        seconds_since(client.connected_ms, now_ms),
-        seconds_since(activity.last_ms, now_ms),
-        if flags.is_empty() { "N" } else { &flags },
-        activity.db,
-        activity.queued_commands.map_or(-1, |count| count as i64),
-        activity.watched_keys,
-        buffers.input_bytes,
-        buffers.state_bytes,
-        buffers.output_bytes,
-        buffers.total_bytes(),
-        if buffers.output_bytes > 0 { "rw" } else { "r" },
-        activity.last_command.unwrap_or("NULL"),
-        Route::redirect_id(route.as_ref()),
-        activity.resp as u8,
-    )
-}
-
-fn seconds_since(then_ms: i64, now_ms: i64) -> i64 {
-    (now_ms - then_ms).max(0) / 1000
 }
 
 pub(super) const CLIENT_KILL: Command = Command {
@@ -152,7 +101,7 @@ fn kill(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let victims = if is_bare_address {
         Victims { address: args.optional(), includes_caller: true, ..Victims::default() }
     } else {
-        Victims::parse(args)?
+        Victims::parse(call, args)?
     };
 
     let (engine, now_ms, mut count) = (call.worker.engine, call.worker.now_ms(), 0);
@@ -180,11 +129,12 @@ struct Victims<'a> {
     local_address: Option<&'a [u8]>,
     min_age_seconds: i64,
     kind: Option<Kind>,
+    account: Option<Arc<Account>>,
     includes_caller: bool,
 }
 
 impl<'a> Victims<'a> {
-    fn parse(args: &mut Args<'a>) -> Result<Self> {
+    fn parse(call: &Call, args: &mut Args<'a>) -> Result<Self> {
         let mut victims = Self::default();
         while let Some(filter) = args.keyword() {
             match &*filter {
@@ -200,10 +150,12 @@ impl<'a> Victims<'a> {
                 b"TYPE" => victims.kind = Some(Kind::parse(args)?),
                 b"ADDR" => victims.address = Some(args.bytes()?),
                 b"LADDR" => victims.local_address = Some(args.bytes()?),
-                b"USER" => match args.bytes()? {
-                    DEFAULT_USER => {}
-                    other => return Err(CommandError::no_such_user(other)),
-                },
+                b"USER" => {
+                    let name = args.bytes()?;
+                    let account = call.worker.engine.accounts.get(name);
+                    victims.account =
+                        Some(account.ok_or_else(|| CommandError::no_such_user(name))?);
+                }
                 b"SKIPME" => match args.keyword().as_deref() {
                     Some(b"YES") => victims.includes_caller = false,
                     Some(b"NO") => victims.includes_caller = true,
@@ -217,6 +169,7 @@ impl<'a> Victims<'a> {
 
     fn include(&self, client: &Profile, now_ms: i64) -> bool {
         self.kind.is_none_or(|kind| kind == Kind::of(client))
+            && self.account.as_ref().is_none_or(|it| Arc::ptr_eq(it, &client.account()))
             && self.id.is_none_or(|id| id as u64 == client.id)
             && self.address.is_none_or(|it| it == client.peer.address.as_bytes())
             && self.local_address.is_none_or(|it| it == client.peer.local_address.as_bytes())

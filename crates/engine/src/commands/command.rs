@@ -39,8 +39,8 @@ const COMMAND_COUNT: Command = Command {
     ..Command::DEFAULT
 };
 
-fn count(_: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
-    out.integer(CommandTable::top_level().count());
+fn count(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
+    out.integer(top_level(call.worker.engine.commands).count());
     Ok(())
 }
 
@@ -55,8 +55,8 @@ const COMMAND_LIST: Command = Command {
     ..Command::DEFAULT
 };
 
-fn list(_: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
-    let mut commands: Vec<_> = CommandTable::all().collect();
+fn list(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let mut commands: Vec<_> = call.worker.engine.commands.offered().collect();
     match (args.keyword().as_deref(), args.keyword().as_deref(), args.optional()) {
         (None, ..) => {}
         (Some(b"FILTERBY"), Some(b"MODULE"), Some(module)) => {
@@ -79,17 +79,19 @@ fn list(_: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     Ok(())
 }
 
+type Listed = (&'static Family, &'static Command);
+
+fn top_level(table: &CommandTable) -> impl Iterator<Item = Listed> {
+    table.offered().filter(|(_, command)| !command.name.contains('|'))
+}
+
 /// The commands that the arguments name, or all of them if there are no arguments.
-fn named(args: &mut Args) -> Vec<Option<(&'static Family, &'static Command)>> {
+fn named(call: &Call, args: &mut Args) -> Vec<Option<Listed>> {
+    let table = call.worker.engine.commands;
     if args.is_empty() {
-        return CommandTable::top_level().map(Some).collect();
+        return top_level(table).map(Some).collect();
     }
-    let is_named =
-        |name: &[u8], command: &Command| name.eq_ignore_ascii_case(command.name.as_bytes());
-    args.rest()
-        .iter()
-        .map(|name| CommandTable::all().find(|(_, command)| is_named(name, command)))
-        .collect()
+    args.rest().iter().map(|name| CommandTable::all().nth(table.named(name)?.number)).collect()
 }
 
 const COMMAND_INFO: Command = Command {
@@ -103,8 +105,8 @@ const COMMAND_INFO: Command = Command {
     ..Command::DEFAULT
 };
 
-fn info(_: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
-    let commands = named(args);
+fn info(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let commands = named(call, args);
     out.array(commands.len());
     for found in commands {
         match found {
@@ -197,8 +199,8 @@ const COMMAND_DOCS: Command = Command {
     ..Command::DEFAULT
 };
 
-fn docs(_: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
-    let commands: Vec<_> = named(args).into_iter().flatten().collect();
+fn docs(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let commands: Vec<_> = named(call, args).into_iter().flatten().collect();
     out.map(commands.len());
     commands.into_iter().for_each(|(family, command)| write_docs(family, command, out));
     Ok(())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::client::OPERATOR;
 use super::help::help;
 use super::prelude::*;
+use crate::acl::{DEFAULT_USER, User, lines_for_config};
 use crate::command_stats::CommandStats;
 use crate::glob;
 
@@ -50,7 +51,9 @@ const CONFIG_SET: Command = Command {
     flags: OPERATOR.and(Alone),
     tips: &[tips::TO_ALL_NODES, tips::ALL_MUST_SUCCEED],
     is_secret: |request, position| {
-        request.get(position.wrapping_sub(1)).is_some_and(levee_config::is_secret)
+        let follows_secret = || request.get(position - 1).is_some_and(levee_config::is_secret);
+        // With a word too many, any of them may be part of a password.
+        position > 2 && (request.len() % 2 == 1 || position % 2 == 1 && follows_secret())
     },
     run: Handler::Server(set),
     ..Command::DEFAULT
@@ -66,6 +69,11 @@ fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     engine.host.reconfigure(old, &new).map_err(CommandError::other)?;
     if (new.maxmemory, new.maxmemory_policy) != (old.maxmemory, old.maxmemory_policy) {
         engine.memory.restart_from(call.worker.used_bytes());
+    }
+    if new.requirepass != old.requirepass {
+        let user = User::clone(&engine.accounts.default.user());
+        let user = user.with_only_password(new.requirepass.as_ref());
+        call.worker.set_users(call.client, [(DEFAULT_USER, user)]);
     }
     call.worker.change_rules(|rules| rules.config = Arc::new(new));
     // A modest cut in a limit has then taken effect by the time it is acknowledged.
@@ -86,7 +94,10 @@ const CONFIG_REWRITE: Command = Command {
 };
 
 fn rewrite(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
-    call.worker.engine.host.rewrite_config(call.worker.config()).map_err(CommandError::other)?;
+    let (engine, config) = (call.worker.engine, call.worker.config());
+    let users = lines_for_config(&engine.accounts, config)
+        .map_err(|error| CommandError::other(format_args!("Rewriting config file: {error}")))?;
+    engine.host.rewrite_config(config, &users).map_err(CommandError::other)?;
     out.ok();
     Ok(())
 }

@@ -1,19 +1,18 @@
 //! Greeting, authenticating and leaving.
 
 use levee_protocol::{Resp, parse_i64};
-use subtle::ConstantTimeEq;
 
 use super::client::printable;
 use super::prelude::*;
 use crate::REDIS_VERSION;
+use crate::acl::DEFAULT_USER;
 use crate::args::Keyword;
 use crate::session::{Context, Replies, Status};
-use crate::stats::Counter;
 
 pub(super) const COMMANDS: &[Command] = &[PING, ECHO, SELECT, AUTH, HELLO, RESET, QUIT];
 
-/// The only user that there is.
-pub(super) const DEFAULT_USER: &[u8] = b"default";
+/// How many of the arguments of `HELLO` may be shown.
+const MAX_HELLO_ARGS: usize = 32;
 
 /// For the commands that a client may send at any time.
 const ALWAYS: Flags = Flags::of(&[NoScript, Loading, Stale, Fast, NoAuth, AllowBusy]);
@@ -71,7 +70,7 @@ fn select(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
 const AUTH: Command = Command {
     name: "auth",
     syntax: "[username] password",
-    summary: "Authenticates the connection with the `requirepass` password.",
+    summary: "Authenticates the connection as a user, or as the default one.",
     arity: AtLeast(2),
     flags: ALWAYS,
     is_secret: |_, position| position > 0,
@@ -80,24 +79,16 @@ const AUTH: Command = Command {
 };
 
 fn auth(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
-    let (user, password) = match (args.bytes()?, args.optional()) {
+    let credentials = match (args.bytes()?, args.optional()) {
         (user, Some(password)) => (user, password),
-        _ if call.worker.config().requirepass.is_none() => return Err(CommandError::NoPasswordSet),
+        _ if call.worker.engine.accounts.default.user().needs_no_password() => {
+            return Err(CommandError::NoPasswordSet);
+        }
         (password, None) => (DEFAULT_USER, password),
     };
     args.finish()?;
-    authenticate(call, user, password)?;
+    call.worker.authenticate(call.client, "AUTH", credentials)?;
     out.ok();
-    Ok(())
-}
-
-fn authenticate(call: &mut Call, user: &[u8], password: &[u8]) -> Result {
-    let required = call.worker.config().requirepass.as_ref();
-    if user != DEFAULT_USER || required.is_some_and(|it| it.as_bytes().ct_ne(password).into()) {
-        call.worker.count(Counter::FailedAuthentications, 1);
-        return Err(CommandError::WrongPassword);
-    }
-    call.client.authenticated = true;
     Ok(())
 }
 
@@ -107,14 +98,26 @@ const HELLO: Command = Command {
     summary: "Chooses RESP2 or RESP3, and returns facts about the server.",
     arity: AtLeast(1),
     flags: ALWAYS,
-    is_secret: follows_auth,
+    is_secret: may_be_credential,
     run: Handler::Server(hello),
     ..Command::DEFAULT
 };
 
-fn follows_auth(request: levee_protocol::Args, position: usize) -> bool {
-    let before = request.iter().take(position).skip(position.saturating_sub(2));
-    before.map(Keyword::new).any(|word| &*word == b"AUTH")
+/// Once a request has gone wrong, any of the rest may be a password out of place.
+fn may_be_credential(request: levee_protocol::Args, position: usize) -> bool {
+    if !matches!(request.get(1), Some([b'0'..=b'9'])) {
+        return position > 0;
+    }
+    let mut option = 2;
+    while option <= position.min(MAX_HELLO_ARGS) {
+        match request.get(option).map(Keyword::new).as_deref() {
+            Some(b"AUTH") if position <= option + 2 => return position > option,
+            Some(b"AUTH") => option += 3,
+            Some(b"SETNAME") => option += 2,
+            _ => return true,
+        }
+    }
+    position > MAX_HELLO_ARGS
 }
 
 fn hello(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
@@ -135,8 +138,8 @@ fn hello(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
             _ => return Err(CommandError::bad_hello_option(option.given)),
         }
     }
-    if let Some((user, password)) = credentials {
-        authenticate(call, user, password)?;
+    if let Some(credentials) = credentials {
+        call.worker.authenticate(call.client, "HELLO", credentials)?;
     }
     if !call.worker.is_authenticated(call.client) {
         return Err(CommandError::HelloNotAuthenticated);
@@ -174,7 +177,8 @@ fn reset(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     client.db = 0;
     client.replies = Replies::On;
     (client.no_touch, client.no_evict) = (false, false);
-    client.authenticated = worker.config().requirepass.is_none();
+    client.log_in_to(worker.engine.accounts.default.clone());
+    client.authenticated = worker.engine.accounts.is_open();
     client.profile.details.lock().name.clear();
     out.resp = Resp::Two;
     out.simple("RESET");

@@ -14,7 +14,7 @@ use levee_store::Body;
 use levee_store::types::list::{End, List, ListpackLimit};
 
 use self::pattern::{Lookup, Pattern};
-use self::request::Request;
+use self::request::{Reach, Request};
 use self::source::{Elements, Source};
 use super::prelude::*;
 use crate::command::Begin;
@@ -41,6 +41,7 @@ const SORT: Command = Command {
             visit(position, DESTINATION.flags);
         }
     }),
+    confine: Some(|args| args.key().and_then(|_| Request::parse(args, Reach::OwnKeys)).map(drop)),
     categories: &["set", "sortedset", "list"],
     run: Handler::Keys(sort),
     ..Command::DEFAULT
@@ -58,7 +59,7 @@ const SORT_RO: Command = Command {
 
 fn sort(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
-    let mut request = Request::parse(args)?;
+    let mut request = Request::parse(args, Reach::AnyKey)?;
     let source = Source::of(db.read(key))?;
     if (request.destination.is_some() || db.context == Context::Script) && !source.has_order() {
         request.sort_somehow();

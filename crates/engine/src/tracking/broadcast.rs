@@ -96,18 +96,25 @@ impl Broadcasts {
 type Change<'a> = (&'a [u8], Option<u64>);
 
 fn tell(audience: &Audience, changes: &[Change], host: &dyn Host) {
-    let notice = |skipping: Option<u64>| {
-        let wanted = changes.iter().filter(|(_, by)| skipping.is_none() || *by != skipping);
-        let mut keys: Vec<&[u8]> = wanted.map(|(key, _)| *key).collect();
-        keys.dedup();
-        (!keys.is_empty()).then(|| Notice::invalidation(keys.into_iter()))
-    };
-    let whole = notice(None);
+    let whole = notice(changes.iter());
     for client in audience.iter() {
         let skips = client.route.lock().as_ref().is_some_and(|route| route.skips_own_changes);
-        let has_own = skips && changes.iter().any(|(_, by)| *by == Some(client.id));
-        if let Some(notice) = if has_own { notice(Some(client.id)) } else { whole.clone() } {
+        let is_skipped = |(_, by): &Change| skips && *by == Some(client.id);
+        // The name of a key is itself something to be read.
+        let user = client.account().user();
+        let own = if user.may_read_every_key() && !(skips && changes.iter().any(is_skipped)) {
+            whole.clone()
+        } else {
+            notice(changes.iter().filter(|change| !is_skipped(change) && user.may_read(change.0)))
+        };
+        if let Some(notice) = own {
             client.invalidate(&notice, host, |route: &Route| route.is_broadcast);
         }
     }
+}
+
+fn notice<'a>(changes: impl Iterator<Item = &'a Change<'a>>) -> Option<Arc<Notice>> {
+    let mut keys: Vec<&[u8]> = changes.map(|(key, _)| *key).collect();
+    keys.dedup();
+    (!keys.is_empty()).then(|| Notice::invalidation(keys.into_iter()))
 }

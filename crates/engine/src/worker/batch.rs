@@ -81,6 +81,23 @@ impl Batch {
         }
     }
 
+    /// How many of `requests`, from the first, need no further check of their user's rules.
+    #[inline]
+    fn allowed(&self, requests: &[Parsed], session: &Session) -> usize {
+        let (user, input) = (&*session.client.login.user, session.input.bytes());
+        let is_allowed = |parsed: &&Parsed| {
+            parsed.target.filter(|_| parsed.is_plain).is_some_and(|target| {
+                let request = self.request(parsed, target, input);
+                user.allows_on(request.key_bytes(0), target, request.args)
+            })
+        };
+        if user.is_unrestricted() {
+            requests.len()
+        } else {
+            requests.iter().take_while(is_allowed).count()
+        }
+    }
+
     fn clear(&mut self) {
         self.args.clear();
         self.requests.clear();
@@ -247,7 +264,9 @@ impl Worker<'_> {
         let mut requests = &batch.requests[run.requests.clone()];
         while session.status() == Status::Ready {
             if self.is_plain(&session.client) {
-                requests = self.run_plain(batch, requests, session);
+                let allowed = &requests[..batch.allowed(requests, session)];
+                let left = self.run_plain(batch, allowed, session);
+                requests = &requests[allowed.len() - left.len()..];
             }
             let Some(parsed) = requests.split_off_first() else { break };
             self.look_ahead(batch, parsed);

@@ -1,13 +1,16 @@
 //! One request, from its checks to its reply.
 
+use std::sync::Arc;
+
 use levee_protocol::{Reply, Resp};
 
 use super::{Access, Busy, Call, Worker};
+use crate::acl::HeldRequest;
 use crate::args::{Args, Request};
 use crate::command::{Flag, Flags, Handler};
 use crate::error::{CommandError, Result};
 use crate::keyspace::Keyspace;
-use crate::session::{Client, Replies, Status};
+use crate::session::{Client, Context, Replies, Status};
 use crate::transaction::Transaction;
 
 pub(super) enum Outcome {
@@ -18,11 +21,12 @@ pub(super) enum Outcome {
 
 impl Worker<'_> {
     /// Whether [`dispatch`](Self::dispatch) would simply run any command on keys that the client
-    /// sent, given the right number of arguments and room in memory.
+    /// sent, given the right number of arguments, room in memory and its user's permission.
     #[inline]
     pub(super) fn is_plain(&self, client: &Client) -> bool {
         self.pause().is_none()
             && self.is_authenticated(client)
+            && client.login.is_current()
             && client.transaction.is_none()
             && client.replies == Replies::On
             && !client.is_listening()
@@ -38,6 +42,7 @@ impl Worker<'_> {
     ) -> Outcome {
         let command = request.target.command;
         client.last_command = Some(command.name);
+        client.login.refresh();
         if self.pause().is_some_and(|pause| pause.reads_too || self.may_write(client, request))
             && !matches!(self.access, Access::ShutOut(_))
         {
@@ -143,6 +148,9 @@ impl Worker<'_> {
         let Handler::Server(handler) = request.target.command.run else {
             unreachable!("a container accepts no request of its own")
         };
+        if self.is_revoked(client, request, out) {
+            return;
+        }
         let engine = self.engine;
         let show = |client: &Client| engine.monitors.show(client, request, &*engine.host);
         let is_shown_first = request.target.command.has(Flag::ShownFirst);
@@ -168,11 +176,19 @@ impl Worker<'_> {
         let Handler::Keys(handler) = request.target.command.run else {
             unreachable!("only a command on keys runs with shards locked")
         };
+        if self.is_revoked(client, request, out) {
+            return;
+        }
         let start = self.begin(request, out);
         let grows = request.target.command.has(Flag::DenyOom);
         self.actor.set(client.tracking.is_some().then(|| client.profile.id));
         let result = if client.is_nested() && grows && self.has_run_away() {
             Err(CommandError::OutOfMemory)
+        } else if let Some(confine) = request.target.command.confine
+            && !client.login.user.allows_on_any_key(request.target, request.args)
+            && let Err(error) = confine(&mut Args::new(request))
+        {
+            Err(error)
         } else {
             handler(keyspace, &mut Args::new(request), out)
         };
@@ -184,6 +200,10 @@ impl Worker<'_> {
         let result = match result {
             Err(CommandError::MustWait(wait)) => {
                 self.block(keyspace, client, request.target, *wait, out);
+                if client.waiting.is_some() {
+                    let held = Arc::new(HeldRequest::new(request.target, request.args));
+                    client.profile.details.lock().blocked_on = Some(held);
+                }
                 Ok(())
             }
             result => result,
@@ -191,9 +211,17 @@ impl Worker<'_> {
         self.conclude(client, request, start, result, out);
     }
 
+    /// Checks a queued command again, since its user may have changed. If it is now denied, that
+    /// is its reply.
     #[inline]
-    pub(crate) fn is_authenticated(&self, client: &Client) -> bool {
-        client.authenticated || self.config().requirepass.is_none()
+    fn is_revoked(&self, client: &Client, request: &Request, out: &mut Reply) -> bool {
+        if client.context == Context::Transaction
+            && let Err(error) = self.authorize(client, request)
+        {
+            self.write_error(&error.into_message(), out);
+            return true;
+        }
+        false
     }
 
     /// The checks that come before a command is run or queued.
@@ -208,6 +236,7 @@ impl Worker<'_> {
         if client.transaction.is_some() && command.has(Flag::NoMulti) {
             return Err(CommandError::NotInTransaction);
         }
+        self.authorize(client, request)?;
         if client.is_subscribed() && resp == Resp::Two && !command.has(Flag::WhileSubscribed) {
             return Err(CommandError::OnlySubscribing(command.name));
         }

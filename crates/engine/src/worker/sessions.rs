@@ -26,16 +26,16 @@ impl Worker<'_> {
     pub fn open(&mut self, peer: Peer, token: usize) -> Result<Session, Refusal> {
         self.catch_up();
         let (config, address) = (self.config(), ClientAddress { thread: self.number, token });
-        let is_open = config.requirepass.is_none();
-        let profile = if is_open && config.protected_mode && !peer.is_local {
+        let (engine, default) = (self.engine, self.engine.accounts.default.clone());
+        let profile = if !peer.is_local && engine.is_protected() {
             Err(Refusal::ProtectedMode)
         } else {
-            self.engine.clients.register(peer, address, self.now_ms(), config.maxclients)
+            engine.clients.register(peer, address, default, self.now_ms(), config.maxclients)
         };
         let profile = profile.inspect_err(|_| self.count(Counter::RejectedConnections, 1))?;
         self.count(Counter::Connections, 1);
         tracing::debug!("Accepted client {} at {}", profile.id, profile.peer.address);
-        let client = Client::new(profile, is_open);
+        let client = Client::new(profile, engine.accounts.is_open());
         client.profile.inbox.set_limit(self.max_output_bytes(&client));
         Ok(Session::new(client))
     }
@@ -43,7 +43,8 @@ impl Worker<'_> {
     /// A session that only tells its client why it is not wanted. It is not one of the clients.
     pub fn open_refused(&self, peer: Peer, token: usize, refusal: Refusal) -> Session {
         let address = ClientAddress { thread: self.number, token };
-        let profile = Profile::new(0, peer, address, self.now_ms());
+        let default = self.engine.accounts.default.clone();
+        let profile = Profile::new(0, peer, address, default, self.now_ms());
         let mut session = Session::new(Client::new(profile, false));
         session.client.status = Status::Finished;
         session.output.error(refusal.to_string().as_bytes());
@@ -132,6 +133,7 @@ impl Worker<'_> {
         // An invalidation may concern the reply, which is then there already.
         self.write_notices_after(client, output, |client, out| self.try_unblock(client, out));
         if client.waiting.is_none() {
+            client.profile.details.lock().blocked_on = None;
             client.status = Status::Ready;
         } else if output.overflowed() {
             self.abort_for_output(session);

@@ -6,6 +6,18 @@ use super::pattern::Pattern;
 use crate::args::Keyword;
 use crate::commands::prelude::*;
 
+const BY_DENIED: CommandError =
+    CommandError::Fixed("ERR BY option of SORT denied due to insufficient ACL permissions.");
+const GET_DENIED: CommandError =
+    CommandError::Fixed("ERR GET option of SORT denied due to insufficient ACL permissions.");
+
+/// Which keys the client may read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    OwnKeys,
+    AnyKey,
+}
+
 #[derive(Default)]
 pub(super) struct Request<'a> {
     /// What each element is sorted by.
@@ -21,7 +33,7 @@ pub(super) struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub(super) fn parse(args: &mut Args<'a>) -> Result<Self> {
+    pub(super) fn parse(args: &mut Args<'a>, reach: Reach) -> Result<Self> {
         let mut request = Self::default();
         while let Some(option) = args.keyword() {
             match &*option {
@@ -32,8 +44,10 @@ impl<'a> Request<'a> {
                     request.limit = Some((args.integer()?, args.integer()?))
                 }
                 b"STORE" if args.command().has(Write) => request.destination = Some(args.bytes()?),
+                b"GET" if reach == Reach::OwnKeys && !args.is_empty() => return Err(GET_DENIED),
                 b"GET" => request.columns.push(Pattern::parse(args.bytes()?)),
                 b"BY" => match Pattern::parse(args.bytes()?) {
+                    Pattern::Key { .. } if reach == Reach::OwnKeys => return Err(BY_DENIED),
                     weight @ Pattern::Key { .. } => request.weight = weight,
                     Pattern::Itself | Pattern::Nothing => request.keeps_order = true,
                 },
