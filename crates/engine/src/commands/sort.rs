@@ -60,8 +60,9 @@ const SORT_RO: Command = Command {
 fn sort(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
     let mut request = Request::parse(args, Reach::AnyKey)?;
+    let must_be_repeatable = request.destination.is_some() || db.context == Context::Script;
     let source = Source::of(db.read(key))?;
-    if (request.destination.is_some() || db.context == Context::Script) && !source.has_order() {
+    if must_be_repeatable && !source.has_order() {
         request.sort_somehow();
     }
     let window = request.window(source.len());
