@@ -16,7 +16,7 @@ const MAX_STRING_BYTES: u64 = 4_000_000_000;
 const GROWTH: usize = 8;
 
 pub struct Input<R> {
-    source: R,
+    pub source: R,
     /// How much of the source's buffer has been read, though not yet consumed.
     at: usize,
     consumed_bytes: u64,

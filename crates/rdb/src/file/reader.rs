@@ -80,6 +80,16 @@ impl<R: BufRead> Reader<R> {
         self.input.offset()
     }
 
+    /// Whether the checksum has been read, and has matched.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// For reading what follows the snapshot, once it has ended.
+    pub fn source_mut(&mut self) -> &mut R {
+        &mut self.input.source
+    }
+
     /// `None` at the end, once the checksum has matched. After an error, the rest means nothing.
     #[inline]
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>, Error> {
