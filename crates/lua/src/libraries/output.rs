@@ -6,9 +6,6 @@ use std::mem;
 
 use crate::{Error, Lua, Result};
 
-/// The interpreter can hold no longer string.
-const MAX_BYTES: usize = 1 << 30;
-
 /// A buffer up to this size is kept for the next call, which then allocates nothing.
 const MAX_SPARE_BYTES: usize = 64 << 10;
 
@@ -43,6 +40,7 @@ impl Output {
     /// Pushes what has been written as a string.
     pub fn finish(mut self, lua: &mut Lua) {
         lua.push_bytes(&self.0);
+        lua.step_over(self.len());
         if self.0.capacity() <= MAX_SPARE_BYTES {
             self.0.clear();
             *lua.vm_state() = self;
@@ -57,11 +55,8 @@ impl Output {
     #[cold]
     fn grow(&mut self, lua: &Lua, more: usize) -> Result<()> {
         let needed = self.len() + more;
-        if needed > MAX_BYTES {
-            return Err(Error::OutOfMemory);
-        }
         // Less than double, so that a string can take most of the room that there is.
-        let capacity = (needed + needed / 4).clamp(MIN_BYTES, MAX_BYTES);
+        let capacity = (needed + needed / 4).max(MIN_BYTES);
         lua.check_room(capacity)?;
         self.0.try_reserve_exact(capacity - self.len()).map_err(|_| Error::OutOfMemory)
     }

@@ -107,6 +107,7 @@ fn unpack(lua: &mut Lua) -> Result<usize> {
             }
         }
         offset += size;
+        lua.step_over(size);
     }
     lua.push_number((offset + 1) as i64 as f64);
     Ok((lua.top() - lua.argument_count()) as usize)

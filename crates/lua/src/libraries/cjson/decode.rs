@@ -35,6 +35,7 @@ pub(super) fn decode(lua: &mut Lua) -> Result<usize> {
     if matches!(text, [0, _, ..] | [_, 0, ..]) {
         return Err(Error::message("JSON parser does not support UTF-16 or UTF-32"));
     }
+    lua.step_over(text.len());
     let settings = Settings::of_library(lua);
     let lexer = Lexer::new(until_nul(text), settings.get(Setting::DecodeInvalidNumbers) == ON);
     let max_depth = settings.get(Setting::DecodeMaxDepth);

@@ -6,6 +6,7 @@ use super::check_one_argument;
 use super::settings::{FULL_PRECISION, OFF, ON, Setting, Settings};
 use crate::libraries::output::Output;
 use crate::libraries::{MAX_SLOTS, array_index};
+use crate::raw::{Printed, print_number};
 use crate::{Cursor, Error, Lua, NumberText, Result, Slot, Type};
 
 /// A table that is being written.
@@ -204,15 +205,8 @@ fn escape_letter(byte: u8) -> Option<u8> {
     }
 }
 
-/// C's `%g` for a finite number and fewer significant digits than Lua's own.
 fn rounded_text(number: f64, digits: i32) -> Vec<u8> {
-    let rounded = format!("{number:.*e}", digits as usize - 1);
-    let (mantissa, exponent) = rounded.split_once('e').unwrap_or_default();
-    let exponent: i32 = exponent.parse().unwrap_or_default();
-    if (-4..digits).contains(&exponent) {
-        return NumberText::new(rounded.parse().unwrap_or_default()).to_vec();
-    }
-    // The first digit is not 0, so only zeros after the point are trimmed.
-    let mantissa = mantissa.trim_end_matches('0').trim_end_matches('.');
-    format!("{mantissa}e{exponent:+03}").into_bytes()
+    let mut text = Vec::new();
+    print_number(&mut text, format!(".{digits}").as_bytes(), b'g', Printed::Float(number));
+    text
 }

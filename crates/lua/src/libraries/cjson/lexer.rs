@@ -1,6 +1,7 @@
 //! The tokens of JSON, with the numbers that C's `strtod` adds to them.
 
 use crate::libraries::output::Output;
+use crate::raw::parse_number;
 use crate::{Error, Lua, Result};
 
 /// A whole number of up to this many digits is exact as a double.
@@ -167,7 +168,7 @@ impl<'a> Lexer<'a> {
         }
         let (text, rest) = self.rest.split_at(sign_len + len);
         self.rest = rest;
-        let number = if is_decimal { decimal(text, &text[sign_len..]) } else { convert(lua, text) };
+        let number = if is_decimal { decimal(text, &text[sign_len..]) } else { parse_number(text) };
         number.map_or(Token::InvalidNumber, |number| {
             lua.push_number(number);
             Token::Number
@@ -212,15 +213,6 @@ fn decimal(text: &[u8], unsigned: &[u8]) -> Option<f64> {
     }
     let whole = unsigned.iter().fold(0, |whole, digit| whole * 10 + i64::from(digit - b'0')) as f64;
     Some(if text.starts_with(b"-") { -whole } else { whole })
-}
-
-/// Leaves a rare form to Lua's `tonumber`.
-#[cold]
-fn convert(lua: &mut Lua, text: &[u8]) -> Option<f64> {
-    lua.push_bytes(text);
-    let number = lua.to_number(-1);
-    lua.pop(1);
-    number
 }
 
 fn run_len(text: &[u8], belongs: impl Fn(&u8) -> bool) -> usize {

@@ -155,6 +155,7 @@ impl Unpacker<'_, '_> {
     fn string(&mut self, len: u64) -> Result<()> {
         let text = self.rest.split_off(..len as usize).ok_or_else(missing_bytes)?;
         self.lua.push_bytes(text);
+        self.lua.step_over(text.len());
         Ok(())
     }
 
