@@ -8,7 +8,7 @@ use super::scripts::{self, RUNS_LUA, RUNS_READ_ONLY_LUA, peek, with_programs};
 use crate::glob;
 use crate::scripting::{Clash, Kind, Libraries, Programs};
 
-pub(super) const COMMANDS: &[Command] = &[FCALL, FUNCTION];
+pub(super) const COMMANDS: &[Command] = &[FCALL, FCALL_RO, FUNCTION];
 
 const NO_SUCH_FUNCTION: CommandError = CommandError::Fixed("ERR Function not found");
 const NO_SUCH_LIBRARY: CommandError = CommandError::Fixed("ERR Library not found");

@@ -6,7 +6,7 @@ use super::help::help;
 use super::prelude::*;
 use crate::scripting::{Invocation, Kind, Programs, Retention, Scripts, Sha, split_script};
 
-pub(super) const COMMANDS: &[Command] = &[EVAL, EVALSHA, SCRIPT];
+pub(super) const COMMANDS: &[Command] = &[EVAL, EVAL_RO, EVALSHA, EVALSHA_RO, SCRIPT];
 
 const NO_SUCH_SCRIPT: CommandError =
     CommandError::Fixed("NOSCRIPT No matching script. Please use EVAL.");

@@ -110,6 +110,7 @@ impl Run<'_, '_> {
             } else if command.has(Flag::NoScript) {
                 return Err(NOT_FROM_SCRIPTS);
             }
+            self.worker.authorize(self.client, request)?;
             let engine = self.worker.engine;
             if self.is_read_only && (is_first_write || (command.may_write)(engine, args)) {
                 return Err(READ_ONLY);
@@ -153,9 +154,13 @@ impl Server for Run<'_, '_> {
         if !self.buffers.read_arguments(lua)? {
             return Err(Error::Top);
         }
-        let Buffers { bytes, spans, keys, .. } = &mut *self.buffers;
-        match self.worker.request_from_script(Args::new(bytes, spans), 0, self.client, keys) {
-            Some(_) => Ok(true),
+        let args = Args::new(&self.buffers.bytes, &self.buffers.spans);
+        match self.worker.engine.commands.target(args) {
+            Some(target) if target.command.accepts(args.len()) => {
+                Ok(self.client.may_run(target, args))
+            }
+            // There is no telling which of the arguments are keys.
+            Some(_) => Ok(self.client.login.user.is_unrestricted()),
             None => Err(raise(lua, "ERR Invalid command passed to redis.acl_check_cmd()")),
         }
     }

@@ -154,7 +154,7 @@ impl Run<'_, '_> {
             self.worker.end_busy();
         }
         if self.has_failed && has_replied {
-            self.worker.count_failure_of(self.invocation.command);
+            self.worker.count_failure_of(self.invocation.words.0);
         }
         if self.has_written {
             self.worker.make_room_for_script(self.client);
@@ -185,7 +185,10 @@ impl Run<'_, '_> {
             self.name.escape_ascii(),
             now_ms - started_ms
         );
-        let (first, rest) = self.invocation.words;
+        let ((given, rest), name) =
+            (self.invocation.words, self.invocation.command.name.as_bytes());
+        // A name from `rename-command` is a secret.
+        let first = if given.eq_ignore_ascii_case(name) { given } else { name };
         self.worker.engine.scripting.overdue.set(Some(Report {
             kind: self.kind,
             name: self.name.to_vec(),

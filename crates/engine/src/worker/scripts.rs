@@ -4,7 +4,6 @@ use levee_protocol::{Args, Reply};
 
 use super::Worker;
 use crate::args::{KeyArg, Request};
-use crate::command::Command;
 use crate::error::CommandError;
 use crate::keyspace::Keyspace;
 use crate::session::Client;
@@ -70,9 +69,9 @@ impl Worker<'_> {
 
     /// Counts a call as failed, though its handler has written the error itself.
     #[cold]
-    pub(crate) fn count_failure_of(&self, command: &Command) {
-        let whole_name = [(0..command.name.len()).into()];
-        let target = self.engine.commands.target(Args::new(command.name.as_bytes(), &whole_name));
+    pub(crate) fn count_failure_of(&self, given_name: &[u8]) {
+        let whole = [(0..given_name.len()).into()];
+        let target = self.engine.commands.target(Args::new(given_name, &whole));
         target.into_iter().for_each(|target| self.calls[target.number].failed.add(1));
     }
 }
