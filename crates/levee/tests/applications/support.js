@@ -1,0 +1,19 @@
+// What the JavaScript programs share. Each is given an empty server on `REDIS_PORT`.
+
+const assert = require("node:assert/strict");
+const { setTimeout } = require("node:timers/promises");
+
+// Only a failing check waits this long, even on a busy machine.
+const PATIENCE_MS = 60_000;
+
+exports.address = { host: "127.0.0.1", port: Number(process.env.REDIS_PORT) };
+
+exports.waitUntil = async (condition) => {
+  const deadline = Date.now() + PATIENCE_MS;
+  while (!(await condition())) {
+    assert.ok(Date.now() < deadline, "gave up waiting");
+    await setTimeout(5);
+  }
+};
+
+exports.range = (length) => Array.from({ length }, (_, n) => n);
