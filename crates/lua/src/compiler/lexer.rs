@@ -104,7 +104,9 @@ impl<'s> Lexer<'s> {
 
     fn skip_one_of(&mut self, bytes: &[u8]) -> bool {
         let found = self.rest().first().is_some_and(|byte| bytes.contains(byte));
-        self.at += usize::from(found);
+        if found {
+            self.at += 1;
+        }
         found
     }
 

@@ -185,7 +185,10 @@ impl Lua<'_> {
         let slot = self.existing(slot);
         // SAFETY: the slot exists.
         let found = unsafe { ffi::lua_getmetatable(self.state, slot) != 0 };
-        self.top += Slot::from(found);
+        // Not `Slot::from(found)`, which rustc 1.95 miscompiles if the caller branches on `found`.
+        if found {
+            self.top += 1;
+        }
         found
     }
 

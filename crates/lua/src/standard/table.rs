@@ -54,7 +54,9 @@ fn visit(lua: &mut Lua) -> bool {
     lua.insert(-3);
     lua.call(2, 1);
     let is_done = lua.type_of(-1) != Type::Nil;
-    lua.pop(usize::from(!is_done));
+    if !is_done {
+        lua.pop(1);
+    }
     is_done
 }
 
