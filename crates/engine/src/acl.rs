@@ -21,7 +21,7 @@ mod user;
 pub(crate) use self::accounts::{Account, Accounts, DEFAULT_USER, Login, MAX_USERS};
 pub(crate) use self::declarations::{Declared, lines_for_config, lines_for_file};
 pub(crate) use self::denial::{HeldRequest, Reason};
-pub(crate) use self::log::{Incident, Log, Setting};
+pub(crate) use self::log::{Incident, Log, Origin};
 pub(crate) use self::password::hex;
 pub(crate) use self::rules::is_word;
 pub(crate) use self::selector::Selector;

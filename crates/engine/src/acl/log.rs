@@ -17,16 +17,16 @@ const REPEAT_MS: i64 = 60_000;
 
 /// What a denied request was part of.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Setting {
-    Alone,
+pub(crate) enum Origin {
+    TopLevel,
     Transaction,
     Script,
 }
 
-impl Setting {
+impl Origin {
     pub(crate) fn name(self) -> &'static str {
         match self {
-            Self::Alone => "toplevel",
+            Self::TopLevel => "toplevel",
             Self::Transaction => "multi",
             Self::Script => "lua",
         }
@@ -36,14 +36,14 @@ impl Setting {
 #[derive(PartialEq, Eq)]
 pub(crate) struct Incident {
     pub(crate) reason: Reason,
-    pub(crate) setting: Setting,
+    pub(crate) origin: Origin,
     pub(crate) object: Box<[u8]>,
     pub(crate) username: Box<[u8]>,
 }
 
 impl Incident {
-    pub(crate) fn new(reason: Reason, setting: Setting, object: &[u8], username: &[u8]) -> Self {
-        Self { reason, setting, object: abridged(object), username: abridged(username) }
+    pub(crate) fn new(reason: Reason, origin: Origin, object: &[u8], username: &[u8]) -> Self {
+        Self { reason, origin, object: abridged(object), username: abridged(username) }
     }
 }
 

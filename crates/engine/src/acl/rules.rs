@@ -45,15 +45,15 @@ pub(crate) struct BadRule {
     pub(super) error: RuleError,
     /// With no password in it.
     shown: Word,
+    is_comment: bool,
 }
 
 impl BadRule {
     pub(super) fn new(rule: &[u8], error: RuleError) -> Self {
-        let starts_word =
-            |at: usize| at == 0 || !is_word(&rule[at - 1..at]) || rule[at - 1] == b'(';
-        let secret = (0..rule.len()).find(|&at| b"><#!".contains(&rule[at]) && starts_word(at));
+        // A missing space may have joined a password to the rule before it.
+        let secret = rule.iter().position(|byte| b"><#!".contains(byte));
         let shown = secret.map_or_else(|| rule.to_vec(), |at| [&rule[..=at], REDACTED].concat());
-        Self { error, shown }
+        Self { error, shown, is_comment: rule == b"#" }
     }
 
     /// For a line of a file, whose reader may not know its passwords. A word that is no rule at
@@ -64,13 +64,14 @@ impl BadRule {
                 let rule = self.shown.escape_ascii();
                 format!("Error in applying operation '{rule}': {}", self.error)
             }
+            RuleError::BadHash if self.is_comment => "A comment needs a line of its own".into(),
             error => error.to_string(),
         }
     }
 }
 
 impl From<BadRule> for CommandError {
-    fn from(BadRule { error, shown }: BadRule) -> Self {
+    fn from(BadRule { error, shown, .. }: BadRule) -> Self {
         match error {
             RuleError::Unclosed => {
                 Self::quoting("Unmatched parenthesis in acl selector starting at '", &shown, "'.")

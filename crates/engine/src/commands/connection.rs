@@ -87,7 +87,7 @@ fn auth(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
         (password, None) => (DEFAULT_USER, password),
     };
     args.finish()?;
-    call.worker.authenticate(call.client, "AUTH", credentials)?;
+    call.worker.authenticate(call.client, b"AUTH", credentials)?;
     out.ok();
     Ok(())
 }
@@ -139,7 +139,9 @@ fn hello(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
         }
     }
     if let Some(credentials) = credentials {
-        call.worker.authenticate(call.client, "HELLO", credentials)?;
+        // It is logged as it was spelled, unless that is a secret new name.
+        let spelled = Some(args.given_name()).filter(|it| it.eq_ignore_ascii_case(b"HELLO"));
+        call.worker.authenticate(call.client, spelled.unwrap_or(b"HELLO"), credentials)?;
     }
     if !call.worker.is_authenticated(call.client) {
         return Err(CommandError::HelloNotAuthenticated);

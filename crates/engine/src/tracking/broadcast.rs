@@ -23,8 +23,10 @@ const MAX_GATHERED_BYTES: usize = 64 * 1024;
 pub(crate) struct Broadcasts {
     is_used: AtomicBool,
     /// By length, so that a key takes one lookup for each length and none for each prefix.
-    prefixes: RwLock<BTreeMap<usize, HashMap<Box<[u8]>, Audience>>>,
+    prefixes: RwLock<BTreeMap<usize, Audiences>>,
 }
+
+type Audiences = HashMap<Box<[u8]>, Audience>;
 
 /// Keys that have changed, each with the id of the client that changed it, if that matters.
 #[derive(Default)]

@@ -262,9 +262,14 @@ impl Worker<'_> {
             session.client.status = Status::Aborted;
         }
         let mut requests = &batch.requests[run.requests.clone()];
+        // All but this many of the last requests are plain, and allowed to the client's user.
+        let mut unchecked = requests.len();
         while session.status() == Status::Ready {
             if self.is_plain(&session.client) {
-                let allowed = &requests[..batch.allowed(requests, session)];
+                if requests.len() <= unchecked {
+                    unchecked = requests.len() - batch.allowed(requests, session);
+                }
+                let allowed = &requests[..requests.len() - unchecked];
                 let left = self.run_plain(batch, allowed, session);
                 requests = &requests[allowed.len() - left.len()..];
             }

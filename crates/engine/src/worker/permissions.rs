@@ -6,7 +6,7 @@ use std::sync::Arc;
 use levee_protocol::Args;
 
 use super::Worker;
-use crate::acl::{Account, Incident, Login, REDACTED, Reason, Setting, User};
+use crate::acl::{Account, Incident, Login, Origin, REDACTED, Reason, User};
 use crate::args::Request;
 use crate::clients::Profile;
 use crate::command::Target;
@@ -22,11 +22,11 @@ impl Client {
         self.login.user.is_unrestricted() || self.login.user.check(target, args).is_ok()
     }
 
-    fn setting(&self) -> Setting {
+    fn origin(&self) -> Origin {
         match self.context {
-            Context::Script => Setting::Script,
-            Context::Request if self.transaction.is_none() => Setting::Alone,
-            Context::Request | Context::Transaction => Setting::Transaction,
+            Context::Script => Origin::Script,
+            Context::Request if self.transaction.is_none() => Origin::TopLevel,
+            Context::Request | Context::Transaction => Origin::Transaction,
         }
     }
 
@@ -54,7 +54,7 @@ impl Worker<'_> {
     fn check(&self, client: &Client, &Request { target, args, .. }: &Request) -> Result {
         client.login.user.check(target, args).map_err(|denial| {
             let (name, object) = (&client.login.account.name, denial.object(target, args));
-            self.report_own(client, Incident::new(denial.reason, client.setting(), object, name));
+            self.report_own(client, Incident::new(denial.reason, client.origin(), object, name));
             denial.error(client.context, name, object)
         })
     }
@@ -63,7 +63,7 @@ impl Worker<'_> {
     pub(crate) fn authenticate(
         &self,
         client: &mut Client,
-        command: &str,
+        command: &[u8],
         (name, password): (&[u8], &[u8]),
     ) -> Result {
         let accounts = &self.engine.accounts;
@@ -82,7 +82,7 @@ impl Worker<'_> {
         let is_misplaced = accounts.get(password).is_some()
             || default.accepts(name) && !default.needs_no_password();
         let name = if account.is_none() && is_misplaced { REDACTED } else { name };
-        let incident = Incident::new(Reason::Password, client.setting(), command.as_bytes(), name);
+        let incident = Incident::new(Reason::Password, client.origin(), command, name);
         self.report_own(client, incident);
         Err(CommandError::WrongPassword)
     }
@@ -182,7 +182,7 @@ impl Worker<'_> {
         });
         if is_ended {
             self.calls[target.number].rejected.add(1);
-            self.report(client, Incident::new(denial.reason, Setting::Alone, object, name));
+            self.report(client, Incident::new(denial.reason, Origin::TopLevel, object, name));
             self.engine.host.wake(client.address);
         }
     }

@@ -33,7 +33,7 @@ fn log(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
         out.map(10);
         out.field("count").integer(entry.count);
         out.field("reason").bulk(incident.reason.name());
-        out.field("context").bulk(incident.setting.name());
+        out.field("context").bulk(incident.origin.name());
         out.field("object").bulk(&incident.object);
         out.field("username").bulk(&incident.username);
         double::write(age_ms.max(0) as f64 / 1000.0, out.field("age-seconds"));
