@@ -11,6 +11,7 @@ use crate::engine::Engine;
 use crate::host::Process;
 use crate::memory::STARTUP_BYTES;
 use crate::pubsub::Topic;
+use crate::scripting::Figures;
 use crate::stats::Counter;
 use crate::waiting::Manner;
 use crate::worker::Worker;
@@ -174,6 +175,7 @@ fn memory(Facts { worker, engine, census, process }: &Facts, report: &mut Report
     report.add("allocator_active", process.heap_active_bytes);
     report.add("allocator_resident", process.heap_resident_bytes);
     report.add_bytes("total_system_memory", engine.machine.memory_bytes);
+    scripting_memory(engine.scripting.figures(), report);
     report.add_bytes("maxmemory", worker.config().maxmemory);
     report.add("maxmemory_policy", worker.config().maxmemory_policy.name());
     for (name, held, needed) in [
@@ -190,6 +192,20 @@ fn memory(Facts { worker, engine, census, process }: &Facts, report: &mut Report
     report.add("mem_clients_normal", engine.clients.buffer_bytes());
     report.add("mem_allocator", "jemalloc");
     report.add("lazyfree_pending_objects", engine.store.garbage_len());
+}
+
+fn scripting_memory(Figures { scripts, functions, libraries }: Figures, report: &mut Report) {
+    let interpreters_bytes = scripts.interpreter_bytes + functions.interpreter_bytes;
+    report.add_bytes("used_memory_lua", scripts.interpreter_bytes as u64);
+    report.add("used_memory_vm_eval", scripts.interpreter_bytes);
+    report.add("used_memory_scripts_eval", scripts.source_bytes);
+    report.add("number_of_cached_scripts", scripts.count);
+    report.add("number_of_functions", functions.count);
+    report.add("number_of_libraries", libraries);
+    report.add("used_memory_vm_functions", functions.interpreter_bytes);
+    report.add_bytes("used_memory_vm_total", interpreters_bytes as u64);
+    report.add("used_memory_functions", functions.source_bytes);
+    report.add_bytes("used_memory_scripts", (scripts.source_bytes + functions.source_bytes) as u64);
 }
 
 /// levee has no persistence, but clients wait for `loading` to be 0, and scripts for the others.

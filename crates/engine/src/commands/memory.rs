@@ -61,12 +61,14 @@ const MEMORY_STATS: Command = Command {
 fn stats(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     let engine = call.worker.engine;
     let (census, process) = (Census::take(engine), engine.host.process());
-    let (used, keys) = (census.used_bytes, census.keys());
+    let (used, keys, lua) = (census.used_bytes, census.keys(), engine.scripting.figures());
     let counts = [
         ("peak.allocated", census.peak_bytes),
         ("total.allocated", used),
         ("startup.allocated", STARTUP_BYTES),
         ("clients.normal", engine.clients.buffer_bytes()),
+        ("lua.caches", lua.scripts.source_bytes),
+        ("functions.caches", lua.functions.source_bytes),
         ("overhead.total", census.overhead_bytes()),
         ("keys.count", keys),
         ("keys.bytes-per-key", (used - STARTUP_BYTES).checked_div(keys).unwrap_or(0)),

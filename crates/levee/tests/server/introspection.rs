@@ -119,6 +119,62 @@ fn a_wait_that_is_ended_with_an_error_is_a_failed_call() {
     assert!(info["cmdstat_blpop"].ends_with("failed_calls=1"), "{}", &info["cmdstat_blpop"]);
 }
 
+fn fail_with(client: &mut Client, message: &str) {
+    assert!(client.call(&format!("EVAL 'return {{err = ARGV[1]}}' 0 '{message}'")).is_error());
+}
+
+#[test]
+fn an_error_is_counted_under_its_first_word_if_that_is_short() {
+    let server = Server::start();
+    let (mut client, longest) = (server.connect(), "L".repeat(30));
+    for message in ["alone", &format!("{longest} x"), &format!("{longest}L x"), "a:b#c x"] {
+        fail_with(&mut client, message);
+    }
+    client.info("errorstats").check(&[
+        ("errorstat_ERR", "count=2"),
+        (&format!("errorstat_{longest}"), "count=1"),
+        ("errorstat_a_b_c", "count=1"),
+    ]);
+}
+
+#[test]
+fn too_many_error_codes_turn_their_counts_off_until_a_reset() {
+    let server = Server::start();
+    let mut clients = server.connect_several();
+    (0..128).for_each(|n| fail_with(&mut clients[n % 6], &format!("E{n} invented")));
+    let [client, ..] = &mut clients;
+    assert_eq!(client.call("INFO errorstats").text().matches(":count=1\r\n").count(), 128);
+
+    fail_with(client, "ANOTHER one");
+    let disabled = "# Errorstats\r\nerrorstat_ERRORSTATS_DISABLED:count=1\r\n";
+    assert_eq!(client.call("INFO errorstats").text(), disabled);
+    assert_eq!(client.stat("total_error_replies"), 129);
+
+    client.ok("CONFIG RESETSTAT");
+    fail_with(client, "ANOTHER one");
+    client.info("errorstats").check(&[("errorstat_ANOTHER", "count=1")]);
+}
+
+#[test]
+fn info_counts_scripts_and_functions_with_their_memory() {
+    let server = Server::start();
+    let (mut client, comment) = (server.connect(), format!("--{}", "-".repeat(10 * KB)));
+    let register = |name| format!("redis.register_function(\"{name}\", function() end)");
+    client.pipeline([
+        format!("SCRIPT LOAD 'return 1 {comment}'"),
+        format!("FUNCTION LOAD '#!lua name=lib\n{} {} {comment}'", register("f"), register("g")),
+    ]);
+    client.info("memory").check(&[
+        ("number_of_cached_scripts", "1"),
+        ("number_of_functions", "2"),
+        ("number_of_libraries", "1"),
+    ]);
+    for name in ["scripts_eval", "functions", "vm_eval", "vm_functions"] {
+        assert!(client.stat(&format!("used_memory_{name}")) > 10 * KB, "{name}");
+    }
+    assert!(client.call("MEMORY STATS").field("lua.caches").integer() as usize > 10 * KB);
+}
+
 fn logged_commands(client: &mut Client, count: i64) -> Vec<String> {
     let words =
         |entry: &Reply| Vec::from_iter(entry.items()[3].items().iter().map(Reply::text)).join(" ");
