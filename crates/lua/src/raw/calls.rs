@@ -199,12 +199,23 @@ impl<'call> Lua<'call> {
 
         self.owned().for_run.clear();
         if shared.used_bytes.get() > bytes_before + bytes_before.max(LARGE_GROWTH_BYTES) {
-            self.collect_garbage();
+            self.shrink();
         }
         if status == ffi::LUA_OK && !shared.stopping.get() {
             return Ok(());
         }
         Err(self.failure(status, slot))
+    }
+
+    /// Collects until little more is freed, since one collection only halves a stack that has grown.
+    #[cold]
+    fn shrink(&mut self) {
+        let used_bytes = &self.shared().used_bytes;
+        let mut before = usize::MAX;
+        while used_bytes.get() < before - before / 8 {
+            before = used_bytes.get();
+            self.collect_garbage();
+        }
     }
 
     /// Leaves just the error's value, in `slot`.
@@ -215,7 +226,7 @@ impl<'call> Lua<'call> {
             self.push_bytes(b"stopped");
             FailureKind::Stopped
         } else if status == ffi::LUA_ERRMEM || self.bytes(slot) == Some(OUT_OF_MEMORY) {
-            self.collect_garbage();
+            self.shrink();
             FailureKind::OutOfMemory
         } else {
             FailureKind::Raised
