@@ -148,7 +148,8 @@ fn the_limit_can_be_changed() {
 fn many_small_runs_hold_little_memory() {
     let mut vm = Vm::new();
     for number in 0..5000 {
-        run(&mut vm, &format!("local t = {{}} for i = 1, 20 do t[i] = i .. ':{number}' end")).unwrap();
+        run(&mut vm, &format!("local t = {{}} for i = 1, 20 do t[i] = i .. ':{number}' end"))
+            .unwrap();
         assert!(vm.used_bytes() < 2 << 20);
     }
 }
@@ -164,7 +165,7 @@ fn the_deepest_recursion_fits_a_threads_stack() {
         let mut vm = Vm::new();
         for recursion in [
             "assert(pcall(f))",
-            "xpcall(f, f) error('C stack overflow')",
+            "assert(xpcall(f, tostring))",
             "coroutine.wrap(f)()",
             "table.sort({1, 2}, f)",
             "string.gsub('a', 'a', f)",
@@ -178,7 +179,8 @@ fn the_deepest_recursion_fits_a_threads_stack() {
                 if depth > 190 and depth < 230 then compile() end {recursion} end f()"
             );
             let (_, message) = run(&mut vm, &source).unwrap_err();
-            assert!(message.ends_with("C stack overflow"), "{recursion}: {message}");
+            let overflows = ["C stack overflow", "error in error handling"];
+            assert!(overflows.iter().any(|end| message.ends_with(end)), "{recursion}: {message}");
         }
         let nest = "local t for i = 1, 200000 do t = {t} end collectgarbage() return 'done'";
         assert_eq!(run(&mut vm, nest).unwrap(), "done");

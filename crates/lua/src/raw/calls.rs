@@ -97,9 +97,11 @@ impl<'call> Lua<'call> {
         let upvalues = self.spare(upvalues);
         // SAFETY: the upvalues may be popped, and Luau copies the name.
         unsafe {
-            ffi::lua_pushlightuserdata(self.state, function);
+            self.guarded(|state| ffi::lua_pushlightuserdata(state, function));
             ffi::lua_insert(self.state, -1 - upvalues);
-            ffi::lua_pushcclosured(self.state, wrapper, name.as_ptr(), upvalues + 1);
+            self.guarded(|state| {
+                ffi::lua_pushcclosured(state, wrapper, name.as_ptr(), upvalues + 1)
+            });
         }
         self.top += 1 - upvalues;
     }
@@ -108,7 +110,7 @@ impl<'call> Lua<'call> {
     #[inline]
     pub fn push_upvalue(&mut self, index: u8) {
         // SAFETY: Luau checks the index.
-        unsafe { ffi::lua_pushvalue(self.state, upvalue_slot(index)) };
+        unsafe { self.guarded(|state| ffi::lua_pushvalue(state, upvalue_slot(index))) };
         self.top += 1;
     }
 
@@ -136,7 +138,7 @@ impl<'call> Lua<'call> {
     pub fn call(&mut self, arguments: usize, results: u8) {
         let popped = self.spare(arguments.saturating_add(1));
         // SAFETY: the function and its arguments may be popped.
-        unsafe { ffi::lua_call(self.state, popped - 1, results.into()) };
+        unsafe { self.guarded(|state| ffi::lua_call(state, popped - 1, results.into())) };
         self.top += Slot::from(results) - popped;
     }
 
@@ -172,7 +174,7 @@ impl<'call> Lua<'call> {
         }
         // SAFETY: the function and its arguments may be popped, and the handler is below them.
         unsafe {
-            let status = ffi::lua_pcall(self.state, arguments, results, handler);
+            let status = self.guarded(|state| ffi::lua_pcall(state, arguments, results, handler));
             self.top = ffi::lua_gettop(self.state);
             status
         }
@@ -271,7 +273,7 @@ impl<'call> Lua<'call> {
             }
         }
         // SAFETY: the error's value is on top, and the call is protected.
-        unsafe { ffi::lua_error(self.state) }
+        unsafe { self.guarded(|state| ffi::lua_error(state)) }
     }
 }
 

@@ -37,7 +37,9 @@ impl Lua<'_> {
         // environment turns on Luau's inline builtins, which the compiler relies on.
         let status = unsafe {
             ffi::lua_setsafeenv(self.state, environment, 1);
-            ffi::luau_load(self.state, name.as_ptr(), code.as_ptr().cast(), code.len(), environment)
+            self.guarded(|state| {
+                ffi::luau_load(state, name.as_ptr(), code.as_ptr().cast(), code.len(), environment)
+            })
         };
         self.top += 1;
         if status == ffi::LUA_OK {
@@ -59,9 +61,9 @@ impl Lua<'_> {
         // SAFETY: there is room for the function that `f` pushes, since the level exists, and its
         // environment then takes its place.
         unsafe {
-            ffi::lua_rawcheckstack(self.state, 2);
+            self.guarded(|state| ffi::lua_rawcheckstack(state, 2));
             ffi::lua_getinfo(self.state, level, c"f".as_ptr(), &mut mem::zeroed());
-            ffi::lua_getfenv(self.state, -1);
+            self.guarded(|state| ffi::lua_getfenv(state, -1));
             ffi::lua_remove(self.state, -2);
         }
         self.top += 1;

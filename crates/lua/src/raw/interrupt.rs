@@ -21,7 +21,7 @@ impl Lua<'_> {
     #[inline]
     pub fn step(&mut self) {
         // SAFETY: the state is running this frame.
-        unsafe { interrupt(self.state, -1) }
+        self.guarded(|state| unsafe { interrupt(state, -1) });
     }
 
     /// Counts as the steps that it takes to read or write so many bytes.

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
-use std::{ptr, slice};
+use std::{mem, process, ptr, slice};
 
 use mlua_sys as ffi;
 
@@ -84,6 +84,26 @@ impl<'call> Lua<'call> {
         Self { state, arguments: top, top, call: PhantomData }
     }
 
+    /// Makes a call that may raise an error. If it does, the stack is no longer this frame's, yet a
+    /// destructor could still reach it. That finds no slots, and ends the process if it pushes.
+    #[inline]
+    pub(super) fn guarded<T>(&mut self, call: impl FnOnce(*mut ffi::lua_State) -> T) -> T {
+        struct Abandon<'a>(&'a mut Slot);
+        impl Drop for Abandon<'_> {
+            fn drop(&mut self) {
+                *self.0 = -1;
+            }
+        }
+
+        if self.top < 0 {
+            process::abort();
+        }
+        let abandon = Abandon(&mut self.top);
+        let result = call(self.state);
+        mem::forget(abandon);
+        result
+    }
+
     #[inline]
     pub fn top(&self) -> Slot {
         self.top
@@ -120,7 +140,7 @@ impl<'call> Lua<'call> {
     /// Checks that the top `count` values may be removed.
     #[inline]
     pub(super) fn spare(&mut self, count: usize) -> Slot {
-        if count > (self.top - self.arguments) as usize {
+        if !usize::try_from(self.top - self.arguments).is_ok_and(|spare| count <= spare) {
             self.misuse(c"too few values on the stack");
         }
         count as Slot
@@ -130,7 +150,7 @@ impl<'call> Lua<'call> {
     pub(super) fn misuse(&mut self, problem: &CStr) -> ! {
         self.push_bytes(problem.to_bytes());
         // SAFETY: the error's value is on top, and the call is protected.
-        unsafe { ffi::lua_error(self.state) }
+        unsafe { self.guarded(|state| ffi::lua_error(state)) }
     }
 
     #[inline]
@@ -166,13 +186,13 @@ impl<'call> Lua<'call> {
     /// Frees all garbage now. Otherwise it is freed in small steps as scripts allocate.
     pub fn collect_garbage(&mut self) {
         // SAFETY: the state is live, and borrowed strings are on its stack.
-        unsafe { self.shared().collect(self.state) };
+        unsafe { self.guarded(|state| Shared::of(state).collect(state)) };
     }
 
     /// Collects as much as allocating `kilobytes` would, and says whether that ended a cycle.
     pub(crate) fn collect_some_garbage(&mut self, kilobytes: u16) -> bool {
         // SAFETY: the state is live, and borrowed strings are on its stack.
-        unsafe { ffi::lua_gc(self.state, ffi::LUA_GCSTEP, kilobytes.into()) != 0 }
+        unsafe { self.guarded(|state| ffi::lua_gc(state, ffi::LUA_GCSTEP, kilobytes.into())) != 0 }
     }
 
     /// The size of every value that has not been freed.
@@ -225,7 +245,7 @@ impl<'call> Lua<'call> {
         let mut len = 0;
         // SAFETY: the slot exists, and once it holds a string it keeps it until the call ends.
         unsafe {
-            let start = ffi::lua_tolstring(self.state, slot, &mut len);
+            let start = self.guarded(|state| ffi::lua_tolstring(state, slot, &mut len));
             (!start.is_null()).then(|| slice::from_raw_parts(start.cast(), len))
         }
     }
@@ -255,7 +275,7 @@ impl<'call> Lua<'call> {
     pub(crate) fn is_less(&mut self, a: Slot, b: Slot) -> bool {
         let (a, b) = (self.existing(a), self.existing(b));
         // SAFETY: both slots exist.
-        unsafe { ffi::lua_lessthan(self.state, a, b) != 0 }
+        unsafe { self.guarded(|state| ffi::lua_lessthan(state, a, b)) != 0 }
     }
 
     /// Tells tables, functions and threads apart. It is 0 for other values.
@@ -267,7 +287,7 @@ impl<'call> Lua<'call> {
     #[inline]
     pub fn push_nil(&mut self) {
         // SAFETY: a push needs only a live state.
-        unsafe { ffi::lua_pushnil(self.state) };
+        unsafe { self.guarded(|state| ffi::lua_pushnil(state)) };
         self.top += 1;
     }
 
@@ -275,28 +295,30 @@ impl<'call> Lua<'call> {
     #[inline]
     pub fn push_null(&mut self) {
         // SAFETY: a push needs only a live state.
-        unsafe { ffi::lua_pushlightuserdata(self.state, ptr::null_mut()) };
+        unsafe { self.guarded(|state| ffi::lua_pushlightuserdata(state, ptr::null_mut())) };
         self.top += 1;
     }
 
     #[inline]
     pub fn push_boolean(&mut self, value: bool) {
         // SAFETY: a push needs only a live state.
-        unsafe { ffi::lua_pushboolean(self.state, value.into()) };
+        unsafe { self.guarded(|state| ffi::lua_pushboolean(state, value.into())) };
         self.top += 1;
     }
 
     #[inline]
     pub fn push_number(&mut self, value: f64) {
         // SAFETY: a push needs only a live state.
-        unsafe { ffi::lua_pushnumber(self.state, value) };
+        unsafe { self.guarded(|state| ffi::lua_pushnumber(state, value)) };
         self.top += 1;
     }
 
     #[inline]
     pub fn push_bytes(&mut self, value: &[u8]) {
         // SAFETY: Luau copies that many bytes.
-        unsafe { ffi::lua_pushlstring_(self.state, value.as_ptr().cast(), value.len()) };
+        unsafe {
+            self.guarded(|state| ffi::lua_pushlstring_(state, value.as_ptr().cast(), value.len()))
+        };
         self.top += 1;
     }
 
@@ -304,7 +326,7 @@ impl<'call> Lua<'call> {
     pub fn push_copy(&mut self, slot: Slot) {
         let slot = self.existing(slot);
         // SAFETY: the slot exists.
-        unsafe { ffi::lua_pushvalue(self.state, slot) };
+        unsafe { self.guarded(|state| ffi::lua_pushvalue(state, slot)) };
         self.top += 1;
     }
 

@@ -50,7 +50,7 @@ impl Lua<'_> {
     pub fn push_table(&mut self, items: usize, fields: usize) {
         let [items, fields] = [items, fields].map(|count| count.min(MAX_TABLE_PART) as i32);
         // SAFETY: neither size is negative.
-        unsafe { ffi::lua_createtable(self.state, items, fields) };
+        unsafe { self.guarded(|state| ffi::lua_createtable(state, items, fields)) };
         self.top += 1;
     }
 
@@ -58,7 +58,7 @@ impl Lua<'_> {
     pub fn push_table_copy(&mut self, table: Slot) {
         let table = self.table(table);
         // SAFETY: it is a table.
-        unsafe { ffi::lua_clonetable(self.state, table) };
+        unsafe { self.guarded(|state| ffi::lua_clonetable(state, table)) };
         self.top += 1;
     }
 
@@ -74,7 +74,8 @@ impl Lua<'_> {
     pub fn get_item(&mut self, table: Slot, index: i32) -> Type {
         let table = self.table(table);
         // SAFETY: it is a table.
-        self.pushed(unsafe { ffi::lua_rawgeti_(self.state, table, index) })
+        let tag = unsafe { self.guarded(|state| ffi::lua_rawgeti_(state, table, index)) };
+        self.pushed(tag)
     }
 
     /// Pushes `table[name]`.
@@ -82,7 +83,9 @@ impl Lua<'_> {
     pub fn get_field(&mut self, table: Slot, name: &CStr) -> Type {
         let table = self.table(table);
         // SAFETY: it is a table.
-        self.pushed(unsafe { ffi::lua_rawgetfield(self.state, table, name.as_ptr()) })
+        let tag =
+            unsafe { self.guarded(|state| ffi::lua_rawgetfield(state, table, name.as_ptr())) };
+        self.pushed(tag)
     }
 
     /// Pops a key and pushes `table[key]`.
@@ -99,7 +102,7 @@ impl Lua<'_> {
         let value = self.existing(value);
         self.spare(1);
         // SAFETY: the slot exists, and the key may be replaced.
-        Type::from_tag(unsafe { ffi::lua_gettable(self.state, value) })
+        Type::from_tag(unsafe { self.guarded(|state| ffi::lua_gettable(state, value)) })
     }
 
     /// Pops a value into `table[index]`.
@@ -108,7 +111,7 @@ impl Lua<'_> {
         let table = self.table(table);
         self.top -= self.spare(1);
         // SAFETY: it is a table, and the value may be popped.
-        unsafe { ffi::lua_rawseti_(self.state, table, index) };
+        unsafe { self.guarded(|state| ffi::lua_rawseti_(state, table, index)) };
     }
 
     /// Pops a value into `table[name]`.
@@ -117,7 +120,7 @@ impl Lua<'_> {
         let table = self.table(table);
         self.top -= self.spare(1);
         // SAFETY: it is a table, and the value may be popped.
-        unsafe { ffi::lua_rawsetfield(self.state, table, name.as_ptr()) };
+        unsafe { self.guarded(|state| ffi::lua_rawsetfield(state, table, name.as_ptr())) };
     }
 
     /// Pops a value, then a key, into `table[key]`. A key of nil or NaN raises an error.
@@ -126,7 +129,7 @@ impl Lua<'_> {
         let table = self.table(table);
         self.top -= self.spare(2);
         // SAFETY: it is a table, and both may be popped.
-        unsafe { ffi::lua_rawset(self.state, table) };
+        unsafe { self.guarded(|state| ffi::lua_rawset(state, table)) };
     }
 
     /// Pops a value into a field of a read-only table, such as `KEYS` in an environment. Chunks
@@ -138,7 +141,7 @@ impl Lua<'_> {
         // SAFETY: it is a table, and the value may be popped.
         unsafe {
             ffi::lua_setreadonly(self.state, table, 0);
-            ffi::lua_rawsetfield(self.state, table, name.as_ptr());
+            self.guarded(|state| ffi::lua_rawsetfield(state, table, name.as_ptr()));
             ffi::lua_setreadonly(self.state, table, 1);
         }
     }
@@ -148,7 +151,7 @@ impl Lua<'_> {
     pub fn next(&mut self, table: Slot, cursor: &mut Cursor) -> bool {
         let table = self.table(table);
         // SAFETY: it is a table, and Luau checks a cursor that is not negative against its size.
-        let next = unsafe { ffi::lua_rawiter(self.state, table, cursor.0) };
+        let next = unsafe { self.guarded(|state| ffi::lua_rawiter(state, table, cursor.0)) };
         if next >= 0 {
             cursor.0 = next;
             self.top += 2;
@@ -163,7 +166,7 @@ impl Lua<'_> {
         let table = self.table(table);
         self.spare(1);
         // SAFETY: it is a table, and the key may be replaced.
-        let found = unsafe { ffi::lua_next(self.state, table) != 0 };
+        let found = unsafe { self.guarded(|state| ffi::lua_next(state, table)) != 0 };
         self.top += if found { 1 } else { -1 };
         found
     }
@@ -174,7 +177,7 @@ impl Lua<'_> {
         self.push_bytes(b"");
         self.insert(-2);
         // SAFETY: a table that may be popped is above the string.
-        unsafe { ffi::lua_setmetatable(self.state, -2) };
+        unsafe { self.guarded(|state| ffi::lua_setmetatable(state, -2)) };
         self.top -= 1;
         self.pop(1);
     }
@@ -184,7 +187,7 @@ impl Lua<'_> {
     pub fn push_metatable(&mut self, slot: Slot) -> bool {
         let slot = self.existing(slot);
         // SAFETY: the slot exists.
-        let found = unsafe { ffi::lua_getmetatable(self.state, slot) != 0 };
+        let found = unsafe { self.guarded(|state| ffi::lua_getmetatable(state, slot)) != 0 };
         // Not `Slot::from(found)`, which rustc 1.95 miscompiles if the caller branches on `found`.
         if found {
             self.top += 1;
@@ -200,7 +203,7 @@ impl Lua<'_> {
         }
         self.top -= self.spare(1);
         // SAFETY: the types are right, and the metatable may be popped.
-        unsafe { ffi::lua_setmetatable(self.state, table) };
+        unsafe { self.guarded(|state| ffi::lua_setmetatable(state, table)) };
     }
 
     pub fn is_read_only(&mut self, table: Slot) -> bool {
@@ -251,12 +254,15 @@ impl Lua<'_> {
     #[inline]
     fn push_registry(&mut self, index: i32) -> Type {
         // SAFETY: the registry is a table.
-        self.pushed(unsafe { ffi::lua_rawgeti_(self.state, ffi::LUA_REGISTRYINDEX, index) })
+        let tag = unsafe {
+            self.guarded(|state| ffi::lua_rawgeti_(state, ffi::LUA_REGISTRYINDEX, index))
+        };
+        self.pushed(tag)
     }
 
     fn set_registry(&mut self, index: i32) {
         self.top -= self.spare(1);
         // SAFETY: the registry is a table, and the value may be popped.
-        unsafe { ffi::lua_rawseti_(self.state, ffi::LUA_REGISTRYINDEX, index) };
+        unsafe { self.guarded(|state| ffi::lua_rawseti_(state, ffi::LUA_REGISTRYINDEX, index)) };
     }
 }

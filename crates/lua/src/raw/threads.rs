@@ -42,14 +42,14 @@ impl Lua<'_> {
     pub(crate) fn push_thread(&mut self, body: Slot) {
         let body = self.existing(body);
         // SAFETY: the slot exists, and a new thread has room for a value.
-        unsafe { ffi::lua_xpush(self.state, ffi::lua_newthread(self.state), body) };
+        unsafe { self.guarded(|state| ffi::lua_xpush(state, ffi::lua_newthread(state), body)) };
         self.top += 1;
     }
 
     /// Pushes the running coroutine, or nil outside one.
     pub(crate) fn push_running_thread(&mut self) {
         // SAFETY: a push needs only a live state.
-        let is_main = unsafe { ffi::lua_pushthread(self.state) != 0 };
+        let is_main = unsafe { self.guarded(|state| ffi::lua_pushthread(state)) != 0 };
         self.top += 1;
         if is_main {
             self.pop(1);
@@ -59,7 +59,7 @@ impl Lua<'_> {
 
     pub(crate) fn push_yield_function(&mut self) {
         // SAFETY: a push needs only a live state.
-        unsafe { ffi::lua_pushcfunction(self.state, yield_arguments) };
+        unsafe { self.guarded(|state| ffi::lua_pushcfunction(state, yield_arguments)) };
         self.top += 1;
     }
 

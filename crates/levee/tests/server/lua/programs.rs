@@ -25,35 +25,100 @@ const FRAME: &str = "
 const PLAIN: usize = 3;
 
 const STATEMENTS: &[&str] = &[
-    "¥ = №;", "note(¤);", "local ¥ = №;",
-    "note(¤, ¤, ¤);", "local ¥, ¥ = №, №;", "local ¥, ¥ = t:m(№);", "¥, ¥ = №, №;", "¥, t.x, t[2] = №, t:m(№);",
-    "t[note(1)], ¥ = №, №, ¤;", "t.x = №;", "do ¶ end", "if ¤ then ¶ end", "if ¤ then ¶ else ¶ end",
-    "if ¤ then ¶ elseif ¤ then ¶ else ¶ end", "if ¤ then return ¤, ¤ end", "if ¤ then return note(№) end",
-    "for ¥ = 1, 3 do ¶ end", "for ¥ = 2, 1, -1 do ¶ if ¤ then break end ¶ end",
-    "for ¥, ¥ in ipairs({№, №}) do ¶ end", "for ¥ in pairs({4, 5}) do ¶ if ¤ then break end end",
-    "for ¥, ¥ in next, {7, 8} do ¶ end", "do local n = 0 while n < 2 and (¤) do n = n + 1 ¶ end end",
-    "do local n = 0 repeat n = n + 1 ¶ until n > 2 or ¤ end", "while true do ¶ do local ¥ = № ¶ break end end",
-    "later(function(...) ¶ return ¥, ¥ end);", "later(function(...) ¥ = ¥ + 1 return ¥ end);",
+    "¥ = №;",
+    "note(¤);",
+    "local ¥ = №;",
+    "note(¤, ¤, ¤);",
+    "local ¥, ¥ = №, №;",
+    "local ¥, ¥ = t:m(№);",
+    "¥, ¥ = №, №;",
+    "¥, t.x, t[2] = №, t:m(№);",
+    "t[note(1)], ¥ = №, №, ¤;",
+    "t.x = №;",
+    "do ¶ end",
+    "if ¤ then ¶ end",
+    "if ¤ then ¶ else ¶ end",
+    "if ¤ then ¶ elseif ¤ then ¶ else ¶ end",
+    "if ¤ then return ¤, ¤ end",
+    "if ¤ then return note(№) end",
+    "for ¥ = 1, 3 do ¶ end",
+    "for ¥ = 2, 1, -1 do ¶ if ¤ then break end ¶ end",
+    "for ¥, ¥ in ipairs({№, №}) do ¶ end",
+    "for ¥ in pairs({4, 5}) do ¶ if ¤ then break end end",
+    "for ¥, ¥ in next, {7, 8} do ¶ end",
+    "do local n = 0 while n < 2 and (¤) do n = n + 1 ¶ end end",
+    "do local n = 0 repeat n = n + 1 ¶ until n > 2 or ¤ end",
+    "while true do ¶ do local ¥ = № ¶ break end end",
+    "later(function(...) ¶ return ¥, ¥ end);",
+    "later(function(...) ¥ = ¥ + 1 return ¥ end);",
     "do local function f(n, ¥) later(function() ¥ = ¥ + 1 return ¥ end) if n > 0 then return f(n - 1, ¥ + 1) end return ¥ end note(f(2, №)) end",
-    "note(pcall(function(...) return ¤ + ¤, ¤ .. ¤ .. ¤ end, 1));", "note(pcall(function(...) return note(¤).x.y, #¤ end, 1));",
+    "note(pcall(function(...) return ¤ + ¤, ¤ .. ¤ .. ¤ end, 1));",
+    "note(pcall(function(...) return note(¤).x.y, #¤ end, 1));",
     "note(pcall(function(...) local v, w = ¤, ¤ v = v and w or v w = {v, w} return v < w[1], -v, v() end, 1));",
 ];
 
 const BLOCKS: &[&str] = &["§", "§", "§ §", "§ § §", ""];
 
 const NUMBERS: &[&str] = &[
-    "¥", "2", "¥",
-    "0.5", "70000", "t.x", "t[2]", "(...)", "(№)", "- №", "№ + №", "№ - №", "№ * №", "№ / №", "№ % 7", "№ ^ 2",
-    "(note(№))", "(t:m(№))", "(¤ and № or №)", "(¤ and (№ or №) or №)", "#{№, №, ...}", "#(№ .. '')", "math.max(№, №)",
-    "math.floor(№)", "select('#', ¤, ¤)", "({№, x = №}).x", "({[1] = №})[1]", "(function(...) ¶ return № end)(№, 1)",
-    "(function() ¥ = ¥ + 1 return ¥ end)()", "later(function() return ¥ end)",
+    "¥",
+    "2",
+    "¥",
+    "0.5",
+    "70000",
+    "t.x",
+    "t[2]",
+    "(...)",
+    "(№)",
+    "- №",
+    "№ + №",
+    "№ - №",
+    "№ * №",
+    "№ / №",
+    "№ % 7",
+    "№ ^ 2",
+    "(note(№))",
+    "(t:m(№))",
+    "(¤ and № or №)",
+    "(¤ and (№ or №) or №)",
+    "#{№, №, ...}",
+    "#(№ .. '')",
+    "math.max(№, №)",
+    "math.floor(№)",
+    "select('#', ¤, ¤)",
+    "({№, x = №}).x",
+    "({[1] = №})[1]",
+    "(function(...) ¶ return № end)(№, 1)",
+    "(function() ¥ = ¥ + 1 return ¥ end)()",
+    "later(function() return ¥ end)",
 ];
 
 const VALUES: &[&str] = &[
-    "¥", "nil", "true",
-    "false", "'s'", "№", "...", "note(¤)", "note(¤, ¤)", "t.none", "(¤)", "not ¤", "¤ and ¤", "¤ or ¤", "¤ and ¤ or ¤",
-    "(¤ or ¤) and ¤", "¤ == ¤", "¤ ~= ¤", "(№ < №)", "(№ <= №)", "(№ > №)", "(№ >= №)", "(№ .. № .. 's')", "type((¤))",
-    "{¤, k = ¤, ¤}", "t:m(№)",
+    "¥",
+    "nil",
+    "true",
+    "false",
+    "'s'",
+    "№",
+    "...",
+    "note(¤)",
+    "note(¤, ¤)",
+    "t.none",
+    "(¤)",
+    "not ¤",
+    "¤ and ¤",
+    "¤ or ¤",
+    "¤ and ¤ or ¤",
+    "(¤ or ¤) and ¤",
+    "¤ == ¤",
+    "¤ ~= ¤",
+    "(№ < №)",
+    "(№ <= №)",
+    "(№ > №)",
+    "(№ >= №)",
+    "(№ .. № .. 's')",
+    "type((¤))",
+    "{¤, k = ¤, ¤}",
+    "t:m(№)",
 ];
 
 fn expand(template: &str, depth: u32, rng: &mut Rng, out: &mut String) {
@@ -83,7 +148,9 @@ pub fn program(seed: u64) -> String {
 
 /// Compiles some statements, without running them, after a few of their words have been changed.
 pub fn damaged_program(seed: u64) -> String {
-    const STRAYS: &[&str] = &["", "", "⏎", "'", "--", "[[", "]]", "\\", "1e", "...", ".", "=", "(", ")", "end", "break"];
+    const STRAYS: &[&str] = &[
+        "", "", "⏎", "'", "--", "[[", "]]", "\\", "1e", "...", ".", "=", "(", ")", "end", "break",
+    ];
     let (mut rng, mut source) = (Rng::with_seed(seed), String::new());
     expand("§ §", 3, &mut rng, &mut source);
     let mut words: Vec<_> = source.split_whitespace().collect();
@@ -96,8 +163,8 @@ pub fn damaged_program(seed: u64) -> String {
 
 pub fn pattern_search(seed: u64) -> String {
     const PARTS: &[&str] = &[
-        "a", "a", "b", ".", "*", "*", "+", "-", "?", "(", ")", "(.-)", "(a*)", "()", "^", "$", "%a", "%A", "%", "%1", "[ab]",
-        "[^a]", "[", "]", "%b()", "%f[b]",
+        "a", "a", "b", ".", "*", "*", "+", "-", "?", "(", ")", "(.-)", "(a*)", "()", "^", "$",
+        "%a", "%A", "%", "%1", "[ab]", "[^a]", "[", "]", "%b()", "%f[b]",
     ];
     let mut rng = Rng::with_seed(seed);
     let mut pick = |parts: &[&str], most: usize| -> String {
