@@ -114,6 +114,7 @@ fn the_memory_limit_holds_and_the_memory_comes_back() {
         "return ('x'):rep(2^31 - 1)",
         "local s, t = fetch(1), {} for i = 1, 1000 do t[i] = s end return table.concat(t)",
         "return fetch(1):gsub('.', fetch(2))",
+        "local s = fetch(1) .. 'x' local function f() s:gsub('x', f) end f()",
         "return fetch(1):gsub('.*', ('%0'):rep(1000))",
         "local s = fetch(1) return ('%s'):rep(9):format(s, s, s, s, s, s, s, s, s)",
         "local s = fetch(1) load(function() return s end)",

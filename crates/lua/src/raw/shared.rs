@@ -103,6 +103,25 @@ impl Shared {
     }
 }
 
+/// Memory outside the state that counts as its own until this is dropped.
+pub(crate) struct Held<'a> {
+    used_bytes: &'a Cell<usize>,
+    bytes: usize,
+}
+
+impl<'a> Held<'a> {
+    pub(super) fn new(Shared { used_bytes, .. }: &'a Shared, bytes: usize) -> Self {
+        used_bytes.set(used_bytes.get() + bytes);
+        Self { used_bytes, bytes }
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.used_bytes.set(self.used_bytes.get() - self.bytes);
+    }
+}
+
 /// Luau's allocator. It asks for pages and large objects, so this is off the common path.
 ///
 /// # Safety

@@ -7,7 +7,7 @@ use std::{mem, process, ptr, slice};
 
 use mlua_sys as ffi;
 
-use super::shared::{Owned, Shared};
+use super::shared::{Held, Owned, Shared};
 use crate::{Error, Result};
 
 /// Luau's limit.
@@ -181,6 +181,11 @@ impl<'call> Lua<'call> {
     pub fn check_room(&self, bytes: usize) -> Result<()> {
         let fits = bytes <= MAX_STRING_BYTES && self.shared().has_room(bytes);
         if fits { Ok(()) } else { Err(Error::OutOfMemory) }
+    }
+
+    /// Counts a native function's buffers while it calls Lua code, which may call it again.
+    pub(crate) fn hold(&self, bytes: usize) -> Held<'call> {
+        Held::new(self.shared(), bytes)
     }
 
     /// Frees all garbage now. Otherwise it is freed in small steps as scripts allocate.

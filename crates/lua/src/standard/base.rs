@@ -140,9 +140,11 @@ fn load(lua: &mut Lua) -> Result<usize> {
         let before = source.len();
         lua.step();
         lua.push_copy(1);
+        let held = lua.hold(before);
         if lua.try_call(0, 1).is_err() {
             return nil_and_problem(lua);
         }
+        drop(held);
         if lua.type_of(-1) != Type::Nil && !append_value(lua, &mut source, -1)? {
             let problem = [&*lua.position_prefix(1), b"reader function must return a string"];
             lua.push_bytes(&problem.concat());

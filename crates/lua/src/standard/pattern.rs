@@ -173,6 +173,10 @@ impl<'a> Matcher<'a> {
         Ok(None)
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        self.choices.capacity() * size_of::<(Progress, Retry)>()
+    }
+
     /// Of the latest match.
     pub fn capture_count(&self) -> usize {
         self.captures.len()

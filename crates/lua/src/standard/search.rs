@@ -66,6 +66,7 @@ impl Match<'_> {
         if let Some(template) = lua.argument_text(3) {
             return self.expand(lua, template, out);
         }
+        let held = lua.hold(out.len() + self.matcher.heap_bytes());
         if lua.type_of(3) == Type::Table {
             self.push_captures(lua, 1)?;
             lua.get_with_metamethods(3);
@@ -74,6 +75,7 @@ impl Match<'_> {
             let arguments = self.push_values(lua)?;
             lua.call(arguments, 1);
         }
+        drop(held);
         if !lua.is_truthy(-1) {
             append(lua, out, &self.subject[self.whole.clone()])?;
         } else if !append_value(lua, out, -1)? {
