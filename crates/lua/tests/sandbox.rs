@@ -219,6 +219,24 @@ fn every_table_that_a_script_starts_with_is_read_only() {
 }
 
 #[test]
+fn a_forced_field_leaves_its_table_read_only() {
+    let task = |lua: &mut Lua| {
+        for first_field in [c"plain", c"__index"] {
+            lua.push_table(0, 0);
+            lua.push_boolean(true);
+            lua.set_field(-2, first_field);
+            lua.freeze(-1);
+            lua.push_number(7.0);
+            lua.force_field(-2, c"KEYS");
+            assert!(lua.is_read_only(-1));
+            lua.get_field(-1, c"KEYS");
+            assert_eq!(lua.to_number(-1), Some(7.0));
+        }
+    };
+    Vm::new().enter(task).unwrap();
+}
+
+#[test]
 fn settings_last_for_one_run() {
     let draw = "return math.random(1000) .. ' ' .. collectgarbage('setpause', 1)";
     let mut vm = Vm::new();

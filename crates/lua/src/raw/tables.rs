@@ -9,6 +9,10 @@ use super::{Lua, Slot, Type};
 /// Luau refuses to size either part of a table beyond this.
 const MAX_TABLE_PART: usize = 1 << 26;
 
+/// Where a table keeps its `readonly` flag, and one of that flag's values.
+const READ_ONLY_OFFSET: usize = 4;
+const READ_ONLY_WITHOUT_METAMETHODS: u8 = 1;
+
 /// How far a walk over a table has come.
 #[derive(Default)]
 pub struct Cursor(i32);
@@ -137,13 +141,28 @@ impl Lua<'_> {
     #[inline]
     pub fn force_field(&mut self, table: Slot, name: &CStr) {
         let table = self.table(table);
-        self.top -= self.spare(1);
-        // SAFETY: it is a table, and the value may be popped.
+        // Freezing a table looks up every metamethod in it, which takes as long as a short script.
+        // So where that found none, Luau's own flag is lowered and raised again directly.
+        // SAFETY: the byte is within the table's header, and nothing runs while it is changed unless
+        // Luau confirms that it is the flag. The table stays on the stack, or is the value stored.
         unsafe {
-            ffi::lua_setreadonly(self.state, table, 0);
-            self.guarded(|state| ffi::lua_rawsetfield(state, table, name.as_ptr()));
-            ffi::lua_setreadonly(self.state, table, 1);
+            let flag =
+                ffi::lua_topointer(self.state, table).cast_mut().cast::<u8>().add(READ_ONLY_OFFSET);
+            if flag.read() == READ_ONLY_WITHOUT_METAMETHODS && self.is_read_only(table) {
+                flag.write(0);
+                let is_lowered = !self.is_read_only(table);
+                if is_lowered {
+                    self.set_field(table, name);
+                }
+                flag.write(READ_ONLY_WITHOUT_METAMETHODS);
+                if is_lowered {
+                    return;
+                }
+            }
         }
+        self.set_read_only(table, false);
+        self.set_field(table, name);
+        self.set_read_only(table, true);
     }
 
     /// Pushes the table's next key and then its value, or nothing once there are no more.
