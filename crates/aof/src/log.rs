@@ -1,7 +1,7 @@
 //! The commands of a log, from bytes that arrive a read at a time.
 //!
 //! Invariant: a tail is called torn, and so may be cut off, only if it is the beginning of one unit,
-//! followed by nothing or by the zeros that a power cut leaves. No whole unit ever follows it.
+//! followed by nothing or by the zeros that a power cut leaves.
 
 use std::io::{self, ErrorKind, Read};
 
@@ -60,6 +60,10 @@ pub(crate) struct Log {
 }
 
 impl Log {
+    pub fn new() -> Self {
+        Self { buffer: vec![0; 2 * READ_BYTES], ..Self::default() }
+    }
+
     /// Counts offsets from there, unless it is already beyond.
     pub fn begin_at(&mut self, offset: u64) {
         self.unit_offset = self.unit_offset.max(offset);

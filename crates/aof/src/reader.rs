@@ -51,7 +51,7 @@ impl<R: Read> Reader<R> {
             }
             _ => Source::Log(source),
         };
-        Ok(Self { source, log: Log::default() })
+        Ok(Self { source, log: Log::new() })
     }
 
     /// `None` unless the file begins with a snapshot.

@@ -1,5 +1,6 @@
 //! The `levee` command: from its arguments to a running server.
 
+mod check;
 mod machine;
 mod service;
 
@@ -18,10 +19,13 @@ const USAGE: &str = "\
 levee: a cache server for Redis clients
 
 Usage: levee [FILE] [--setting value...]...
+       levee check [--repair] FILE
        levee --help | --version
 
 FILE is a redis.conf, or - to read one from standard input. Any setting is also
 a flag, and the last value given wins.
+
+levee check verifies a snapshot or a log: see levee check --help.
 
 Examples:
   levee
@@ -32,6 +36,7 @@ fn main() -> ExitCode {
     let args: Vec<OsString> = env::args_os().skip(1).collect();
     match args.first().and_then(|first| first.to_str()) {
         Some("-h" | "--help") => println!("{USAGE}"),
+        Some("check") => return check::run(&args[1..]),
         Some("-v" | "--version") => println!("levee {VERSION}"),
         _ => {
             if let Err(error) = serve(&args) {
