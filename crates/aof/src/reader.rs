@@ -14,7 +14,7 @@ const SNAPSHOT_BUFFER_BYTES: usize = 128 * 1024;
 pub enum Entry<'a> {
     /// It is not known to be undamaged until [`Entry::SnapshotEnd`].
     Record(Record<'a>),
-    /// The snapshot's checksum has matched. Commands may follow.
+    /// The snapshot's checksum, if it has one, has matched. Commands may follow.
     SnapshotEnd,
     /// All of its block and of its transaction has been verified, and will be yielded before any
     /// error or end.
@@ -60,6 +60,11 @@ impl<R: Read> Reader<R> {
             Source::Snapshot(snapshot) => Some(snapshot.version()),
             Source::Log(_) => None,
         }
+    }
+
+    /// Whether a snapshot has ended with no checksum to verify it by.
+    pub fn snapshot_lacked_checksum(&self) -> bool {
+        matches!(&self.source, Source::Snapshot(read) if read.has_ended() && !read.had_checksum())
     }
 
     /// How much of the file has been read: to the end of the last record, block or transaction.

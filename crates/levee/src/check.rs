@@ -93,7 +93,7 @@ fn check(path: &Path, repairs: bool) -> Result<(), Failure> {
     let cannot = |why| Failure::Unsound(format!("{} cannot be repaired: {why}", shown(path)));
     let plan = repair::Plan::new(&target, *position, first).map_err(cannot)?;
     let Some(lock) = lock else {
-        return Err(Failure::Unsound(format!("with --repair, it would discard {plan}")));
+        return Err(Failure::Unsound(format!("--repair would discard {plan}")));
     };
     let failed = |error| Failure::Unsound(format!("the repair was not finished: {error:#}"));
     plan.carry_out(&lock).map_err(failed)?;

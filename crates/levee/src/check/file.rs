@@ -50,7 +50,7 @@ fn read(path: &Path, summary: &mut Summary) -> Result<End, Error> {
                     summary.add_key(key, reader.offset() - start);
                 }
             }
-            Ok(Entry::SnapshotEnd) => {}
+            Ok(Entry::SnapshotEnd) => summary.lacks_checksum = reader.snapshot_lacked_checksum(),
             Ok(Entry::Command(command)) => summary.add_command(command.args),
             Ok(Entry::End(end)) => break Ok(end),
             Err(error) => break Err(error),

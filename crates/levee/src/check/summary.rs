@@ -23,6 +23,7 @@ const SERVERS: [(&[u8], &str); 3] =
 pub struct Summary {
     pub file: Option<Metadata>,
     pub snapshot_version: Option<Version>,
+    pub lacks_checksum: bool,
     pub log: Counts,
     pub is_partial: bool,
     /// The position in [`SERVERS`], and its version.
@@ -83,7 +84,8 @@ impl Summary {
         let size = counted(file.len(), "byte");
         let mut facts = vec![("File", format!("{size}, last changed {}", utc(file.mtime())))];
         if let Some(version) = self.snapshot_version {
-            facts.push(("Snapshot", format!("format {}", version.number())));
+            let caveat = if self.lacks_checksum { ", without a checksum" } else { "" };
+            facts.push(("Snapshot", format!("format {}{caveat}", version.number())));
             let server = self.server.map(|(at, version)| format!("{} {version}", SERVERS[at].1));
             facts.extend(server.map(|server| ("Written by", server)));
             facts.extend(self.saved_at_s.map(|time_s| ("Written at", utc(time_s))));

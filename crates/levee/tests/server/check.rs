@@ -147,6 +147,13 @@ fn prefixes_are_escaped_and_the_largest_of_any_number_is_shown() {
 }
 
 #[test]
+fn a_snapshot_without_a_checksum_is_said_to_have_none() {
+    let (folder, sound) = (Folder::empty(), snapshot([b"key"]));
+    folder.write("dump.rdb", [&sound[..sound.len() - 8], &[0; 8]].concat());
+    folder.check("dump.rdb", 0, &["format 11, without a checksum"]);
+}
+
+#[test]
 fn misuse_is_told_from_damage() {
     let folder = Folder::empty();
     folder.write("notes", "* a list\n");

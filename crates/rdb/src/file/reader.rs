@@ -59,6 +59,7 @@ pub struct Reader<R> {
     name: Vec<u8>,
     value: Vec<u8>,
     has_ended: bool,
+    had_checksum: bool,
 }
 
 impl<R: BufRead> Reader<R> {
@@ -68,7 +69,7 @@ impl<R: BufRead> Reader<R> {
         let version = input.array().and_then(Version::from_header);
         let version = version.map_err(|problem| Error { offset: 0, key: None, problem })?;
         let (decoder, name, value) = (Decoder::new(version, limits), Vec::new(), Vec::new());
-        Ok(Self { input, decoder, db: 0, name, value, has_ended: false })
+        Ok(Self { input, decoder, db: 0, name, value, has_ended: false, had_checksum: false })
     }
 
     pub fn version(&self) -> Version {
@@ -80,9 +81,14 @@ impl<R: BufRead> Reader<R> {
         self.input.offset()
     }
 
-    /// Whether the checksum has been read, and has matched.
+    /// Whether the end has been read, and any checksum has matched.
     pub fn has_ended(&self) -> bool {
         self.has_ended
+    }
+
+    /// Whether it has ended in a checksum, which old formats and `rdbchecksum no` leave out.
+    pub fn had_checksum(&self) -> bool {
+        self.had_checksum
     }
 
     /// For reading what follows the snapshot, once it has ended.
@@ -163,7 +169,8 @@ impl<R: BufRead> Reader<R> {
         if self.version() >= Version::FIRST_WITH_CHECKSUM {
             let (actual, declared) = (self.input.checksum()?, self.input.array()?);
             // A server with `rdbchecksum no` writes zero.
-            if ![Some(0), actual].contains(&Some(u64::from_le_bytes(declared))) {
+            self.had_checksum = declared != [0; 8];
+            if self.had_checksum && actual != Some(u64::from_le_bytes(declared)) {
                 return Err(Problem::Checksum);
             }
         }
