@@ -30,7 +30,7 @@ test("several workers do each job once", async (t) => {
     done.sort((a, b) => a - b),
     range(500),
   );
-  assert.equal((await queue.getWorkers()).length, 3);
+  await waitUntil(async () => (await queue.getWorkers()).length === 3);
   assert.equal((await queue.clean(0, 1000, "completed")).length, 500);
 });
 
