@@ -83,13 +83,6 @@ impl Vm {
         self.shared().used_bytes.get()
     }
 
-    /// The part of [`Self::used_bytes`] that holds values, which is what Lua itself would report.
-    /// The rest is free space in the pages that they are allocated from.
-    pub fn heap_bytes(&self) -> usize {
-        // SAFETY: the state is live.
-        unsafe { ffi::lua_totalbytes(self.state.as_ptr(), -1) }
-    }
-
     /// A script that would take [`Self::used_bytes`] past this gets `not enough memory`.
     pub fn set_memory_limit(&mut self, limit_bytes: usize) {
         self.shared().limit_bytes.set(limit_bytes);
