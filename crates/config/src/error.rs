@@ -46,6 +46,10 @@ pub enum ValueError {
     LimitNumber,
     #[error("Invalid event class character. Use 'Ag$lshzxeKEtmdn'.")]
     NotAnEventClass,
+    #[error("Invalid save parameters")]
+    NotSavePoints,
+    #[error("shutdown options SAVE and NOSAVE can't be used simultaneously")]
+    SaveAndNot,
     #[error("Invalid latency-tracking-info-percentiles parameters")]
     NotAPercentile,
     #[error("latency-tracking-info-percentiles parameters should sit between [0.0,100.0]")]

@@ -17,6 +17,7 @@ mod quantity;
 #[cfg(test)]
 mod reference;
 mod rewrite;
+mod saving;
 mod syntax;
 mod table;
 mod text;
@@ -29,9 +30,10 @@ pub use error::{
 };
 pub use events::{EventClass, EventClasses};
 pub use load::Loaded;
+pub use saving::{SavePoint, Stop};
 pub use table::{Config, MAX_BLOOM_EXPANSION, Missing, is_secret};
 pub use tls::{ClientCertificates, TlsReload};
 pub use values::{
-    BindAddress, ClientBudget, LogLevel, Machine, MaxmemoryPolicy, OutputLimit, OutputLimits,
-    Secret, Supervised,
+    AppendFsync, BindAddress, ClientBudget, DebugAccess, LogLevel, Machine, MaxmemoryPolicy,
+    OutputLimit, OutputLimits, Secret, Supervised,
 };

@@ -1,6 +1,7 @@
 //! Building the settings from a file, the files it includes, and flags.
 
 use std::ffi::OsString;
+use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 use std::{env, io, ptr};
 
@@ -20,6 +21,7 @@ pub(crate) const MAX_FILES: usize = 1024;
 /// How much of an unknown name is compared with the known ones, and shown.
 const MAX_NAME_BYTES: usize = 64;
 
+pub(crate) const SAVE: &str = "save";
 const INCLUDE: &str = "include";
 
 /// The settings to start with.
@@ -139,9 +141,18 @@ impl Loader {
         {
             return self.apply_bloom_arguments(arguments, &place);
         }
+        let is_repeated = self.given.iter().any(|mention| {
+            ptr::eq(mention.setting, setting)
+                && discriminant(&mention.place) == discriminant(&place)
+        });
+        let earlier_points = (name == SAVE && is_repeated).then(|| self.config.save.clone());
         // A directive is refused whatever its words.
         if !setting.is_directive() {
             self.set(name, setting, values).map_err(|problem| place.error(problem))?;
+        }
+        // As in Redis, each `save` adds to those before it, unless it is empty. Flags replace a file's.
+        if let Some(earlier) = earlier_points.filter(|_| !self.config.save.is_empty()) {
+            self.config.save.splice(..0, earlier);
         }
         self.given.retain(|mention| !ptr::eq(mention.setting, setting));
         self.given.push(Mention { setting, name, place });

@@ -43,7 +43,6 @@ fn refused() -> String {
         let Role::Refused(text, trigger, missing) = &setting.role else { return None };
         let when = match trigger {
             Trigger::NotDefault => format!("unless {}", code(text.default)),
-            Trigger::Contains(word) => format!("with {}", code(word)),
             Trigger::Always if setting.name == "loadmodule" => "unless RedisBloom".into(),
             Trigger::Always => "always".into(),
         };

@@ -13,7 +13,7 @@ use std::ptr;
 
 use crate::directive::{Directive, RENAME_COMMAND, USER};
 use crate::error::{FileError, LoadError, RewriteError};
-use crate::load::Loader;
+use crate::load::{Loader, SAVE};
 use crate::quantity::items;
 use crate::table::{self, Config, Setting};
 use crate::text;
@@ -42,6 +42,9 @@ impl Config {
         // What still differs has no line in this file, or is set again by a later include.
         let drafted = self.reload(file, &draft.text())?.config;
         for setting in self.differences(&drafted) {
+            if setting.name == SAVE && !self.save.is_empty() {
+                draft.append("save \"\"");
+            }
             draft.append(&self.line(setting));
         }
         let declared = BTreeSet::from_iter(words_of(&drafted.users));

@@ -170,3 +170,21 @@ keywords! {
         No = "no",
     }
 }
+
+keywords! {
+    /// When the log is synced.
+    AppendFsync {
+        EverySecond = "everysec",
+        Always = "always",
+        No = "no",
+    }
+}
+
+keywords! {
+    /// Who may use `DEBUG`.
+    DebugAccess {
+        No = "no",
+        Yes = "yes",
+        Local = "local",
+    }
+}

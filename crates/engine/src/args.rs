@@ -6,6 +6,7 @@ use std::ops::Deref;
 use levee_protocol::{SharedInput, parse_i64};
 use levee_store::{Blob, Hint, Key, KeyHash, NewValue, Object};
 
+use crate::acl::REDACTED;
 use crate::command::{Command, Target};
 use crate::error::{CommandError, Result};
 
@@ -27,11 +28,14 @@ impl<'a> Request<'a> {
         self.args.get(self.keys[number].position).unwrap_or_default()
     }
 
-    /// The arguments as they may be recorded, with no password among them.
+    /// The arguments as they may be recorded, with no password or secret name among them.
     pub(crate) fn redacted_args(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let (args, is_secret) = (self.args, self.target.command.is_secret);
-        let redact = move |(at, arg)| if is_secret(args, at) { &b"(redacted)"[..] } else { arg };
-        args.iter().enumerate().map(redact)
+        let (args, target) = (self.args, self.target);
+        args.iter().enumerate().map(move |(at, arg)| match at {
+            0 if target.is_renamed() => target.command.container_name().as_bytes(),
+            _ if (target.command.is_secret)(args, at) => REDACTED,
+            _ => arg,
+        })
     }
 
     pub(crate) fn declared_keys(&self) -> impl Iterator<Item = Key<'a>> + Clone + use<'a> {

@@ -97,6 +97,7 @@ pub(crate) enum Flag {
     NoAuth,
     /// It may name no keys at all.
     NoMandatoryKeys,
+    NoAsyncLoading,
     NoMulti,
     AllowBusy,
     /// In the `@dangerous` category, though not `Admin`.
@@ -129,6 +130,7 @@ const FLAG_NAMES: &[(Flag, &str)] = &[
     (Flag::Fast, "fast"),
     (Flag::NoAuth, "no_auth"),
     (Flag::NoMandatoryKeys, "no_mandatory_keys"),
+    (Flag::NoAsyncLoading, "no_async_loading"),
     (Flag::NoMulti, "no_multi"),
     (Flag::AllowBusy, "allow_busy"),
 ];
@@ -253,7 +255,7 @@ impl Command {
             "read" => self.has(Flag::ReadOnly) && own != Some("scripting"),
             "write" => self.has(Flag::Write),
             "pubsub" => self.has(Flag::PubSub),
-            "admin" => self.has(Flag::Admin),
+            "admin" => self.has(Flag::Admin) || self.categories.contains(&name),
             "fast" => self.has(Flag::Fast),
             "slow" => !self.has(Flag::Fast),
             "blocking" => self.has(Flag::Blocking),

@@ -27,6 +27,7 @@ mod lists;
 mod memory;
 mod module;
 mod object;
+mod persistence;
 mod pubsub;
 mod scan;
 mod scripts;
@@ -41,6 +42,7 @@ mod strings;
 mod tracking;
 mod transactions;
 
+pub(crate) use self::dump::value_limits;
 use crate::command::Family;
 
 /// What nearly every module of commands needs.
@@ -143,6 +145,7 @@ pub(crate) static FAMILIES: &[Family] = &[
         category: None,
         commands: &[
             server::COMMANDS,
+            persistence::COMMANDS,
             acl::COMMANDS,
             config::COMMANDS,
             info::COMMANDS,

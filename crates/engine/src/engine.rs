@@ -17,6 +17,7 @@ use crate::keyspace::Annex;
 use crate::latency::LatencyMonitor;
 use crate::memory::Memory;
 use crate::monitor::Monitors;
+use crate::persistence::{ChangeLog, Persistence, Queue};
 use crate::pubsub::Hub;
 use crate::scripting::Scripting;
 use crate::slowlog::SlowLog;
@@ -39,6 +40,7 @@ pub struct Engine {
     pub(crate) broadcasts: CachePadded<Broadcasts>,
     pub(crate) readers: CachePadded<ReadersTotal>,
     pub(crate) scripting: Scripting,
+    pub(crate) persistence: Persistence,
     pub(crate) memory: Memory,
     pub(crate) stats: Stats,
     /// One for each thread.
@@ -55,11 +57,16 @@ pub struct Engine {
     rules_version: AtomicU64,
 }
 
-/// What an operator has decided. It changes only while one worker holds every gate.
+/// What governs every command. It changes only while one worker holds every gate.
 #[derive(Clone)]
 pub(crate) struct Rules {
     pub(crate) config: Arc<Config>,
     pub(crate) pause: Option<Pause>,
+    /// The snapshot that is being captured.
+    pub(crate) snapshot: Option<Arc<Queue>>,
+    pub(crate) log: Option<Arc<ChangeLog>>,
+    pub(crate) is_loading: bool,
+    pub(crate) is_stopped: bool,
     version: u64,
 }
 
@@ -76,7 +83,8 @@ pub(crate) struct Pause {
 pub struct AccessError(Vec<String>);
 
 impl Engine {
-    /// An empty server, for `config.threads` workers.
+    /// An empty server, for `config.threads` workers, one of which must
+    /// [finish loading](crate::Worker::finish_loading).
     pub fn new(config: Config, machine: Machine, host: Arc<dyn Host>) -> Result<Self, AccessError> {
         let commands = CommandTable::new(&config.renamings).map_err(|it| AccessError(vec![it]))?;
         let users = Declared::load(&config, &*host).map_err(AccessError)?;
@@ -94,6 +102,7 @@ impl Engine {
             broadcasts: CachePadded::default(),
             readers: CachePadded::default(),
             scripting: Scripting::default(),
+            persistence: Persistence::new(config.threads, host.now_ms()),
             memory: Memory::default(),
             stats: Stats::new(config.threads),
             command_stats: (0..config.threads)
@@ -104,7 +113,15 @@ impl Engine {
             last_ticket: CachePadded::default(),
             started_ms: host.now_ms(),
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
-            rules: Mutex::new(Rules { config: Arc::new(config), pause: None, version: 0 }),
+            rules: Mutex::new(Rules {
+                config: Arc::new(config),
+                pause: None,
+                snapshot: None,
+                log: None,
+                is_loading: true,
+                is_stopped: false,
+                version: 0,
+            }),
             rules_version: AtomicU64::new(0),
             host,
         })

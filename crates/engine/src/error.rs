@@ -151,8 +151,8 @@ pub(crate) enum CommandError {
     InvalidSlowLogCount,
     #[error("ERR No shutdown in progress.")]
     NoShutdownInProgress,
-    #[error("ERR levee has no persistence, so it cannot save before it shuts down")]
-    CannotSave,
+    #[error("LOADING Redis is loading the dataset in memory")]
+    Loading,
 
     /// Not an error: the command cannot be answered yet.
     #[error("ERR this command cannot wait here")]

@@ -132,23 +132,18 @@ struct Record {
 }
 
 impl Worker<'_> {
-    #[inline(always)]
-    pub(crate) fn publishes_events(&self) -> bool {
-        self.config().notify_keyspace_events.are_published()
-    }
-
     /// Gathers an event, if the settings ask for it. Its key must stay locked until
     /// [`publish_events`](Self::publish_events), which dropping a `Keyspace` calls.
     #[inline(always)]
     pub(crate) fn announce(&self, db: usize, key: &[u8], event: Event) {
-        if self.publishes_events() {
+        if self.publishes_events {
             self.gather_event(db, key, event);
         }
     }
 
     #[inline(always)]
     pub(crate) fn publish_events(&self) {
-        if self.publishes_events() {
+        if self.publishes_events {
             self.publish_gathered();
         }
     }

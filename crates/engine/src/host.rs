@@ -6,6 +6,7 @@ use std::time::Duration;
 use levee_config::{Config, Directive, SetError};
 
 use crate::clients::ClientAddress;
+use crate::persistence::Disk;
 
 /// The clock, the sockets, the files and the allocator.
 pub trait Host: Send + Sync {
@@ -24,6 +25,11 @@ pub trait Host: Send + Sync {
 
     /// Has a client's own thread look at it again.
     fn wake(&self, client: ClientAddress);
+
+    /// Has every thread look for housekeeping, and at the replies that it is holding back.
+    fn rouse(&self);
+
+    fn disk(&self) -> &dyn Disk;
 
     /// Whether the far end of an open socket has stopped sending.
     fn has_hung_up(&self, fd: i32) -> bool;

@@ -20,6 +20,7 @@ use levee_store::{
 pub(crate) use self::collections::{Change, view_as};
 use crate::error::{CommandError, Result};
 use crate::events::Event;
+use crate::persistence::{Effects, Unsynced};
 use crate::session::Context;
 use crate::stats::Counter;
 use crate::tracking::Readers;
@@ -33,6 +34,7 @@ pub(crate) struct Annex {
     pub(crate) watchers: Watchers,
     pub(crate) waiters: Waiters,
     pub(crate) readers: Readers,
+    pub(crate) unsynced: Unsynced,
     /// The time at which the last command ran here.
     last_ms: i64,
 }
@@ -43,6 +45,7 @@ impl Annex {
         worker.count(if expired { Counter::ExpiredKeys } else { Counter::EvictedKeys }, 1);
         worker.announce(db, key, if expired { Event::Expired } else { Event::Evicted });
         self.key_changed(db, key, None, worker);
+        worker.log_effects(db, |log| _ = log.command("DEL").arg(key));
     }
 
     /// For a key that has lost elements to expiry. It `is_spent` if they were its last.
@@ -154,7 +157,7 @@ pub(crate) struct Keyspace<'a> {
 impl Drop for Keyspace<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.worker.publish_events();
+        self.worker.end_step();
     }
 }
 
@@ -168,6 +171,12 @@ impl<'a> Keyspace<'a> {
     #[inline]
     pub(crate) fn now_ms(&self) -> i64 {
         self.worker.now_ms()
+    }
+
+    /// The time to compare with an expiry, to tell whether it has come.
+    #[inline]
+    pub(crate) fn expiry_clock_ms(&self) -> i64 {
+        self.worker.expiry_clock_ms()
     }
 
     pub(crate) fn moment(&self) -> Moment {
@@ -237,6 +246,13 @@ impl<'a> Keyspace<'a> {
         self.find(key, false).map(|found| found.memory_bytes())
     }
 
+    /// Says what to log for the changes that have just been made, in place of the request, which
+    /// would do something else at another time or on another server.
+    #[inline(always)]
+    pub(crate) fn log_as(&self, describe: impl FnOnce(&mut Effects)) {
+        self.worker.log_changes(self.db, describe);
+    }
+
     /// Does something in another database.
     pub(crate) fn in_db<T>(&mut self, db: usize, act: impl FnOnce(&mut Self) -> T) -> T {
         let own = std::mem::replace(&mut self.db, db);
@@ -254,13 +270,13 @@ impl<'a> Keyspace<'a> {
         let (db, worker) = (self.db, self.worker);
         let (table, annex) = self.shard(key).table_and_annex(db);
         let mut found = table?.find(key)?;
-        if found.is_expired(worker.now_ms()) {
+        if found.is_expired(worker.expiry_clock_ms()) {
             annex.key_dropped(Removal { db, key: key.bytes, expired: true }, worker);
             found.remove();
             return None;
         }
         if found.is_object()
-            && let (expired @ 1.., is_spent) = found.expire_elements(worker.now_ms())
+            && let (expired @ 1.., is_spent) = found.expire_elements(worker.expiry_clock_ms())
         {
             annex.elements_expired(db, key.bytes, expired, is_spent, worker);
             if is_spent {
@@ -298,6 +314,7 @@ pub(crate) fn flush(worker: &Worker, only: Option<usize>) {
             shard.flush(db);
         }
     }
+    worker.count_change();
     worker.invalidate_everything();
 }
 
@@ -323,6 +340,7 @@ pub(crate) fn swap(worker: &Worker, a: usize, b: usize) {
         }
         shard.swap(a, b);
     }
+    worker.count_change();
     worker.invalidate_everything();
 }
 

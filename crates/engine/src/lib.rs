@@ -28,6 +28,7 @@ mod latency;
 mod long_double;
 mod memory;
 mod monitor;
+mod persistence;
 mod pubsub;
 mod scripting;
 mod session;
@@ -44,9 +45,10 @@ mod worker;
 pub use clients::{ClientAddress, Peer, Refusal};
 pub use engine::{AccessError, Engine};
 pub use host::{Host, Process};
+pub use persistence::{Disk, Job, LogSizes, LogTail, Snapshot};
 pub use session::{Session, Status};
 pub use stats::Counter;
-pub use worker::{StandIn, Worker};
+pub use worker::{Load, LoadError, StandIn, Worker};
 
 /// The version of Redis that levee answers as. Client libraries choose their commands by it.
 const REDIS_VERSION: &str = "7.4.0";

@@ -123,6 +123,9 @@ impl Worker<'_> {
     /// Whether a value may grow by far more than the request that asks for it. With a policy that
     /// evicts, room is made afterwards, but a transaction must not run away before then.
     pub(crate) fn check_growth(&self, old_bytes: usize, new_bytes: usize) -> Result {
+        if self.is_loading() {
+            return Ok(());
+        }
         let (limit, growth) = (limit_bytes(self.config()), new_bytes.saturating_sub(old_bytes));
         let ceiling =
             self.target_bytes().saturating_add(if self.policy.is_some() { limit } else { 0 });
@@ -200,7 +203,7 @@ impl Worker<'_> {
             || self.policy.is_some_and(|policy| {
                 evictor.evict(store, policy, self.now_ms(), wanted_bytes, |annex, removal| {
                     annex.key_dropped(removal, self);
-                    self.publish_events();
+                    self.end_step();
                 })
             });
         self.evictor = evictor;

@@ -38,6 +38,8 @@ pub enum Status {
     Parked,
     /// Its next command must be run by a worker that is [alone](crate::Worker::alone).
     Exclusive,
+    /// Its next command must wait a moment for the disk.
+    Throttled,
     /// Its last command is waiting for a key.
     Blocked,
     /// It is to be closed once its output has been sent.
@@ -63,10 +65,20 @@ pub(crate) struct Client {
     pub(crate) subscriptions: Option<Box<Subscriptions>>,
     pub(crate) tracking: Option<Box<Tracking>>,
     pub(crate) is_monitor: bool,
+    /// How far the log must be synced before the reply that is being written may be sent.
+    pub(crate) needs_synced: u64,
+    pub(crate) held: Option<Held>,
     /// What it is blocked on, and whether it wants the reply.
     pub(crate) waiting: Option<(Arc<Waiter>, bool)>,
     pub(crate) last_command: Option<&'static str>,
     pub(crate) last_active_ms: i64,
+}
+
+/// Output that waits for the log. Nothing is sent meanwhile, so the mark stays good.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Held {
+    pub(crate) start: Mark,
+    pub(crate) until_synced: u64,
 }
 
 /// What the command that is running is part of.
@@ -141,6 +153,8 @@ impl Client {
             subscriptions: None,
             tracking: None,
             is_monitor: false,
+            needs_synced: 0,
+            held: None,
             waiting: None,
             last_command: None,
             last_active_ms: profile.connected_ms,

@@ -6,8 +6,11 @@ mod dispatch;
 mod gates;
 mod housekeeping;
 mod listening;
+mod loading;
+mod logging;
 mod permissions;
 mod recording;
+mod saving;
 mod scripts;
 mod sessions;
 
@@ -22,11 +25,13 @@ use parking_lot::MutexGuard;
 use self::batch::Batch;
 pub use self::gates::StandIn;
 pub(crate) use self::gates::{Access, Busy, Gates};
+pub use self::loading::{Load, LoadError};
 use crate::command_stats::{Calls, CommandStats, Count};
 use crate::engine::{Engine, Pause, Rules};
 use crate::events::Events;
 use crate::inbox::Notice;
 use crate::memory;
+use crate::persistence::Journal;
 use crate::session::Client;
 use crate::stats::{Counter, Counters};
 use crate::tracking::Changes;
@@ -41,6 +46,8 @@ pub struct Worker<'e> {
     /// The clock is read for each window of requests, and after any command that may be slow.
     now_ms: Cell<i64>,
     now_us: Cell<i64>,
+    /// What has expired by this time is removed. Nothing has while data is being loaded.
+    expiry_clock_ms: Cell<i64>,
     order: Order,
     pub(crate) policy: Option<Policy>,
     pub(crate) evictor: Evictor,
@@ -51,10 +58,17 @@ pub struct Worker<'e> {
     changes: RefCell<Changes>,
     /// Keyspace events that are yet to be published.
     pub(crate) events: RefCell<Events>,
+    /// How many changes this thread has made, and how many of those the journal accounts for.
+    change_count: &'e Count,
+    logged_count: Cell<u64>,
+    journal: RefCell<Journal>,
     spare_notices: Cell<Vec<Arc<Notice>>>,
     number: usize,
     rules: Rules,
     max_quick_bytes: usize,
+    pub(crate) publishes_events: bool,
+    /// Whether nothing about the server holds any command back, refuses it, or delays its reply.
+    is_calm: bool,
     /// None between batches, this worker's own during one, and all of them while it runs alone.
     gates: Vec<MutexGuard<'e, ()>>,
     pub(crate) access: Access,
@@ -63,6 +77,8 @@ pub struct Worker<'e> {
     batch: Option<Box<Batch>>,
     /// The shard that housekeeping is at.
     tending: usize,
+    /// The shard that the walk for a snapshot is at.
+    capturing: usize,
 }
 
 /// What a command that is not about keys has to work with.
@@ -75,31 +91,39 @@ impl<'e> Worker<'e> {
     /// There must be one thread for each `number` below the `threads` setting.
     pub fn new(engine: &'e Engine, number: usize, stand_in: Option<StandIn<'e>>) -> Self {
         let rules = engine.rules();
-        let (order, policy) = memory::policy(&rules.config);
-        Self {
+        let mut worker = Self {
             engine,
             counters: engine.stats.of_thread(number),
             command_stats: &engine.command_stats[number],
             calls: &engine.command_stats[number].commands,
             now_ms: Cell::new(engine.started_ms),
             now_us: Cell::new(engine.started_ms * 1000),
-            order,
-            policy,
+            expiry_clock_ms: Cell::new(i64::MIN),
+            order: Order::Lru,
+            policy: None,
             evictor: Evictor::default(),
             changed_keys: RefCell::default(),
             actor: Cell::new(None),
             changes: RefCell::default(),
             events: RefCell::default(),
+            change_count: &engine.persistence.changes[number],
+            logged_count: Cell::new(0),
+            journal: RefCell::default(),
             spare_notices: Cell::default(),
             number,
-            max_quick_bytes: recording::max_quick_bytes(&rules.config),
+            max_quick_bytes: 0,
+            publishes_events: false,
+            is_calm: false,
             rules,
             gates: Vec::new(),
             access: Access::Shared,
             stand_in,
             batch: None,
             tending: number,
-        }
+            capturing: number * engine.store.shard_count() / engine.gates.len(),
+        };
+        worker.apply_rules();
+        worker
     }
 
     /// The settings, as of this worker's last batch.
@@ -116,6 +140,17 @@ impl<'e> Worker<'e> {
     #[inline]
     pub(crate) fn now_ms(&self) -> i64 {
         self.now_ms.get()
+    }
+
+    /// The time to compare with an expiry, to tell whether it has come.
+    #[inline]
+    pub(crate) fn expiry_clock_ms(&self) -> i64 {
+        self.expiry_clock_ms.get()
+    }
+
+    #[inline]
+    pub(crate) fn is_loading(&self) -> bool {
+        self.rules.is_loading
     }
 
     pub(crate) fn now_us(&self) -> i64 {
@@ -146,6 +181,12 @@ impl<'e> Worker<'e> {
     fn set_clock(&self, now_ns: i64) {
         self.now_us.set(now_ns / 1000);
         self.now_ms.set(now_ns / 1_000_000);
+        self.set_expiry_clock();
+    }
+
+    #[inline]
+    fn set_expiry_clock(&self) {
+        self.expiry_clock_ms.set(if self.rules.is_loading { i64::MIN } else { self.now_ms() });
     }
 
     /// The `CLIENT PAUSE` that is in force.
@@ -168,12 +209,44 @@ impl<'e> Worker<'e> {
             self.adopt_rules();
         }
         self.rules.pause.take_if(|pause| pause.until_ms <= self.now_ms.get());
+        self.rules.snapshot.take_if(|queue| queue.is_captured());
+        self.take_stock();
+    }
+
+    #[inline]
+    fn take_stock(&mut self) {
+        self.is_calm = self.pause().is_none()
+            && !self.is_loading()
+            && self.awaited_log().is_none()
+            && !self.is_disk_behind()
+            && !self.has_disk_failed();
     }
 
     #[cold]
     fn adopt_rules(&mut self) {
+        let had_log = self.log().is_some();
         self.rules = self.engine.rules();
-        (self.order, self.policy) = memory::policy(self.config());
-        self.max_quick_bytes = recording::max_quick_bytes(self.config());
+        if !had_log || self.log().is_none() {
+            self.logged_count.set(self.change_count.get());
+            self.journal.take();
+        }
+        self.apply_rules();
+    }
+
+    fn apply_rules(&mut self) {
+        let (config, is_serving) = (&self.rules.config, !self.rules.is_loading);
+        let (order, policy) = memory::policy(config);
+        (self.order, self.policy) = (order, policy.filter(|_| is_serving));
+        self.publishes_events = is_serving && config.notify_keyspace_events.are_published();
+        self.max_quick_bytes = recording::max_quick_bytes(config);
+        self.set_expiry_clock();
+        self.take_stock();
+    }
+
+    /// Ends a step that was taken under some locks, which are still held.
+    #[inline(always)]
+    pub(crate) fn end_step(&self) {
+        self.seal_step();
+        self.publish_events();
     }
 }

@@ -63,9 +63,12 @@ fn serve(args: &[OsString]) -> anyhow::Result<()> {
     }
     let _pid_file = PidFile::create(&config);
     announce(&config, &unused, &server);
-    service::notify_ready(&config);
 
-    server.run()?;
+    let addresses = server.addresses().join(", ");
+    server.run(|| {
+        tracing::info!("Ready to accept connections on {addresses}");
+        service::notify_ready(&config);
+    })?;
     tracing::info!("Stopped");
     Ok(())
 }
@@ -81,10 +84,6 @@ fn announce(config: &Config, unused: &[&str], server: &Server) {
     if !unused.is_empty() {
         tracing::info!("These settings are accepted but unused: {}", unused.join(", "));
     }
-    if config.dbfilename.exists() {
-        let name = config.dbfilename.display();
-        tracing::warn!("{name} is left untouched: levee has no persistence, and starts empty");
-    }
     if server.is_loopback_only() {
         tracing::info!(
             "Only this machine can connect. To serve others, add: --bind 0.0.0.0 --requirepass PASSWORD"
@@ -94,7 +93,6 @@ fn announce(config: &Config, unused: &[&str], server: &Server) {
             "Other machines will be refused until requirepass is set, or protected-mode is no"
         );
     }
-    tracing::info!("Ready to accept connections on {}", server.addresses().join(", "));
 }
 
 /// A daemon has no standard error, so the reason for a crash must reach the log.

@@ -9,6 +9,7 @@ mod integer;
 mod reply;
 mod request;
 mod words;
+mod writer;
 
 pub use args::{Args, ArgsTable, Frame, Span};
 pub use input::{Input, SharedInput};
@@ -19,3 +20,4 @@ pub use request::{
     Limits, MAX_ARGS, MAX_INPUT_BYTES, MAX_LINE_BYTES, Opening, Parser, ProtocolError,
 };
 pub use words::{UnbalancedQuotes, split_words};
+pub use writer::RequestWriter;

@@ -117,7 +117,7 @@ impl Reply {
 
     #[inline]
     pub fn integer(&mut self, value: impl itoa::Integer) {
-        self.number(b':', value);
+        write_number(&mut self.buffer, b':', value);
     }
 
     /// Yes or no, as the integer 1 or 0.
@@ -298,22 +298,9 @@ impl Reply {
         }
     }
 
-    /// Copies of a fixed size compile to plain stores, so short lengths are spelled by hand.
     #[inline]
     fn header(&mut self, marker: u8, len: usize) {
-        let digit = |place: u8| b'0' + len as u8 / place % 10;
-        match len {
-            0..10 => self.buffer.extend_from_slice(&[marker, digit(1), b'\r', b'\n']),
-            10..100 => self.buffer.extend_from_slice(&[marker, digit(10), digit(1), b'\r', b'\n']),
-            _ => self.number(marker, len),
-        }
-    }
-
-    #[inline(never)]
-    fn number(&mut self, marker: u8, value: impl itoa::Integer) {
-        self.buffer.push(marker);
-        self.buffer.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
-        self.buffer.extend_from_slice(b"\r\n");
+        write_header(&mut self.buffer, marker, len);
     }
 
     /// A line break in `text` would let it forge another reply, so each becomes a space.
@@ -323,6 +310,24 @@ impl Reply {
         self.buffer.extend(text.iter().map(flatten));
         self.buffer.extend_from_slice(b"\r\n");
     }
+}
+
+/// Copies of a fixed size compile to plain stores, so short lengths are spelled by hand.
+#[inline]
+pub(crate) fn write_header(buffer: &mut Vec<u8>, marker: u8, len: usize) {
+    let digit = |place: u8| b'0' + len as u8 / place % 10;
+    match len {
+        0..10 => buffer.extend_from_slice(&[marker, digit(1), b'\r', b'\n']),
+        10..100 => buffer.extend_from_slice(&[marker, digit(10), digit(1), b'\r', b'\n']),
+        _ => write_number(buffer, marker, len),
+    }
+}
+
+#[inline(never)]
+fn write_number(buffer: &mut Vec<u8>, marker: u8, value: impl itoa::Integer) {
+    buffer.push(marker);
+    buffer.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    buffer.extend_from_slice(b"\r\n");
 }
 
 /// Sending them.

@@ -26,6 +26,8 @@ const THROTTLED_BYTES_PER_SECOND: u32 = 16 * 1024 * 1024;
 
 const RETRY_DELAY: Duration = Duration::from_millis(5);
 
+const DISK_DELAY: Duration = Duration::from_millis(1);
+
 const MAX_PIECES_PER_WRITE: usize = 128;
 
 pub(crate) struct Connection {
@@ -210,6 +212,7 @@ impl Connection {
             Status::Slowed if !self.is_full => Next::Turn,
             _ if !is_sent && !self.is_full => Next::Turn,
             _ if can_read && self.throttled_until.is_none() => Next::Turn,
+            Status::Throttled => Next::Timer(DISK_DELAY),
             Status::Parked => Next::Timer(RETRY_DELAY),
             _ if can_read => Next::Timer(RETRY_DELAY),
             Status::Blocked => worker.time_left(&self.session).map_or(Next::Event, Next::Timer),

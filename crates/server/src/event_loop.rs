@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use std::{io, mem, slice};
 
+use levee_config::{Config, Stop};
 use levee_engine::{Engine, Status, Worker};
 use mio::event::Event;
 use mio::{Events, Poll};
@@ -13,7 +14,9 @@ use slab::Slab;
 
 use crate::buffers::Buffers;
 use crate::connection::{Connection, Next, turn_away};
+use crate::disk::Loader;
 use crate::heap::Trimmer;
+use crate::host::Shared;
 use crate::listeners::Accepted;
 use crate::mailbox::{Letter, MAIL, Mailbox};
 use crate::tls::Channel;
@@ -38,9 +41,15 @@ fn end_of_share(started: Instant) -> Instant {
     now + ((now - started) / 4).clamp(MIN_SHARE, MAX_SHARE)
 }
 
-/// Serves one thread's connections until it is told to stop.
-pub(crate) fn run(poll: Poll, mailbox: &Mailbox, engine: &Engine, number: usize) {
-    let this = RefCell::new(EventLoop::new(poll, mailbox));
+/// Serves one thread's connections until it is told to stop. One thread also has the `loader`.
+pub(crate) fn run(
+    poll: Poll,
+    shared: &Shared,
+    engine: &Engine,
+    number: usize,
+    mut loader: Option<Loader>,
+) {
+    let this = RefCell::new(EventLoop::new(poll, &shared.mailboxes[number]));
     // A long script calls this, so that the thread's other clients get `BUSY` and can kill it.
     let deputy = RefCell::new(Worker::new(engine, number, None));
     let stand_in = || {
@@ -53,7 +62,10 @@ pub(crate) fn run(poll: Poll, mailbox: &Mailbox, engine: &Engine, number: usize)
     let worker = &mut Worker::new(engine, number, Some(&stand_in));
 
     while !this.borrow().is_stopping {
-        let timeout = this.borrow().timeout();
+        if loader.is_some() {
+            worker.alone(|worker| _ = loader.take_if(|loader| !shared.load_some(loader, worker)));
+        }
+        let timeout = if loader.is_some() { Some(Duration::ZERO) } else { this.borrow().timeout() };
         this.borrow_mut().wait(worker, timeout);
         let started = this.borrow().has_housekeeping.then(Instant::now);
         take_turns(&this, worker);
@@ -118,12 +130,16 @@ struct EventLoop<'a> {
     handshakes: VecDeque<usize>,
     refused_count: usize,
     group: Vec<Member>,
+    /// Those whose replies wait for the log. They count as queued, so they are given no turn.
+    held: Vec<usize>,
     /// The tokens of events that came for a connection while its script was running.
     missed: Vec<(usize, Option<Event>)>,
     timers: BTreeSet<(Instant, usize)>,
     buffers: Buffers,
     trimmer: Trimmer,
     has_housekeeping: bool,
+    /// A signal to stop that is waiting for a script.
+    signal: Option<fn(&Config) -> Stop>,
     is_stopping: bool,
 }
 
@@ -154,11 +170,13 @@ impl<'a> EventLoop<'a> {
             handshakes: VecDeque::new(),
             refused_count: 0,
             group: Vec::new(),
+            held: Vec::new(),
             missed: Vec::new(),
             timers: BTreeSet::new(),
             buffers: Buffers::default(),
             trimmer: Trimmer::for_this_thread(),
             has_housekeeping: false,
+            signal: None,
             is_stopping: false,
         }
     }
@@ -251,10 +269,20 @@ impl<'a> EventLoop<'a> {
     fn finish_group(&mut self, worker: &mut Worker) {
         let mut group = mem::take(&mut self.group);
         for Member(mut connection) in group.drain(..) {
+            let is_held = worker.must_hold(&mut connection.session);
             if connection.session.status() != Status::Aborted {
-                connection.write(worker, self.poll.registry(), &mut self.buffers.scratch);
+                if !is_held {
+                    connection.write(worker, self.poll.registry(), &mut self.buffers.scratch);
+                }
                 self.buffers.reclaim(&mut connection.session);
                 worker.account(&mut connection.session);
+            }
+            if is_held {
+                let token = connection.token;
+                connection.is_queued = true;
+                self.connections[token] = Some(connection);
+                self.held.push(token);
+                continue;
             }
             let (token, next) = (connection.token, connection.next(worker));
             if let Next::Timer(delay) = next {
@@ -274,6 +302,20 @@ impl<'a> EventLoop<'a> {
         self.trimmer.after_turn(worker.config().maxmemory);
     }
 
+    /// Sends the replies that need wait for the log no longer.
+    fn release_held(&mut self, worker: &mut Worker) {
+        self.held.retain(|&token| {
+            let place = &mut self.connections[token];
+            let Some(mut free) = place.take_if(|it| !worker.must_hold(&mut it.session)) else {
+                return true;
+            };
+            free.is_queued = false;
+            self.group.push(Member(free));
+            false
+        });
+        self.finish_group(worker);
+    }
+
     fn housekeep(&mut self, worker: &mut Worker, deadline: Instant) {
         while self.has_housekeeping && Instant::now() < deadline {
             let before = self.trimmer.freed_bytes();
@@ -288,6 +330,13 @@ impl<'a> EventLoop<'a> {
                 Letter::Accepted(accepted) => self.open(worker, accepted),
                 Letter::Wake(token) => self.enqueue(token),
                 Letter::Tick => self.tick(worker),
+                Letter::Rouse => {
+                    self.has_housekeeping |= worker.has_capturing_to_do();
+                    self.release_held(worker);
+                }
+                Letter::Signal(how) => {
+                    self.signal = Some(how).filter(|&how| !worker.stop_for_signal(how))
+                }
                 Letter::Stop => self.is_stopping = true,
             }
         }
@@ -295,6 +344,8 @@ impl<'a> EventLoop<'a> {
 
     fn tick(&mut self, worker: &mut Worker) {
         worker.tick();
+        self.signal.take_if(|&mut how| worker.stop_for_signal(how));
+        self.release_held(worker);
         self.trimmer.tick();
         self.has_housekeeping = true;
         if worker.has_timeouts() {

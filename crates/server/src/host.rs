@@ -2,14 +2,15 @@
 
 use std::fmt::Display;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use levee_config::{Config, Directive, Rejection, SetError};
-use levee_engine::{ClientAddress, Host, Process};
+use levee_engine::{ClientAddress, Disk, Host, Process, Worker};
 use parking_lot::Mutex;
 
+use crate::disk::{Files, Loader};
 use crate::listeners::Listeners;
 use crate::mailbox::{Letter, Mailbox};
 use crate::tls::Tls;
@@ -20,12 +21,28 @@ pub(crate) struct Shared {
     pub(crate) listeners: Mutex<Listeners>,
     /// One for each loop.
     pub(crate) mailboxes: Box<[Mailbox]>,
-    /// Set by `SHUTDOWN` and by signals.
-    pub(crate) stopping: Arc<AtomicBool>,
+    pub(crate) files: Files,
+    /// How loading has ended, once it has.
+    pub(crate) loaded: OnceLock<Result<(), String>>,
+    pub(crate) stopping: AtomicBool,
     /// Set by `SIGHUP`, to have the TLS files read again.
     pub(crate) must_reload: Arc<AtomicBool>,
     /// Interrupts the accepting thread's wait.
     pub(crate) waker: mio::Waker,
+}
+
+impl Shared {
+    /// Takes a step of loading, and says whether there are more. The worker must be alone.
+    pub(crate) fn load_some(&self, loader: &mut Loader, worker: &mut Worker) -> bool {
+        let result = match loader.step(worker) {
+            Ok(true) => return true,
+            Ok(false) => worker.finish_loading(loader.is_of_folder()),
+            Err(error) => Err(error.to_string()),
+        };
+        _ = self.loaded.set(result);
+        _ = self.waker.wake();
+        false
+    }
 }
 
 impl Host for Shared {
@@ -39,6 +56,14 @@ impl Host for Shared {
 
     fn wake(&self, client: ClientAddress) {
         self.mailboxes[client.thread].send(Letter::Wake(client.token));
+    }
+
+    fn rouse(&self) {
+        self.mailboxes.iter().for_each(|mailbox| mailbox.send(Letter::Rouse));
+    }
+
+    fn disk(&self) -> &dyn Disk {
+        &self.files
     }
 
     #[allow(unsafe_code)]

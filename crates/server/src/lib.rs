@@ -5,6 +5,7 @@
 
 mod buffers;
 mod connection;
+mod disk;
 mod event_loop;
 mod heap;
 mod host;

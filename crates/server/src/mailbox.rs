@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use levee_config::{Config, Stop};
 use mio::{Poll, Token, Waker};
 use parking_lot::Mutex;
 
@@ -17,6 +18,10 @@ pub(crate) enum Letter {
     Wake(usize),
     /// It is time for housekeeping. A loop has no timer of its own to set on every wait.
     Tick,
+    /// There may be housekeeping to do, or replies that need be held back no longer.
+    Rouse,
+    /// The process has been asked to stop, and the setting that this picks says how.
+    Signal(fn(&Config) -> Stop),
     Stop,
 }
 

@@ -1,16 +1,17 @@
 //! Starting the threads, feeding them connections, and stopping them.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use levee_config::{Config, Machine};
+use levee_config::{Config, Machine, Stop};
 use levee_engine::{AccessError, Engine, Host};
 use mio::{Events, Poll, Token, Waker};
 use parking_lot::Mutex;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
+use crate::disk::{FileError, Files, Loader};
 use crate::host::Shared;
 use crate::listeners::{ListenError, Listeners};
 use crate::mailbox::{Letter, Mailbox};
@@ -19,8 +20,11 @@ use crate::{event_loop, process};
 
 const TICK: Duration = Duration::from_millis(100);
 
-/// Descriptors for the standard streams, the listeners and the log, beyond two for each loop.
-const RESERVED_DESCRIPTORS: u64 = 16;
+/// While loading may yet take no longer than this, clients are kept waiting and not told `LOADING`.
+const QUICK_LOAD: Duration = Duration::from_millis(200);
+
+/// Descriptors for the standard streams, the listeners and the files, beyond two for each loop.
+const RESERVED_DESCRIPTORS: u64 = 24;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -32,6 +36,10 @@ pub enum StartError {
     NoListeners,
     #[error(transparent)]
     Access(#[from] AccessError),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("{0}")]
+    Load(String),
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
 }
@@ -42,7 +50,12 @@ pub struct Server {
     shared: Arc<Shared>,
     accepting: Poll,
     loops: Vec<Poll>,
+    loader: Loader,
+    signals: [Signal; 2],
 }
+
+/// Whether a signal to stop has come, and the setting that says how to.
+type Signal = (Arc<AtomicBool>, fn(&Config) -> Stop);
 
 impl Server {
     pub fn bind(config: Config, machine: Machine) -> Result<Self, StartError> {
@@ -60,9 +73,15 @@ impl Server {
             (0..config.threads).map(|_| Poll::new()).collect::<Result<_, _>>()?;
         let mailboxes = loops.iter().map(Mailbox::new).collect::<Result<_, _>>()?;
         let waker = Waker::new(accepting.registry(), Token(1))?;
-        let stopping = Arc::new(AtomicBool::new(false));
-        signal_hook::flag::register(SIGTERM, stopping.clone())?;
-        signal_hook::flag::register(SIGINT, stopping.clone())?;
+        let signals: [Signal; 2] = [
+            (Arc::default(), |config| config.shutdown_on_sigterm),
+            (Arc::default(), |config| config.shutdown_on_sigint),
+        ];
+        for (number, (has_come, _)) in [SIGTERM, SIGINT].into_iter().zip(&signals) {
+            signal_hook::flag::register(number, has_come.clone())?;
+        }
+        // A file that passes `ulimit -f` is then an error like a full disk, and not the end.
+        signal_hook::flag::register(SIGXFSZ, Arc::default())?;
         // Even without TLS: closing the terminal, or rotating the log, must not empty the cache.
         let must_reload = Arc::new(AtomicBool::new(false));
         signal_hook::flag::register(SIGHUP, must_reload.clone())?;
@@ -72,9 +91,19 @@ impl Server {
         if listeners.addresses().is_empty() {
             return Err(StartError::NoListeners);
         }
-        let listeners = Mutex::new(listeners);
-        let shared = Arc::new(Shared { listeners, mailboxes, stopping, must_reload, waker });
-        Ok(Self { engine: Engine::new(config, machine, shared.clone())?, shared, accepting, loops })
+        let files = Files::open(&config)?;
+        let loader = files.loader(&config)?;
+        let shared = Arc::new(Shared {
+            listeners: Mutex::new(listeners),
+            mailboxes,
+            files,
+            loaded: OnceLock::new(),
+            stopping: AtomicBool::new(false),
+            must_reload,
+            waker,
+        });
+        let engine = Engine::new(config, machine, shared.clone())?;
+        Ok(Self { engine, shared, accepting, loops, loader, signals })
     }
 
     /// Where it listens, for people to read.
@@ -91,21 +120,23 @@ impl Server {
         self.engine.is_protected()
     }
 
-    /// Serves until `SHUTDOWN` or a signal.
-    pub fn run(self) -> Result<(), StartError> {
-        let Self { engine, shared, accepting, loops } = self;
+    /// Loads the data, says that it is `ready`, and serves until `SHUTDOWN` or a signal.
+    pub fn run(self, ready: impl FnOnce()) -> Result<(), StartError> {
+        let Self { engine, shared, accepting, loops, loader, signals } = self;
+        let mut loader = Some(loader);
         let result = thread::scope(|scope| {
             let (engine, shared) = (&engine, &*shared);
-            let mut loops = loops.into_iter().zip(&shared.mailboxes).enumerate();
-            let started = loops.try_for_each(|(number, (poll, mailbox))| {
-                let run = move || event_loop::run(poll, mailbox, engine, number);
+            let mut loops = loops.into_iter().enumerate();
+            let started = loops.try_for_each(|(number, poll)| {
+                let loader = loader.take();
+                let run = move || event_loop::run(poll, shared, engine, number, loader);
                 thread::Builder::new()
                     .name(format!("levee-{number}"))
                     .spawn_scoped(scope, run)
                     .map(drop)
             });
             if started.is_ok() {
-                accept_until_stopped(accepting, shared);
+                accept_until_stopped(accepting, shared, &signals, ready);
             }
             shared.shut_down();
             shared.mailboxes.iter().for_each(|mailbox| mailbox.send(Letter::Stop));
@@ -113,18 +144,29 @@ impl Server {
         });
         // The process is about to end, which frees gigabytes of keys faster than dropping them.
         std::mem::forget(engine);
-        Ok(result?)
+        result?;
+        shared.loaded.get().cloned().unwrap_or(Ok(())).map_err(StartError::Load)
     }
 }
 
-fn accept_until_stopped(mut poll: Poll, shared: &Shared) {
+fn accept_until_stopped(mut poll: Poll, shared: &Shared, signals: &[Signal], ready: impl FnOnce()) {
     let deal = |accepted| {
         let mailboxes = shared.mailboxes.iter();
         let least_busy = mailboxes.min_by_key(|it| it.connections.load(Ordering::Relaxed));
         least_busy.expect("there is at least one loop").send(Letter::Accepted(accepted));
     };
     let (mut events, mut next_tick) = (Events::with_capacity(16), Instant::now());
+    let (mut ready, patient_until) = (Some(ready), Instant::now() + QUICK_LOAD);
     while !shared.stopping.load(Ordering::Relaxed) {
+        match shared.loaded.get() {
+            Some(Err(_)) => return,
+            Some(Ok(())) => ready.take().into_iter().for_each(|ready| ready()),
+            None => {}
+        }
+        for (_, how) in signals.iter().filter(|(it, _)| it.swap(false, Ordering::Relaxed)) {
+            tracing::info!("Shutting down, as a signal asked");
+            shared.mailboxes[0].send(Letter::Signal(*how));
+        }
         if Instant::now() >= next_tick {
             shared.mailboxes.iter().for_each(|mailbox| mailbox.send(Letter::Tick));
             if let Some(tls) = &mut shared.listeners.lock().tls {
@@ -132,7 +174,8 @@ fn accept_until_stopped(mut poll: Poll, shared: &Shared) {
             }
             next_tick = Instant::now() + TICK;
         }
-        if !shared.listeners.lock().accept(deal) {
+        let is_accepting = ready.is_none() || Instant::now() >= patient_until;
+        if !(is_accepting && shared.listeners.lock().accept(deal)) {
             // A signal interrupts the wait, and that is all that can go wrong with it.
             _ = poll.poll(&mut events, Some(next_tick.saturating_duration_since(Instant::now())));
         }

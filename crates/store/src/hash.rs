@@ -33,7 +33,7 @@ impl<'a> Key<'a> {
 }
 
 /// From the low bits up: a tag of 8, 8 spare, a bucket of 16, a shard and a segment.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct KeyHash(u64);
 
 impl KeyHash {

@@ -8,13 +8,15 @@ use super::{Field, Role, Setting};
 use crate::directive::Directive;
 use crate::events::{EventClasses, EventLetters};
 use crate::quantity::{INT_MAX, MICROSECOND, MILLISECOND, MINUTE, SECOND};
+use crate::saving::{SavePoint, SavePoints, Stop, StopWords};
 use crate::syntax::{
     Addresses, Directory, ErrorRate, FileName, Integer, Keyword, LimitsByClass, Mode, OptionalPath,
     Password, Percentiles, Seconds, Size, SizeOrPercent, Syntax, Time, YesNo,
 };
 use crate::tls::{CLIENT_CERTIFICATES, ClientCertificates, OpenSslList, TlsReload};
 use crate::values::{
-    BindAddress, ClientBudget, LogLevel, Machine, MaxmemoryPolicy, OutputLimits, Secret, Supervised,
+    AppendFsync, BindAddress, ClientBudget, DebugAccess, LogLevel, Machine, MaxmemoryPolicy,
+    OutputLimits, Secret, Supervised,
 };
 
 const MAX_THREADS: usize = 256;
@@ -371,7 +373,66 @@ honoured! { |machine|
     dir: PathBuf = ".".into();
     "dir".protected() as Directory;
 
-    /// The name of the snapshot file in `dir`. levee neither loads nor writes snapshots.
+    /// The name of the snapshot file in `dir`.
     dbfilename: PathBuf = "dump.rdb".into();
     "dbfilename".protected() as FileName;
+
+    /// Save a snapshot after so many seconds, if there have been so many changes, and on stopping.
+    /// Several lines add up. Empty is never.
+    save: Vec<SavePoint> = [(3600, 1), (300, 100), (60, 10_000)]
+        .map(|(seconds, changes)| SavePoint { seconds, changes })
+        .into();
+    "save" as SavePoints;
+
+    /// While `save` is set and the last save has failed, refuse writes.
+    stop_writes_on_bgsave_error: bool = true;
+    "stop-writes-on-bgsave-error" as YesNo;
+
+    /// Compress the longer strings in snapshots.
+    rdbcompression: bool = true;
+    "rdbcompression" as YesNo;
+
+    /// Log every change, and load the log at start-up instead of the snapshot.
+    appendonly: bool = false;
+    "appendonly" as YesNo;
+
+    /// When the log is synced: before each reply, each second, or when the system chooses.
+    appendfsync: AppendFsync = AppendFsync::EverySecond;
+    "appendfsync" as Keyword(AppendFsync::NAMES, AppendFsync::ALL);
+
+    /// The name of the log's folder in `dir`.
+    appenddirname: PathBuf = "appendonlydir".into();
+    "appenddirname".immutable() as FileName;
+
+    /// What the names of the files in that folder begin with.
+    appendfilename: PathBuf = "appendonly.aof".into();
+    "appendfilename".immutable() as FileName;
+
+    /// Rewrite the log once it has grown by this percentage since the last time. `0` is never.
+    auto_aof_rewrite_percentage: u32 = 100;
+    "auto-aof-rewrite-percentage" as Integer(0, INT_MAX);
+
+    /// The size below which the log is not rewritten for having grown.
+    auto_aof_rewrite_min_size: u64 = 64 << 20;
+    "auto-aof-rewrite-min-size" as Size::Any;
+
+    /// Cut off a write that a crash left unfinished, instead of refusing to start.
+    aof_load_truncated: bool = true;
+    "aof-load-truncated" as YesNo;
+
+    /// Note the time in the log each second, for `redis-check-aof --truncate-to-timestamp`.
+    aof_timestamp_enabled: bool = false;
+    "aof-timestamp-enabled" as YesNo;
+
+    /// The options of `SHUTDOWN` that `SIGTERM` stands for.
+    shutdown_on_sigterm: Stop = Stop::default();
+    "shutdown-on-sigterm" as StopWords;
+
+    /// The same for `SIGINT`.
+    shutdown_on_sigint: Stop = Stop::default();
+    "shutdown-on-sigint" as StopWords;
+
+    /// Whether `DEBUG` may be used, and with `local` only from this machine.
+    enable_debug_command: DebugAccess = DebugAccess::No;
+    "enable-debug-command".immutable() as Keyword(DebugAccess::NAMES, DebugAccess::ALL);
 }

@@ -9,7 +9,6 @@ use crate::syntax::{Syntax, YesNo, shown};
 pub(super) enum Kind {
     Switch,
     OneOf(&'static [&'static str]),
-    SomeOf(&'static [&'static str]),
     Count,
     Signed,
     Size,
@@ -23,7 +22,7 @@ pub(super) enum Kind {
 
 impl Kind {
     pub(super) fn is_list(&self) -> bool {
-        matches!(self, Self::SomeOf(_) | Self::List | Self::Primary)
+        matches!(self, Self::List | Self::Primary)
     }
 
     /// Checks `text`, and spells it as Redis would give it back.
@@ -32,10 +31,6 @@ impl Kind {
         Ok(match *self {
             Self::Switch => YesNo.show(&quantity::yes_or_no(text)?),
             Self::OneOf(names) => shown(names[quantity::choice(text, names)?]),
-            Self::SomeOf(names) => {
-                let chosen = items(text).map(|item| Self::OneOf(names).normalise(item));
-                chosen.collect::<Result<Vec<_>, _>>()?.join(&b' ')
-            }
             Self::Count => count(quantity::integer(text)?.into())?,
             Self::Signed => shown(quantity::integer(text)?),
             Self::Size => shown(quantity::size(text)?),

@@ -3,9 +3,8 @@
 //! Whoever writes one of these relies on it, so ignoring it would lose data or leave a door open.
 //! Each is accepted while its value leaves the feature off.
 
-use super::kind::Kind::{self, Count, List, OneOf, Primary, SomeOf, Switch, Word};
+use super::kind::Kind::{self, Count, List, OneOf, Primary, Switch, Word};
 use super::{Access, Role, Setting, Text};
-use crate::quantity::items;
 
 /// A feature that levee lacks, and what to do instead.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -18,7 +17,6 @@ pub struct Missing {
 /// Which values of a setting turn its feature on.
 pub(crate) enum Trigger {
     NotDefault,
-    Contains(&'static str),
     Always,
 }
 
@@ -26,7 +24,6 @@ impl Trigger {
     pub(super) fn fires(&self, value: &[u8], default: &str) -> bool {
         match self {
             Self::NotDefault => value != default.as_bytes(),
-            Self::Contains(word) => items(value).any(|item| item == word.as_bytes()),
             Self::Always => true,
         }
     }
@@ -45,21 +42,8 @@ const fn directive(name: &'static str, missing: Missing) -> Setting {
     Setting { access: Access::Hidden, ..Setting::new(name, role) }
 }
 
-const fn on_signal(name: &'static str) -> Setting {
-    let missing = lacks("snapshots", "use `nosave` to stop without one");
-    let kind = SomeOf(&["default", "save", "nosave", "now", "force", "safe", "failover"]);
-    let text = Text { kind, default: "default" };
-    Setting::new(name, Role::Refused(text, Trigger::Contains("save"), missing))
-}
-
 #[rustfmt::skip]
 pub(super) static REFUSED: &[Setting] = &[
-    unless("save", List, "",
-        lacks("snapshots", "use `save \"\"` if the data may be lost on a restart")),
-    on_signal("shutdown-on-sigint"),
-    on_signal("shutdown-on-sigterm"),
-    unless("appendonly", Switch, "no",
-        lacks("append-only file", "use `appendonly no` if the data may be lost on a restart")),
     unless("replicaof", Primary, "",
         lacks("replication", "remove it to run a server with data of its own"))
         .alias(&["slaveof"]).immutable(),

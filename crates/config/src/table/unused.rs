@@ -28,16 +28,9 @@ pub(crate) static UNUSED: &[(&str, &[Setting])] = &[
 static PERSISTENCE: &[Setting] = &[
     unused("aof-disable-auto-gc", Switch, "no"),
     unused("aof-load-corrupt-tail-max-size", Size, "0"),
-    unused("aof-load-truncated", Switch, "yes"),
     unused("aof-rewrite-cpulist", Word, "").alias(&["aof_rewrite_cpulist"]).immutable(),
     unused("aof-rewrite-incremental-fsync", Switch, "yes"),
-    unused("aof-timestamp-enabled", Switch, "no"),
     unused("aof-use-rdb-preamble", Switch, "yes"),
-    unused("appenddirname", Word, "appendonlydir").immutable(),
-    unused("appendfilename", Word, "appendonly.aof").immutable(),
-    unused("appendfsync", OneOf(&["everysec", "always", "no"]), "everysec"),
-    unused("auto-aof-rewrite-min-size", Size, "67108864"),
-    unused("auto-aof-rewrite-percentage", Count, "100"),
     unused("bgsave-cpulist", Word, "").alias(&["bgsave_cpulist"]).immutable(),
     unused("key-load-delay", Signed, "0"),
     unused("loading-process-events-interval-bytes", Size, "2097152"),
@@ -47,9 +40,7 @@ static PERSISTENCE: &[Setting] = &[
     unused("rdb-save-incremental-fsync", Switch, "yes"),
     unused("rdb-version-check", OneOf(&["strict", "relaxed"]), "strict"),
     unused("rdbchecksum", Switch, "yes").immutable(),
-    unused("rdbcompression", Switch, "yes"),
     unused("sanitize-dump-payload", OneOf(&["no", "yes", "clients"]), "no"),
-    unused("stop-writes-on-bgsave-error", Switch, "yes"),
 ];
 
 static CLUSTER: &[Setting] = &[
@@ -142,7 +133,6 @@ static TRANSPORTS: &[Setting] = &[
 ];
 
 static ACCESS: &[Setting] = &[
-    unused("enable-debug-command", OneOf(&["no", "yes", "local"]), "no").immutable(),
     unused("enable-module-command", OneOf(&["no", "yes", "local"]), "no").immutable(),
     unused("enable-protected-configs", OneOf(&["no", "yes", "local"]), "no").immutable(),
     unused("lua-enable-deprecated-api", Switch, "no"),

@@ -64,11 +64,9 @@ fn a_bad_change_gets_redis_s_error() {
         ("Databases", "1", "can't set immutable config"),
         ("io-threads", "1", "can't set immutable config"),
         ("dir", "/", "can't set protected config"),
-        (
-            "appendonly",
-            "yes",
-            "levee has no append-only file; use `appendonly no` if the data may be lost on a restart",
-        ),
+        ("save", "60", "Invalid save parameters"),
+        ("save", "0 1", "Invalid save parameters"),
+        ("rdma-port", "1", "levee has no RDMA; use `rdma-port 0`, and connect to `port`"),
     ] {
         assert_eq!(
             set(&Config::new(MACHINE), &[(name, given)]).unwrap_err().to_string(),

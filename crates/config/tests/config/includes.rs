@@ -34,7 +34,7 @@ fn a_fault_is_placed_in_the_included_file() {
         ("include $/d/../main.conf", "$/a.conf, line 1: $/d/../main.conf includes itself"),
         ("include $/absent", "$/a.conf, line 1: cannot include $/absent: No such file"),
         ("include $/[", "$/a.conf, line 1: the pattern to include is not valid"),
-        ("appendonly yes", "$/a.conf, line 1: 'appendonly' is refused"),
+        ("rdma-port 1", "$/a.conf, line 1: 'rdma-port' is refused"),
     ] {
         let files = Files::new("include $/a.conf").with("a.conf", included).with("d/empty", "");
         let error = files.error(&[]);

@@ -130,11 +130,20 @@ fn an_unusable_file_is_explained() {
 }
 
 #[test]
+fn save_lines_add_up_and_flags_replace_them() {
+    for (text, flags, expected) in [
+        ("", &[][..], "3600 1 300 100 60 10000"),
+        ("save 900 1\nsave 1m 9 5 0\n", &[], "900 1 60 9 5 0"),
+        ("save 900 1\nsave \"\"\nsave 60 9\n", &[], "60 9"),
+        ("save 900 1\n", &["--save", "1", "2", "--save", "3 4"], "1 2 3 4"),
+    ] {
+        assert_eq!(get(&Files::new(text).config(flags), "save"), expected, "{text:?} {flags:?}");
+    }
+}
+
+#[test]
 fn a_missing_feature_is_refused_by_name() {
     for line in [
-        "save 900 1",
-        "appendonly YES",
-        "shutdown-on-sigterm now SAVE",
         "replicaof primary.example 6379",
         "slaveof primary.example 6379",
         "min-slaves-to-write 1",
@@ -171,18 +180,20 @@ fn redisbloom_is_already_loaded() {
 
 #[test]
 fn refusals_come_together_and_judge_the_last_value() {
-    let files = Files::new("save 900 1\nsave 60 100\nappendonly yes\nreplicaof host 1\n");
+    let files =
+        Files::new("slaveof a 1\ncluster-enabled yes\nsyslog-enabled yes\nreplicaof host 1\n");
     let error = files.error(&["--replicaof", "NO", "ONE", "--rdma-port", "1"]);
     let places: Vec<_> = error.lines().map(|line| line.split(" is ").next().unwrap()).collect();
     assert_eq!(
         places,
         [
-            "$/main.conf, line 2: 'save'",
-            "$/main.conf, line 3: 'appendonly'",
+            "$/main.conf, line 2: 'cluster-enabled'",
+            "$/main.conf, line 3: 'syslog-enabled'",
             "command line: 'rdma-port'"
         ]
     );
-    let config = files.config(&["--save", "", "--appendonly", "no", "--slaveof", "no one"]);
+    let config =
+        files.config(&["--cluster-enabled=no", "--syslog-enabled=no", "--slaveof", "no one"]);
     assert_eq!(get(&config, "replicaof"), "");
 }
 

@@ -1,6 +1,7 @@
 //! Finding a command by its name.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use levee_config::Directive;
 use levee_protocol::Args;
@@ -25,6 +26,7 @@ pub(crate) struct Target {
     pub(crate) command: &'static Command,
     /// Its first argument, in lower case, which is a secret if it has been renamed.
     name: Box<[u8]>,
+    is_renamed: bool,
     /// How many arguments name it: two for a subcommand.
     pub(crate) name_args: usize,
     /// Its position among [`CommandTable::all`].
@@ -51,8 +53,9 @@ impl Target {
         (!key.may_have_more || args == key.position + 1).then_some(key.position)
     }
 
+    #[inline]
     pub(crate) fn is_renamed(&self) -> bool {
-        *self.name != *self.command.container_name().as_bytes()
+        self.is_renamed
     }
 
     fn new(family: &Family, command: &'static Command, name: &[u8], number: usize) -> Self {
@@ -82,6 +85,7 @@ impl Target {
         Self {
             command,
             name: name.into(),
+            is_renamed: name != command.container_name().as_bytes(),
             name_args,
             number,
             is_on_elements,
@@ -113,6 +117,13 @@ impl CommandTable {
         }
         assert!(number <= MAX_COMMANDS);
         Ok(Self { slots })
+    }
+
+    /// Every command under its own name.
+    pub(crate) fn unrenamed() -> &'static Self {
+        static TABLE: LazyLock<CommandTable> =
+            LazyLock::new(|| CommandTable::new(&[]).expect("only a renaming can be at fault"));
+        &TABLE
     }
 
     /// Every command but the subcommands.

@@ -76,6 +76,10 @@ fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
         call.worker.set_users(call.client, [(DEFAULT_USER, user)]);
     }
     call.worker.change_rules(|rules| rules.config = Arc::new(new));
+    call.worker.reconfigure_log();
+    if !call.client.is_nested() {
+        call.worker.start_due_job();
+    }
     // A modest cut in a limit has then taken effect by the time it is acknowledged.
     (0..8).take_while(|_| call.worker.reclaim_in_background()).count();
     (0..8).take_while(|_| call.worker.trim_read_keys()).count();

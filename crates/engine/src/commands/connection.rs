@@ -177,7 +177,9 @@ fn reset(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     worker.stop_listening(client);
     client.transaction = None;
     client.db = 0;
-    client.replies = Replies::On;
+    if client.replies == Replies::Off {
+        client.replies = Replies::On;
+    }
     (client.no_touch, client.no_evict) = (false, false);
     client.log_in_to(worker.engine.accounts.default.clone());
     client.authenticated = worker.engine.accounts.is_open();

@@ -53,6 +53,10 @@ fn flush(call: &mut Call, args: &mut Args, db: Option<usize>, out: &mut Reply) -
     }
     args.finish()?;
     keyspace::flush(call.worker, db);
+    if db.is_none() && !call.worker.config().save.is_empty() {
+        // A restart should not bring the keys back.
+        call.worker.with_schedule(|schedule| schedule.saves.is_wanted = true);
+    }
     out.ok();
     Ok(())
 }

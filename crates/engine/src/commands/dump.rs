@@ -1,5 +1,6 @@
 //! `DUMP` and `RESTORE`: a value in the form that a snapshot holds it.
 
+use levee_config::Config;
 use levee_rdb::{Limits, Problem};
 use levee_store::NewValue;
 use levee_store::types::list::ListpackLimit;
@@ -65,7 +66,8 @@ fn restore(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     };
 
     let (max_bytes, mut buffer) = (memory::limit_bytes(db.config()), Vec::new());
-    let value = levee_rdb::restore(payload, limits(db), max_bytes, &mut buffer).map_err(refusal)?;
+    let value = levee_rdb::restore(payload, value_limits(db.config()), max_bytes, &mut buffer)
+        .map_err(refusal)?;
     if let NewValue::Object(object) = &value {
         let old_bytes = db.key_bytes(key).unwrap_or(0);
         db.check_growth(old_bytes, object.heap_bytes())?;
@@ -104,12 +106,12 @@ impl Options {
     }
 }
 
-fn limits(db: &Keyspace) -> Limits {
+pub(crate) fn value_limits(config: &Config) -> Limits {
     Limits {
-        hash: hashes::pack_limits(db),
-        list: ListpackLimit(db.config().list_max_listpack_size),
-        set: sets::limits(db.config()),
-        sorted_set: sorted_sets::pack_limits(db),
+        hash: hashes::pack_limits(config),
+        list: ListpackLimit(config.list_max_listpack_size),
+        set: sets::limits(config),
+        sorted_set: sorted_sets::pack_limits(config),
     }
 }
 

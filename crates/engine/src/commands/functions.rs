@@ -84,6 +84,7 @@ fn load(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     out.bulk(with_programs(call, |call, programs| {
         programs.libraries.load(args.bytes()?, clash, &*call.worker.engine.host)
     })?);
+    call.worker.count_change();
     Ok(())
 }
 
@@ -101,6 +102,7 @@ fn delete(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     if !with_programs(call, |_, programs| programs.libraries.remove(name)) {
         return Err(NO_SUCH_LIBRARY);
     }
+    call.worker.count_change();
     out.ok();
     Ok(())
 }
@@ -120,6 +122,7 @@ fn flush(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
         return Err(BAD_FLUSH_MODE);
     }
     with_programs(call, |_, programs| programs.libraries = Libraries::default());
+    call.worker.count_change();
     out.ok();
     Ok(())
 }
@@ -252,6 +255,7 @@ fn restore(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     with_programs(call, |call, programs| {
         programs.libraries.restore(&texts, clash, &*call.worker.engine.host)
     })?;
+    call.worker.count_change();
     out.ok();
     Ok(())
 }

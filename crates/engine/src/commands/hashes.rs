@@ -6,6 +6,7 @@ mod fields;
 mod fused;
 mod listing;
 
+use levee_config::Config;
 use levee_protocol::parse_i64;
 use levee_store::types::hash::Hash;
 use levee_store::{Key, PackLimits, View};
@@ -29,8 +30,7 @@ fn read<'d>(db: &'d mut Keyspace, key: Key) -> Result<View<'d, Hash>> {
 }
 
 #[inline]
-pub(super) fn pack_limits(db: &Keyspace) -> PackLimits {
-    let config = db.config();
+pub(super) fn pack_limits(config: &Config) -> PackLimits {
     PackLimits {
         max_elements: config.hash_max_listpack_entries,
         max_element_bytes: config.hash_max_listpack_value as usize,

@@ -10,6 +10,7 @@ use crate::command_stats::{Calls, calls, errors, histogram};
 use crate::engine::Engine;
 use crate::host::Process;
 use crate::memory::STARTUP_BYTES;
+use crate::persistence::{ChangeLog, Job};
 use crate::pubsub::Topic;
 use crate::scripting::Figures;
 use crate::stats::Counter;
@@ -208,13 +209,57 @@ fn scripting_memory(Figures { scripts, functions, libraries }: Figures, report: 
     report.add_bytes("used_memory_scripts", (scripts.source_bytes + functions.source_bytes) as u64);
 }
 
-/// levee has no persistence, but clients wait for `loading` to be 0, and scripts for the others.
-fn persistence(_: &Facts, report: &mut Report) {
-    report.add_each(&["loading", "async_loading", "rdb_bgsave_in_progress", "rdb_saves"], 0);
-    report.add_each(&["aof_enabled", "aof_rewrite_in_progress", "aof_rewrite_scheduled"], 0);
-    // These say that nothing has failed, as they do in a Redis that has never saved.
-    let statuses = ["rdb_last_bgsave_status", "aof_last_bgrewrite_status", "aof_last_write_status"];
-    report.add_each(&statuses, "ok");
+fn persistence(Facts { worker, engine, .. }: &Facts, report: &mut Report) {
+    let (progress, now_ms) = (*engine.persistence.progress.lock(), worker.now_ms());
+    let status = |is_ok| if is_ok { "ok" } else { "err" };
+    report.add("loading", u8::from(worker.is_loading()));
+    report.add("async_loading", 0);
+    let change_count = engine.persistence.change_count();
+    worker.with_schedule(|schedule| {
+        report.add("rdb_changes_since_last_save", change_count - schedule.saved_change_count);
+        report.add("rdb_last_save_time", schedule.saved_ms / 1000);
+        report.add("aof_rewrite_scheduled", u8::from(schedule.rewrites.is_wanted));
+        report.add("aof_rewrites_consecutive_failures", schedule.rewrites.failures);
+        for (job, file, name, status_name, count_name) in [
+            (Job::Save, "rdb", "bgsave", "bgsave", "saves"),
+            (Job::Rewrite, "aof", "rewrite", "bgrewrite", "rewrites"),
+        ] {
+            let running = schedule.running.as_ref().filter(|running| running.job == job);
+            let running_ms = running.map(|running| now_ms - running.started_ms);
+            let (history, seconds) =
+                (schedule.history(job), |ms: Option<i64>| ms.map_or(-1, |ms| ms / 1000));
+            report.add(format_args!("{file}_{name}_in_progress"), u8::from(running_ms.is_some()));
+            report.add(
+                format_args!("{file}_last_{status_name}_status"),
+                status(history.failures == 0),
+            );
+            report.add(
+                format_args!("{file}_last_{name}_time_sec"),
+                seconds(history.last_duration_ms),
+            );
+            report.add(format_args!("{file}_current_{name}_time_sec"), seconds(running_ms));
+            report.add(format_args!("{file}_{count_name}"), history.started);
+        }
+    });
+    report.add("rdb_last_load_keys_expired", progress.expired_keys);
+    report.add("rdb_last_load_keys_loaded", progress.loaded_keys);
+    report.add("aof_enabled", u8::from(worker.config().appendonly));
+    report.add("aof_last_write_status", status(!worker.log().is_some_and(ChangeLog::has_fault)));
+    if let Some(log) = worker.log() {
+        let sizes = worker.disk().log_sizes().unwrap_or_default();
+        report.add("aof_current_size", sizes.current_bytes);
+        report.add("aof_base_size", sizes.base_bytes);
+        report.add("aof_buffer_length", log.backlog_bytes());
+    }
+    if worker.is_loading() {
+        let (loaded, total) = (progress.loaded_bytes as f64, progress.total_bytes.max(1) as f64);
+        let elapsed_s = (now_ms - progress.started_ms) as f64 / 1000.0;
+        report.add("loading_start_time", progress.started_ms / 1000);
+        report.add("loading_total_bytes", progress.total_bytes);
+        report.add("loading_loaded_bytes", progress.loaded_bytes);
+        report.add("loading_loaded_perc", format_args!("{:.2}", 100.0 * loaded / total));
+        report.add("loading_eta_seconds", (elapsed_s * (total - loaded) / loaded.max(1.0)) as u64);
+    }
 }
 
 fn stats(Facts { engine, .. }: &Facts, report: &mut Report) {

@@ -11,6 +11,7 @@ mod trim;
 
 use std::ops::Range;
 
+use levee_config::Config;
 use levee_protocol::Resp;
 use levee_store::types::sorted_set::{Scored, SortedSet};
 use levee_store::{Key, PackLimits, View};
@@ -28,8 +29,7 @@ pub(super) const COMMANDS: &[&[Command]] = &[
     algebra::COMMANDS,
 ];
 
-pub(super) fn pack_limits(db: &Keyspace) -> PackLimits {
-    let config = db.config();
+pub(super) fn pack_limits(config: &Config) -> PackLimits {
     PackLimits {
         max_elements: config.zset_max_listpack_entries,
         max_element_bytes: config.zset_max_listpack_value as usize,

@@ -61,6 +61,10 @@ fn exec(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     } else {
         exec_locked(worker, client, &transaction, out);
     }
+    // Whether it has run shows whether the watched keys have changed.
+    if client.watches.is_some() {
+        worker.await_everything(client);
+    }
     worker.unwatch(client);
     Ok(())
 }

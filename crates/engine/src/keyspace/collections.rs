@@ -111,10 +111,12 @@ impl Keyspace<'_> {
             }
         }
         let (change, event) = outcome?;
-        if change == Change::Made {
-            self.changed(key, None);
+        match change {
+            Change::Made => self.changed(key, None),
+            Change::Quiet | Change::Announced => self.changed_quietly(key),
+            Change::None => {}
         }
-        if self.worker.publishes_events()
+        if self.worker.publishes_events
             && let (Change::Announced | Change::Made, Some(event)) = (change, event)
         {
             self.announce_edit(key, event);

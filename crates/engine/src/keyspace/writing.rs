@@ -27,7 +27,7 @@ impl Keyspace<'_> {
     /// Stores a copy of a key from elsewhere, which counts as new even if it replaces another. One
     /// that has expired only deletes that other.
     pub(crate) fn put_copy(&mut self, key: Key, value: NewValue, ttl: Ttl, event: Event) {
-        if matches!(ttl, Ttl::Until(at) if at < self.now_ms()) {
+        if matches!(ttl, Ttl::Until(at) if at < self.expiry_clock_ms()) {
             self.remove(key);
         } else {
             self.store_anew(key, value, ttl);
@@ -63,7 +63,7 @@ impl Keyspace<'_> {
     /// deletes it.
     pub(crate) fn set_expiry(&mut self, key: Key, expiry_ms: Option<i64>) -> bool {
         let event = match expiry_ms {
-            Some(at) if at <= self.now_ms() => return self.remove(key),
+            Some(at) if at <= self.expiry_clock_ms() => return self.remove(key),
             Some(_) => Event::Expire,
             None => Event::Persist,
         };
@@ -147,9 +147,20 @@ impl Keyspace<'_> {
         true
     }
 
+    /// For a change that only the disk need know of.
+    #[inline(always)]
+    pub(super) fn changed_quietly(&mut self, key: Key) {
+        let (db, worker) = (self.db, self.worker);
+        worker.count_change();
+        if let Some(log) = worker.awaited_log() {
+            worker.note_unsynced(self.annex(key), db, key.hash, log);
+        }
+    }
+
     #[inline(always)]
     pub(super) fn changed(&mut self, key: Key, event: Option<Event>) {
         let (db, worker) = (self.db, self.worker);
+        self.changed_quietly(key);
         self.annex(key).key_changed(db, key.bytes, worker.actor.get(), worker);
         if let Some(event) = event {
             self.announce(key, event);

@@ -116,6 +116,9 @@ impl Run<'_, '_> {
                 return Err(READ_ONLY);
             }
             // A script that has written must be let finish.
+            if is_first_write {
+                self.worker.check_disk()?;
+            }
             if is_first_write && command.has(Flag::DenyOom) {
                 if self.is_full {
                     return Err(CommandError::OutOfMemory);

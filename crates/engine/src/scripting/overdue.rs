@@ -57,7 +57,7 @@ impl Overdue {
         match &mut *self.0.lock() {
             None => Err(NOT_BUSY),
             Some(Report { fate: Fate::HasWritten, .. }) => Err(UNKILLABLE),
-            Some(report) if report.kind != kind => Err(busy(report.kind)),
+            Some(report) if report.kind != kind => Err(report.kind.error()),
             Some(report) => {
                 report.fate = Fate::Killed;
                 Ok(())
@@ -65,19 +65,19 @@ impl Overdue {
         }
     }
 
+    /// Has the script stop, whatever its kind, unless it has written.
+    pub(crate) fn kill_any(&self) {
+        for kind in [Kind::Script, Kind::Function] {
+            _ = self.kill(kind);
+        }
+    }
+
     /// Looks at the function that is running. It fails if that is a script instead.
     pub(crate) fn inspect_function(&self, look: impl FnOnce(Option<&Report>)) -> Result {
         match &*self.0.lock() {
-            Some(Report { kind: Kind::Script, .. }) => return Err(busy(Kind::Script)),
+            Some(Report { kind: Kind::Script, .. }) => return Err(Kind::Script.error()),
             report => look(report.as_ref()),
         }
         Ok(())
     }
-}
-
-fn busy(kind: Kind) -> CommandError {
-    CommandError::Busy(match kind {
-        Kind::Script => "SCRIPT",
-        Kind::Function => "FUNCTION",
-    })
 }

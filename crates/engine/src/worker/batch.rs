@@ -124,6 +124,7 @@ impl Worker<'_> {
                 next = last.session + 1;
                 if window > 0 {
                     worker.read_clock();
+                    worker.take_stock();
                 }
                 worker.prefetch_buckets(&batch);
                 for run in &batch.runs {
@@ -322,11 +323,14 @@ impl Worker<'_> {
                 break;
             }
             let start = self.begin(&request, output);
-            let result = handler(
-                &mut Keyspace::of_shard(self, client, &mut shard),
-                &mut Args::new(&request),
-                output,
-            );
+            let mut keyspace = Keyspace::of_shard(self, client, &mut shard);
+            let result = handler(&mut keyspace, &mut Args::new(&request), output);
+            if self.has_unlogged_changes() {
+                let is_verbatim = !parsed.frame.is_inline && !target.is_renamed();
+                let bytes = is_verbatim.then(|| parsed.frame.bytes.of(input.bytes()));
+                self.log_request(client.db, &request, bytes);
+            }
+            drop(keyspace);
             drop(shard);
             self.conclude(client, &request, start, result, output);
             (last, requests) = (Some((parsed, target)), rest);

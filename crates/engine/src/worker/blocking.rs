@@ -110,6 +110,7 @@ impl Worker<'_> {
                     true
                 })
             });
+            debug_assert!(!self.has_unlogged_changes(), "an attempt logs what it does");
             if is_answered {
                 let annex = db.annex(key);
                 annex.waiters.remove(key.bytes, &waiter);

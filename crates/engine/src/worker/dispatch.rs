@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use levee_protocol::{Reply, Resp};
 
-use super::{Access, Busy, Call, Worker};
+use super::{Access, Call, Worker};
 use crate::acl::HeldRequest;
 use crate::args::{Args, Request};
 use crate::command::{Flag, Flags, Handler};
@@ -24,7 +24,7 @@ impl Worker<'_> {
     /// sent, given the right number of arguments, room in memory and its user's permission.
     #[inline]
     pub(super) fn is_plain(&self, client: &Client) -> bool {
-        self.pause().is_none()
+        self.is_calm
             && self.is_authenticated(client)
             && client.login.is_current()
             && client.transaction.is_none()
@@ -43,13 +43,14 @@ impl Worker<'_> {
         let command = request.target.command;
         client.last_command = Some(command.name);
         client.login.refresh();
-        if self.pause().is_some_and(|pause| pause.reads_too || self.may_write(client, request))
-            && !matches!(self.access, Access::ShutOut(_))
+        let (start, checked) = (out.mark(), self.admit(client, request, out.resp));
+        if checked.is_ok()
+            && !self.is_calm
+            && let Some(status) = self.reason_to_wait(client, request)
         {
-            return Outcome::Later(Status::Parked);
+            return Outcome::Later(status);
         }
-        let start = out.mark();
-        if let Err(error) = self.admit(client, request, out.resp) {
+        if let Err(error) = checked.and_then(|()| self.make_room_for(client, request)) {
             self.calls(request).rejected.add(1);
             self.refuse(client, command.name, error, out);
         } else if let Some(transaction) = &mut client.transaction
@@ -65,6 +66,8 @@ impl Worker<'_> {
             if grows && self.policy.is_some() {
                 _ = self.make_room(0);
             }
+            self.seal();
+            self.hold_from(start, client, out);
         }
         client.replies.filter(start, out);
         if client.tracking.is_some() {
@@ -74,6 +77,21 @@ impl Worker<'_> {
             self.write_notices(client, out);
         }
         Outcome::Done
+    }
+
+    fn reason_to_wait(&self, client: &Client, request: &Request) -> Option<Status> {
+        let may_write = || self.may_write(client, request);
+        match self.pause() {
+            _ if matches!(self.access, Access::ShutOut(_)) => None,
+            Some(pause) if pause.reads_too || may_write() => Some(Status::Parked),
+            _ if self.is_disk_behind()
+                && may_write()
+                && !request.target.command.has(Flag::PubSub) =>
+            {
+                Some(Status::Throttled)
+            }
+            _ => None,
+        }
     }
 
     fn must_be_alone(&self, client: &Client, request: &Request) -> bool {
@@ -159,6 +177,11 @@ impl Worker<'_> {
         }
         let start = self.begin(request, out);
         let result = handler(&mut Call { worker: self, client }, &mut Args::new(request), out);
+        if self.log().is_some() {
+            let has_changed = self.has_unlogged_changes();
+            self.log_request(client.db, request, None);
+            self.await_server(client, request.target.command.flags, has_changed);
+        }
         self.conclude(client, request, start, result, out);
         if !is_shown_first {
             show(client);
@@ -193,6 +216,10 @@ impl Worker<'_> {
             handler(keyspace, &mut Args::new(request), out)
         };
         self.actor.set(None);
+        if self.log().is_some() {
+            self.log_request(client.db, request, None);
+            self.await_keys(keyspace, client, request);
+        }
         if client.tracking.is_some() && request.target.command.has(Flag::ReadOnly) {
             self.track_reads(keyspace, client, request.declared_keys());
         }
@@ -224,8 +251,8 @@ impl Worker<'_> {
         false
     }
 
-    /// The checks that come before a command is run or queued.
-    fn admit(&mut self, client: &Client, request: &Request, resp: Resp) -> Result {
+    /// The checks that come before a command waits, or is run or queued.
+    fn admit(&self, client: &Client, request: &Request, resp: Resp) -> Result {
         let command = request.target.command;
         if !command.accepts(request.args.len()) {
             return Err(CommandError::WrongArity(command.name));
@@ -243,15 +270,24 @@ impl Worker<'_> {
         if let Access::ShutOut(busy) = self.access
             && !command.has(Flag::AllowBusy)
         {
-            return Err(CommandError::Busy(if busy == Busy::Script {
-                "SCRIPT"
-            } else {
-                "FUNCTION"
-            }));
+            return Err(busy.error());
         }
         if client.is_monitor && (command.has(Flag::ReadOnly) || self.may_write(client, request)) {
             return Err(CommandError::OnlyMonitoring);
         }
+        if !self.is_calm {
+            if !command.has(Flag::Loading) {
+                self.check_loaded()?;
+            }
+            if flags(client, request).has(Flag::Write) {
+                self.check_disk()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn make_room_for(&mut self, client: &Client, request: &Request) -> Result {
+        let command = request.target.command;
         match &client.transaction {
             // What is only being queued may yet be discarded.
             Some(_) if command.has(Flag::DenyOom) => self.make_room(0),

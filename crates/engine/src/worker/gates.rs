@@ -10,6 +10,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Worker;
+use crate::error::CommandError;
 
 /// How soon a waiting worker notices that it is in for a long wait.
 const PATIENCE: Duration = Duration::from_millis(5);
@@ -19,6 +20,12 @@ const PATIENCE: Duration = Duration::from_millis(5);
 pub(crate) enum Busy {
     Script,
     Function,
+}
+
+impl Busy {
+    pub(crate) fn error(self) -> CommandError {
+        CommandError::Busy(if self == Self::Script { "SCRIPT" } else { "FUNCTION" })
+    }
 }
 
 /// One for each thread. Holding them all costs a lock for each thread, not one for each shard.
@@ -114,6 +121,7 @@ impl Worker<'_> {
 
     #[inline]
     fn leave(&mut self) {
+        self.post_records();
         self.gates.clear();
         self.access = Access::Shared;
     }

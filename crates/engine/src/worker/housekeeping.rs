@@ -13,27 +13,34 @@ impl Worker<'_> {
             self.engine.stats.sample(self.now_ms());
             self.engine.memory.peak_bytes(self.used_bytes());
             self.enforce_client_budget();
+            self.start_due_job();
         }
     }
 
     /// Whether there is housekeeping that should not wait for the next tick.
     #[inline]
     pub fn is_behind(&self) -> bool {
-        self.engine.store.garbage_bytes() > 0 || self.policy.is_some() && !self.has_room(0)
+        self.wants_capturing()
+            || self.engine.store.garbage_bytes() > 0
+            || self.policy.is_some() && !self.has_room(0)
     }
 
     /// Takes a step of well under a millisecond, and says whether there is more to do.
     pub fn housekeep(&mut self) -> bool {
         let freed = self.engine.store.collect_garbage();
-        // A pause promises that the data will not change.
         let tended = self.through_gate(|worker| {
+            // A pause promises that the data will not change.
+            let may_change = worker.pause().is_none() && !worker.is_loading();
             worker.access == Access::Shared
-                && worker.pause().is_none()
-                && (worker.timed(Event::EvictionCycle, Self::reclaim_in_background)
-                    | worker.trim_read_keys()
-                    | worker.timed(Event::ExpireCycle, Self::tend_shards))
+                && (worker.capture_some() | (may_change && worker.tend()))
         });
         freed || tended
+    }
+
+    fn tend(&mut self) -> bool {
+        self.timed(Event::EvictionCycle, Self::reclaim_in_background)
+            | self.trim_read_keys()
+            | self.timed(Event::ExpireCycle, Self::tend_shards)
     }
 
     /// Goes through this worker's share of the shards, stopping at the first that needs more.
@@ -54,7 +61,7 @@ impl Worker<'_> {
                     table.sweep(now_ms, expired) || table.is_fragmented() && table.compact();
                 worked.then_some(())
             });
-            self.publish_events();
+            self.end_step();
             if progress.is_some() {
                 return true;
             }

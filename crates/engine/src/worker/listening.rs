@@ -35,12 +35,15 @@ impl Worker<'_> {
     ) {
         let (mut notices, max_bytes) = (self.spare_notices.take(), self.max_output_bytes(client));
         let collected = client.profile.inbox.collect(&mut notices, max_bytes);
+        let start = out.mark();
         first(client, out);
         out.set_limit(max_bytes);
         match collected {
             Ok(()) => notices.iter().for_each(|it| it.write(client.is_subscribed(), out)),
             Err(Overflow) => out.overflow(),
         }
+        self.await_everything(client);
+        self.hold_from(start, client, out);
         notices.clear();
         notices.shrink_to(MAX_SPARE_NOTICES);
         self.spare_notices.set(notices);
@@ -49,7 +52,7 @@ impl Worker<'_> {
     /// Whether some client can see the order in which commands run on different keys.
     #[inline]
     pub(crate) fn is_observed(&self) -> bool {
-        self.engine.monitors.are_present() || self.config().notify_keyspace_events.are_published()
+        self.engine.monitors.are_present() || self.publishes_events
     }
 
     /// Ends a client's subscriptions, monitoring and tracking, and drops what was left for it.
@@ -98,6 +101,7 @@ impl Worker<'_> {
     #[inline]
     pub(super) fn release_invalidations(&self, client: &mut Client) {
         if let Some(tracking) = &mut client.tracking
+            && client.held.is_none()
             && std::mem::take(&mut tracking.is_holding)
         {
             client.profile.release_invalidations(&*self.engine.host);

@@ -4,6 +4,7 @@ use levee_protocol::{Args, Reply};
 
 use super::Worker;
 use crate::args::{KeyArg, Request};
+use crate::command::Target;
 use crate::error::CommandError;
 use crate::keyspace::Keyspace;
 use crate::session::Client;
@@ -20,6 +21,18 @@ impl Worker<'_> {
         keys: &'a mut Vec<KeyArg>,
     ) -> Option<Request<'a>> {
         let target = self.engine.commands.target(args)?;
+        Some(self.request_for(target, args, len_bytes, client, keys))
+    }
+
+    #[inline]
+    pub(super) fn request_for<'a>(
+        &self,
+        target: &'static Target,
+        args: Args<'a>,
+        len_bytes: usize,
+        client: &Client,
+        keys: &'a mut Vec<KeyArg>,
+    ) -> Request<'a> {
         keys.clear();
         if target.command.accepts(args.len()) {
             let mut add = |position| keys.push(self.key_arg(args, position, client.db));
@@ -28,7 +41,7 @@ impl Worker<'_> {
                 None => target.command.for_each_key(args, |position, _| add(position)),
             }
         }
-        Some(Request { target, args, keys, len_bytes, buffer: None })
+        Request { target, args, keys, len_bytes, buffer: None }
     }
 
     /// Like [`execute`](Self::execute), but quicker for a command with one key.

@@ -117,12 +117,12 @@ mod beyond_redis {
     }
 
     #[test]
-    fn a_promise_of_durability_is_refused_by_name() {
-        let refusal = Launch::levee().config("appendonly yes\n").refusal();
-        assert!(refusal.contains("appendonly"), "{refusal}");
+    fn a_promise_of_replication_is_refused_by_name() {
+        let refusal = Launch::levee().config("min-replicas-to-write 1\n").refusal();
+        assert!(refusal.contains("replication"), "{refusal}");
 
-        let refusal = Server::start().connect().call("CONFIG SET appendonly yes");
-        assert!(refusal.is_error() && refusal.wire().contains("appendonly"), "{refusal:?}");
+        let refusal = Server::start().connect().call("CONFIG SET min-replicas-to-write 1");
+        assert!(refusal.is_error() && refusal.wire().contains("replication"), "{refusal:?}");
     }
 
     #[test]

@@ -116,7 +116,7 @@ fn radius(db: &mut Keyspace, args: &mut Args, origin: Origin, out: &mut Reply) -
 
 fn search(db: &mut Keyspace, args: &mut Args, form: Form, out: &mut Reply) -> Result {
     let destination = (form == Form::SearchStore).then(|| args.key()).transpose()?;
-    let limits = pack_limits(db);
+    let limits = pack_limits(db.config());
     let set = view(db, args.key()?)?;
     let query = Query::parse(args, form, set)?;
     let mut places = find(set, &query);

@@ -29,7 +29,7 @@ const HINCRBY: Command = Command {
 
 fn hincrby(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, field, amount) = (args.key()?, args.bytes()?, args.integer()?);
-    let limits = pack_limits(db);
+    let limits = pack_limits(db.config());
     db.edit(key, Event::HIncrBy, |hash: &mut Body<Hash>| {
         let current = hash.view().get(field).map_or(Some(0), |value| parse_i64(&value));
         let sum =
@@ -53,7 +53,7 @@ const HINCRBYFLOAT: Command = Command {
 };
 
 fn hincrbyfloat(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    let (key, field, limits) = (args.key()?, args.bytes()?, pack_limits(db));
+    let (key, field, limits) = (args.key()?, args.bytes()?, pack_limits(db.config()));
     let amount = LongDouble::parse(args.bytes()?).ok_or(CommandError::NotAFloat)?;
     if !amount.is_finite() {
         return Err(INFINITE_INCREMENT);

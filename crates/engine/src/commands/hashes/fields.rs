@@ -35,7 +35,7 @@ const HMSET: Command = Command {
 
 #[inline]
 fn set(db: &mut Keyspace, args: &mut Args) -> Result<usize> {
-    let (key, limits, mut added) = (args.key()?, pack_limits(db), 0);
+    let (key, limits, mut added) = (args.key()?, pack_limits(db.config()), 0);
     args.expect_groups_of(2)?;
     db.edit(key, Event::HSet, |hash: &mut Body<Hash>| {
         hash.expect(args.len() / 2, limits);
@@ -60,7 +60,8 @@ const HSETNX: Command = Command {
 };
 
 fn hsetnx(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    let (key, field, value, limits) = (args.key()?, args.bytes()?, args.bytes()?, pack_limits(db));
+    let (key, field, value, limits) =
+        (args.key()?, args.bytes()?, args.bytes()?, pack_limits(db.config()));
     db.edit(key, Event::HSet, |hash: &mut Body<Hash>| {
         let is_set =
             !hash.view().contains(field) && hash.set(field, value, OldExpiry::Keep, limits);

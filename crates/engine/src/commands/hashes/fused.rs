@@ -88,7 +88,7 @@ const HSETEX: Command = Command {
 };
 
 fn hsetex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    let (key, limits) = (args.key()?, pack_limits(db));
+    let (key, limits) = (args.key()?, pack_limits(db.config()));
     let Options { fields, expiry, must_exist } = Options::parse(args, Verb::Set, db.now_ms())?;
     let names = || fields.iter().step_by(2);
     let old = if expiry.is_some() { OldExpiry::Keep } else { OldExpiry::Remove };

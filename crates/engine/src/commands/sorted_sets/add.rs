@@ -125,7 +125,7 @@ pub(in crate::commands) fn add(
     members: &[(&[u8], f64)],
     out: &mut Reply,
 ) -> Result {
-    let limits = pack_limits(db);
+    let limits = pack_limits(db.config());
     let (mut added, mut changed, mut last_score) = (0_usize, 0, None);
     let event = if options.increments { Event::ZIncr } else { Event::ZAdd };
     db.edit(key, event, |set: &mut Body<SortedSet>| {

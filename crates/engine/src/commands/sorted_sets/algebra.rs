@@ -285,7 +285,7 @@ const ZDIFFSTORE: Command = Command {
 };
 
 fn store(db: &mut Keyspace, args: &mut Args, operation: Operation, out: &mut Reply) -> Result {
-    let (destination, limits) = (args.key()?, pack_limits(db));
+    let (destination, limits) = (args.key()?, pack_limits(db.config()));
     let members = Query::parse(db, args, operation, Outcome::Stored)?.members();
     out.integer(members.len());
     let set = Body::<SortedSet>::from_members(&members, limits);

@@ -169,7 +169,7 @@ const ZRANGESTORE: Command = Command {
 
 fn zrangestore(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (destination, source) = (args.key()?, args.key()?);
-    let (query, limits) = (Query::parse(Form::Zrangestore, args)?, pack_limits(db));
+    let (query, limits) = (Query::parse(Form::Zrangestore, args)?, pack_limits(db.config()));
     let set = view(db, source)?;
     let members = set.range(query.ranks(set));
     out.integer(members.len());

@@ -9,6 +9,7 @@ fn no_record_holds_a_secret() {
     let (mut client, mut monitor) = (server.connect(), server.connect());
     monitor.ok("MONITOR");
     let replies = client.pipeline([
+        "hunter2 text",
         "ACL SETUSER app on >hunter2",
         "ACL SETUSER app <hunter22",
         "ACL SETUSER app #hunter2",
@@ -37,6 +38,7 @@ fn no_record_holds_a_secret() {
         records.push(monitor.read().wire());
     }
     records.push(server.output());
+    assert!(records.iter().any(|line| line.ends_with("\"echo\" \"text\"\r\n")));
     records.iter().for_each(|record| assert!(!record.contains("hunter2"), "{record}"));
 }
 

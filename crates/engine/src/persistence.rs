@@ -1,0 +1,110 @@
+//! Keeping the data on disk: what is written, and when. The [`Disk`] does the writing.
+//!
+//! A snapshot is every key at one instant, and the change log is every change since, in one order.
+//! The append-only folder is a snapshot followed by the log from its instant.
+//!
+//! Invariant: a restart sees a prefix of the log, made of whole transactions.
+
+mod journal;
+mod log;
+mod schedule;
+mod snapshot;
+mod unsynced;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crossbeam_utils::CachePadded;
+use levee_config::Config;
+use parking_lot::Mutex;
+
+pub(crate) use self::journal::{Effects, Journal};
+pub(crate) use self::log::ChangeLog;
+pub use self::log::LogTail;
+pub use self::schedule::Job;
+pub(crate) use self::schedule::{Running, Schedule};
+pub use self::snapshot::Snapshot;
+pub(crate) use self::snapshot::{Contents, Queue, SnapshotOutcome};
+pub(crate) use self::unsynced::Unsynced;
+use crate::command_stats::Count;
+use crate::worker::Worker;
+
+/// The files. Every error is for people to read.
+pub trait Disk: Send + Sync {
+    /// Writes a snapshot file, on another thread.
+    fn save(&self, snapshot: Snapshot, config: &Config);
+
+    /// Replaces the append-only folder's files with a snapshot, on another thread. If a log is
+    /// open, it has been cut at the snapshot's instant.
+    fn rewrite(&self, snapshot: Snapshot);
+
+    /// Starts writing a log, on another thread. It goes on from the files that were loaded if it
+    /// `continues` them, and otherwise from the next rewrite.
+    fn open_log(&self, tail: LogTail, continues: bool) -> Result<(), String>;
+
+    /// Returns once what has been posted to the log is on disk, or cannot be.
+    fn sync_log(&self) -> Result<(), String>;
+
+    fn close_log(&self);
+
+    /// There are none unless the folder's files lead up to what the log is adding.
+    fn log_sizes(&self) -> Option<LogSizes>;
+
+    /// Loads what a job of this kind has written, all at once. If it cannot, it stops the server.
+    fn reload(&self, job: Job, worker: &mut Worker);
+}
+
+/// The size of the append-only folder.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct LogSizes {
+    /// As it was loaded or last rewritten.
+    pub base_bytes: u64,
+    pub current_bytes: u64,
+}
+
+/// How far loading has got.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Progress {
+    pub(crate) started_ms: i64,
+    pub(crate) loaded_bytes: u64,
+    pub(crate) total_bytes: u64,
+    pub(crate) loaded_keys: u64,
+    pub(crate) expired_keys: u64,
+}
+
+pub(crate) struct Persistence {
+    pub(crate) schedule: Mutex<Schedule>,
+    pub(crate) progress: Mutex<Progress>,
+    /// How many changes each thread has made.
+    pub(crate) changes: Box<[CachePadded<Count>]>,
+    /// A copy of the schedule's, which every batch reads.
+    has_failed_to_save: CachePadded<AtomicBool>,
+}
+
+impl Persistence {
+    pub(crate) fn new(threads: usize, now_ms: i64) -> Self {
+        Self {
+            schedule: Mutex::new(Schedule::new(now_ms)),
+            progress: Mutex::default(),
+            changes: (0..threads).map(|_| CachePadded::default()).collect(),
+            has_failed_to_save: CachePadded::default(),
+        }
+    }
+
+    /// Since start-up.
+    pub(crate) fn change_count(&self) -> u64 {
+        self.changes.iter().map(|count| count.get()).sum()
+    }
+
+    /// Works on the schedule, once it has taken note of any job that has ended.
+    pub(crate) fn with_schedule<T>(&self, now_ms: i64, work: impl FnOnce(&mut Schedule) -> T) -> T {
+        let mut schedule = self.schedule.lock();
+        schedule.settle(now_ms);
+        self.has_failed_to_save.store(schedule.saves.failures > 0, Ordering::Relaxed);
+        work(&mut schedule)
+    }
+
+    #[inline]
+    pub(crate) fn has_failed_to_save(&self) -> bool {
+        self.has_failed_to_save.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,263 @@
+//! A snapshot on its way from the shards to the thread that writes it.
+//!
+//! The event loops only copy entries into batches. Encoding, compressing and writing are done by
+//! whoever is given the [`Snapshot`].
+//!
+//! Invariant: little waits in between. The walk rests while the queue is half full, and writers,
+//! who add the old values of the keys that they change, wait while it is full.
+
+use std::collections::VecDeque;
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use levee_rdb::{Encoder, Metadata, Sizes, Version, Writer};
+use levee_store::{Batch, Captured, Moment, Order, Sink};
+use parking_lot::{Condvar, Mutex};
+
+use crate::host::Host;
+use crate::{REDIS_VERSION, VERSION};
+
+/// The queue may hold this fraction of the memory in use, within these bounds.
+const SHARE_OF_MEMORY: usize = 64;
+const MIN_QUEUE_BYTES: usize = 1024 * 1024;
+const MAX_QUEUE_BYTES: usize = 64 * 1024 * 1024;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum SnapshotOutcome {
+    Written,
+    Failed(String),
+    Cancelled,
+}
+
+pub(crate) struct Queue {
+    state: Mutex<State>,
+    changed: Condvar,
+    queued_bytes: AtomicUsize,
+    max_bytes: usize,
+    /// Whether every key has been captured.
+    is_captured: AtomicBool,
+    host: Arc<dyn Host>,
+}
+
+#[derive(Default)]
+struct State {
+    batches: VecDeque<Batch>,
+    /// Whether the writer is waiting for more.
+    is_starved: bool,
+    is_cancelled: bool,
+    outcome: Option<SnapshotOutcome>,
+}
+
+/// The tables' end of a queue. The last to finish drops it.
+struct Inlet(Arc<Queue>);
+
+impl Sink for Inlet {
+    fn accept(&self, batch: Batch) {
+        let (queue, mut state) = (&self.0, self.0.state.lock());
+        if state.outcome.is_none() && !state.is_cancelled {
+            let weight = queue.weight(&batch);
+            state.batches.push_back(batch);
+            // Waking it for each batch would cost as much as writing one.
+            let queued_bytes = queue.queued_bytes.fetch_add(weight, Ordering::Relaxed) + weight;
+            if state.is_starved && queued_bytes >= queue.max_bytes / 8 {
+                queue.changed.notify_all();
+            }
+        }
+    }
+}
+
+impl Drop for Inlet {
+    fn drop(&mut self) {
+        let _state = self.0.state.lock();
+        self.0.is_captured.store(true, Ordering::Release);
+        self.0.changed.notify_all();
+        self.0.host.rouse();
+    }
+}
+
+impl Queue {
+    /// A queue for a store of `used_bytes`, and the sink that feeds it.
+    pub(crate) fn new(used_bytes: usize, host: Arc<dyn Host>) -> (Arc<Self>, Arc<dyn Sink>) {
+        let queue = Arc::new(Self {
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            queued_bytes: AtomicUsize::new(0),
+            max_bytes: (used_bytes / SHARE_OF_MEMORY).clamp(MIN_QUEUE_BYTES, MAX_QUEUE_BYTES),
+            is_captured: AtomicBool::new(false),
+            host,
+        });
+        (queue.clone(), Arc::new(Inlet(queue)))
+    }
+
+    pub(crate) fn is_captured(&self) -> bool {
+        self.is_captured.load(Ordering::Acquire)
+    }
+
+    /// Whether the walk should take another step.
+    pub(crate) fn wants_more(&self) -> bool {
+        !self.is_captured() && self.queued_bytes.load(Ordering::Relaxed) < self.max_bytes / 2
+    }
+
+    /// Whether writers must wait.
+    pub(crate) fn is_full(&self) -> bool {
+        !self.is_captured() && self.queued_bytes.load(Ordering::Relaxed) >= self.max_bytes
+    }
+
+    /// How it ended, once the tables have finished with it too. Only then can another begin.
+    pub(crate) fn outcome(&self) -> Option<SnapshotOutcome> {
+        self.state.lock().outcome.clone().filter(|_| self.is_captured())
+    }
+
+    /// Has the writer give up. The walk must still go on to the end.
+    pub(crate) fn cancel(&self) {
+        let mut state = self.state.lock();
+        state.is_cancelled = true;
+        self.drop_batches(&mut state);
+    }
+
+    /// Returns once the walk should take a step, or with the outcome.
+    pub(crate) fn wait(&self) -> Option<SnapshotOutcome> {
+        let mut state = self.state.lock();
+        while !self.wants_more() {
+            if state.outcome.is_some() && self.is_captured() {
+                return state.outcome.clone();
+            }
+            self.changed.wait(&mut state);
+        }
+        None
+    }
+
+    /// A huge value shares its memory with the original, so it must not stop writers by itself.
+    fn weight(&self, batch: &Batch) -> usize {
+        batch.heap_bytes().min(self.max_bytes / 4)
+    }
+
+    /// Takes a batch of this weight off the total.
+    fn release(&self, weight: usize) {
+        let before = self.queued_bytes.fetch_sub(weight, Ordering::Relaxed);
+        if (before - weight..before).contains(&(self.max_bytes / 4)) {
+            self.changed.notify_all();
+            self.host.rouse();
+        }
+    }
+
+    fn drop_batches(&self, state: &mut State) {
+        state.batches.drain(..).for_each(|batch| self.release(self.weight(&batch)));
+        self.changed.notify_all();
+    }
+
+    /// The next batch, after one of `done_weight`. There is none at the end.
+    fn next(&self, done_weight: usize) -> io::Result<Option<Batch>> {
+        let mut state = self.state.lock();
+        self.release(done_weight);
+        while state.batches.is_empty() && !state.is_cancelled && !self.is_captured() {
+            state.is_starved = true;
+            self.changed.wait(&mut state);
+        }
+        state.is_starved = false;
+        if state.is_cancelled {
+            return Err(io::Error::other("it was cancelled"));
+        }
+        Ok(state.batches.pop_front())
+    }
+}
+
+/// What a snapshot holds besides keys.
+pub(crate) struct Contents {
+    pub(crate) moment: Moment,
+    /// Whether the eviction policy has a use for each key's record of use.
+    pub(crate) has_usage: bool,
+    pub(crate) used_bytes: usize,
+    pub(crate) has_expiring_fields: bool,
+    pub(crate) sizes: Vec<(usize, Sizes)>,
+    pub(crate) libraries: Vec<Vec<u8>>,
+    pub(crate) compresses: bool,
+    pub(crate) is_log_base: bool,
+}
+
+/// Every key as it was at one instant, to be written once and then [finished](Self::finish).
+pub struct Snapshot {
+    queue: Arc<Queue>,
+    contents: Contents,
+    result: Result<(), String>,
+}
+
+impl Snapshot {
+    pub(crate) fn new(queue: Arc<Queue>, contents: Contents) -> Self {
+        Self { queue, contents, result: Err("nothing could be started to write it".to_owned()) }
+    }
+
+    /// Writes the keys as the event loops hand them over, so it must not be called on one.
+    pub fn write_to(&self, sink: impl Write) -> io::Result<()> {
+        let Self { queue, contents, .. } = self;
+        let version =
+            if contents.has_expiring_fields { Version::REDIS_7_4 } else { Version::PORTABLE };
+        let (mut file, mut encoder) =
+            (Writer::new(sink, version)?, Encoder::new(version, contents.compresses));
+        contents.write_preamble(&mut file)?;
+        let mut weight = 0;
+        while let Some(mut batch) = queue.next(weight)? {
+            weight = queue.weight(&batch);
+            let sink = file.database(batch.db as u64)?;
+            for entry in batch.drain() {
+                encoder.key(sink, entry.key, entry.value.as_value(), contents.metadata(&entry))?;
+            }
+        }
+        file.finish().map(drop)
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.queue.state.lock().is_cancelled
+    }
+
+    /// Reports how the writing went.
+    pub fn finish(mut self, result: Result<(), String>) {
+        self.result = result;
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        let (queue, mut state) = (&self.queue, self.queue.state.lock());
+        state.outcome = Some(match &self.result {
+            Ok(()) => SnapshotOutcome::Written,
+            Err(_) if state.is_cancelled => SnapshotOutcome::Cancelled,
+            Err(reason) => SnapshotOutcome::Failed(reason.clone()),
+        });
+        state.batches.clear();
+        queue.queued_bytes.store(0, Ordering::Relaxed);
+        queue.changed.notify_all();
+        queue.host.rouse();
+    }
+}
+
+impl Contents {
+    fn write_preamble(&self, file: &mut Writer<impl Write>) -> io::Result<()> {
+        for (name, value) in [
+            ("redis-ver", REDIS_VERSION.to_owned()),
+            ("levee-ver", VERSION.to_owned()),
+            ("redis-bits", usize::BITS.to_string()),
+            ("ctime", (self.moment.now_ms / 1000).to_string()),
+            ("used-mem", self.used_bytes.to_string()),
+            ("aof-base", u8::from(self.is_log_base).to_string()),
+        ] {
+            file.auxiliary(name, value.as_bytes())?;
+        }
+        self.sizes.iter().for_each(|&(db, sizes)| file.expect(db as u64, sizes));
+        self.libraries.iter().try_for_each(|source| file.function(source))
+    }
+
+    #[inline]
+    fn metadata(&self, &Captured { expiry_ms, usage, .. }: &Captured) -> Metadata {
+        let plain = Metadata { expiry_ms, ..Metadata::default() };
+        match self.moment.order {
+            _ if !self.has_usage => plain,
+            Order::Lfu { decay_minutes, .. } => Metadata {
+                frequency: Some(usage.frequency(self.moment.now_ms, decay_minutes)),
+                ..plain
+            },
+            _ => Metadata { idle_s: Some(usage.idle_ms(self.moment) / 1000), ..plain },
+        }
+    }
+}

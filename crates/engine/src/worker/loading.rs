@@ -1,0 +1,244 @@
+//! Taking in a snapshot's keys and a log's commands.
+//!
+//! Invariant: nothing expires and nothing is evicted meanwhile. The log has a deletion for each key
+//! that went, at the point where it went, and the commands after that count on it.
+
+use levee_protocol::Reply;
+use levee_rdb::{Limits, Metadata, Record};
+use levee_store::NewValue;
+
+use super::{Call, Worker};
+use crate::args::{Args, KeyArg, Request};
+use crate::clients::{ClientAddress, Peer, Profile};
+use crate::command::{Command, CommandTable, Flag, Handler};
+use crate::commands::value_limits;
+use crate::error::CommandError;
+use crate::keyspace::{self, Keyspace};
+use crate::memory;
+use crate::persistence::{Job, Progress};
+use crate::scripting::{Clash, Libraries};
+use crate::session::{Client, Context};
+
+/// A full cache may load a little larger than it was, so this much over `maxmemory` is let in.
+const SPARE_SHARE: usize = 16;
+const SPARE_BYTES: usize = 4 * 1024 * 1024;
+
+/// What cannot be loaded.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("the key \"{0}\" is there twice")]
+    Duplicate(String),
+    #[error("it uses database {0}. Raise the setting 'databases' above that")]
+    NoSuchDatabase(u64),
+    #[error("a function library is refused: {0}")]
+    Library(String),
+    #[error("\"{0}\" is not a command that levee can replay")]
+    Unknown(String),
+    #[error("{name} fails: {error}")]
+    Failed { name: &'static str, error: String },
+    #[error(
+        "the data is larger than maxmemory, which is {0} bytes. Start with a larger one, or with \
+         0. If keys may be evicted, lower it afterwards with CONFIG SET"
+    )]
+    TooLarge(u64),
+}
+
+/// The state of loading, which lasts from one step to the next.
+pub struct Load {
+    /// It sends the log's commands.
+    client: Client,
+    keys: Vec<KeyArg>,
+    reply: Reply,
+    progress: Progress,
+}
+
+impl Load {
+    /// Each file begins in the first database.
+    pub fn begin_file(&mut self) {
+        self.client.db = 0;
+    }
+}
+
+impl Worker<'_> {
+    /// For files of `total_bytes`. The worker must be alone for this and for each later step.
+    pub fn begin_load(&mut self, total_bytes: u64) -> Load {
+        let peer = Peer {
+            address: String::new(),
+            local_address: String::new(),
+            fd: -1,
+            is_unix: false,
+            is_local: true,
+        };
+        let address = ClientAddress { thread: self.number, token: usize::MAX };
+        let profile = Profile::new(0, peer, address, self.engine.accounts.default.clone(), 0);
+        let mut client = Client::new(profile, true);
+        (client.context, client.no_touch) = (Context::Transaction, true);
+        let progress = Progress { started_ms: self.now_ms(), total_bytes, ..Progress::default() };
+        Load { client, keys: Vec::new(), reply: Reply::default(), progress }
+    }
+
+    /// How collections are to be built.
+    pub fn value_limits(&self) -> Limits {
+        value_limits(self.config())
+    }
+
+    #[inline]
+    pub fn load_record(&mut self, load: &mut Load, record: Record) -> Result<(), LoadError> {
+        match record {
+            Record::Key { db, key, value, metadata } => {
+                return self.load_key(load, db, key, value, metadata);
+            }
+            Record::Function(source) => {
+                let engine = self.engine;
+                let loaded = engine.scripting.with(self.config().script_max_memory, |programs| {
+                    programs.libraries.load(source, Clash::Refuse, &*engine.host)
+                });
+                loaded.map_err(|error| LoadError::Library(error.to_string()))?;
+            }
+            Record::EmptyKey { key, .. } => {
+                tracing::warn!("Passing over the key \"{}\", which is empty", shown(key));
+            }
+            Record::ModuleData(module) => {
+                tracing::warn!("Passing over the settings of the module {module}");
+            }
+            Record::Sizes { .. } | Record::Auxiliary { .. } => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn load_key(
+        &mut self,
+        load: &mut Load,
+        db: u64,
+        key: &[u8],
+        value: NewValue,
+        Metadata { expiry_ms, idle_s, frequency }: Metadata,
+    ) -> Result<(), LoadError> {
+        let (store, moment, config) = (&self.engine.store, self.moment(), self.config());
+        if db >= config.databases as u64 {
+            return Err(LoadError::NoSuchDatabase(db));
+        } else if expiry_ms.is_some_and(|at| at < moment.now_ms) && !config.appendonly {
+            load.progress.expired_keys += 1;
+            return Ok(());
+        }
+        let key = store.key(key);
+        let mut shard = store.lock(store.shard_of(key.hash));
+        let table = shard.table_or_new(db as usize, moment.now_ms);
+        if table.find(key).is_some() {
+            return Err(LoadError::Duplicate(shown(key.bytes)));
+        }
+        table.insert(key, value, expiry_ms, moment);
+        if (idle_s.is_some() || frequency.is_some())
+            && let Some(mut found) = table.find(key)
+        {
+            found.recall_usage(moment, idle_s, frequency);
+        }
+        load.progress.loaded_keys += 1;
+        Ok(())
+    }
+
+    /// Runs a command from a log.
+    pub fn replay(&mut self, load: &mut Load, args: levee_protocol::Args) -> Result<(), LoadError> {
+        let Load { client, keys, reply, .. } = load;
+        // Redis logs a renamed command under its new name.
+        let target = CommandTable::unrenamed().target(args).or(self.engine.commands.target(args));
+        let is_for_logs = |command: &Command| {
+            !command.has(Flag::NoScript)
+                || ["eval", "evalsha", "script", "function"].contains(&command.container_name())
+        };
+        let request = target
+            .filter(|target| is_for_logs(target.command))
+            .map(|target| self.request_for(target, args, 0, client, keys))
+            .filter(|request| request.target.command.accepts(args.len()))
+            .ok_or_else(|| LoadError::Unknown(shown(args.get(0).unwrap_or_default())))?;
+        let result = self.run_unrecorded(client, &request, reply);
+        reply.clear(usize::MAX);
+        result.map_err(|error| LoadError::Failed {
+            name: request.target.command.name,
+            error: error.into_message().escape_ascii().to_string(),
+        })
+    }
+
+    fn run_unrecorded(
+        &mut self,
+        client: &mut Client,
+        request: &Request,
+        out: &mut Reply,
+    ) -> Result<(), CommandError> {
+        let (command, args) = (request.target.command, &mut Args::new(request));
+        match command.run {
+            Handler::Keys(handler) if request.target.only_key(request.args.len()).is_some() => {
+                let store = &self.engine.store;
+                let mut shard = store.lock(store.shard_of(request.keys[0].hash));
+                handler(&mut Keyspace::of_shard(self, client, &mut shard), args, out)
+            }
+            Handler::Keys(handler) => {
+                let keys = request.declared_keys();
+                handler(&mut Keyspace::lock_for(self, client, command.flags, keys), args, out)
+            }
+            Handler::Server(handler) => handler(&mut Call { worker: self, client }, args, out),
+            Handler::Container => unreachable!("a container accepts no request of its own"),
+        }
+    }
+
+    /// Ends a step, by which `loaded_bytes` of the files have been read.
+    pub fn note_progress(&self, load: &mut Load, loaded_bytes: u64) -> Result<(), LoadError> {
+        self.read_clock();
+        load.progress.loaded_bytes = loaded_bytes;
+        *self.engine.persistence.progress.lock() = load.progress;
+        let limit = memory::limit_bytes(self.config());
+        while self.used_bytes() + self.engine.store.garbage_bytes() > limit
+            && self.engine.store.collect_garbage()
+        {}
+        let store = self.engine.store.memory_use();
+        let needed = self.engine.used_bytes(store).saturating_sub(store.excess_bytes);
+        if needed > limit.saturating_add(limit / SPARE_SHARE + SPARE_BYTES) {
+            return Err(LoadError::TooLarge(self.config().maxmemory));
+        }
+        Ok(())
+    }
+
+    /// Opens the server to its clients. If there is to be a log, it `continues` the files that were
+    /// loaded, or else begins with a snapshot of what was.
+    pub fn finish_loading(&mut self, continues: bool) -> Result<(), String> {
+        let over_bytes = self.used_bytes().saturating_sub(memory::limit_bytes(self.config()));
+        if over_bytes > 0 && self.engine.persistence.progress.lock().loaded_bytes > 0 {
+            let then = if memory::policy(self.config()).1.is_some() {
+                "keys will be evicted"
+            } else {
+                "writes are refused"
+            };
+            tracing::warn!("The data is {over_bytes} bytes over maxmemory, so {then}");
+        }
+        let change_count = self.engine.persistence.change_count();
+        self.with_schedule(|schedule| schedule.saved_change_count = change_count);
+        match self.config().appendonly {
+            true if continues => self.open_log(true)?,
+            true => self.run_job(Job::Rewrite)?,
+            false => {}
+        }
+        self.change_rules(|rules| rules.is_loading = false);
+        Ok(())
+    }
+
+    pub(crate) fn check_loaded(&self) -> Result<(), CommandError> {
+        if self.is_loading() { Err(CommandError::Loading) } else { Ok(()) }
+    }
+
+    /// Replaces everything by what a job of this kind has put on disk. The worker must be alone.
+    pub(crate) fn reload(&mut self, job: Job) {
+        // Nobody else is running, so only this worker's copy of the rules need change.
+        (self.rules.log, self.rules.is_loading) = (None, true);
+        self.apply_rules();
+        keyspace::flush(self, None);
+        let max_bytes = self.config().script_max_memory;
+        self.engine.scripting.with(max_bytes, |programs| programs.libraries = Libraries::default());
+        self.engine.host.disk().reload(job, self);
+        self.adopt_rules();
+    }
+}
+
+fn shown(name: &[u8]) -> String {
+    crate::error::excerpt(name, 200).escape_ascii().to_string()
+}

@@ -1,0 +1,275 @@
+//! Starting snapshots and seeing them through, opening and closing the log, and stopping.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use levee_config::{Config, Stop};
+use levee_rdb::Sizes;
+
+use super::{Access, Worker};
+use crate::engine::Pause;
+use crate::persistence::{
+    ChangeLog, Contents, Disk, Job, Queue, Running, Schedule, Snapshot, SnapshotOutcome,
+};
+
+impl Worker<'_> {
+    pub(crate) fn disk(&self) -> &dyn Disk {
+        self.engine.host.disk()
+    }
+
+    pub(crate) fn with_schedule<T>(&self, work: impl FnOnce(&mut Schedule) -> T) -> T {
+        self.engine.persistence.with_schedule(self.now_ms(), work)
+    }
+
+    /// Starts whichever job is due, if none is running.
+    pub(crate) fn start_due_job(&mut self) {
+        let start = |worker: &mut Self| {
+            worker.catch_up();
+            worker.due_job().into_iter().for_each(|job| _ = worker.start(job));
+        };
+        match self.access {
+            Access::Alone => start(self),
+            _ if self.due_job().is_some() => self.alone(start),
+            _ => {}
+        }
+    }
+
+    fn due_job(&self) -> Option<Job> {
+        let (config, now_ms, log) = (self.config(), self.now_ms(), self.disk().log_sizes());
+        let change_count = self.engine.persistence.change_count();
+        self.with_schedule(|schedule| match schedule.running {
+            _ if self.rules.is_loading || self.rules.is_stopped => None,
+            Some(_) => None,
+            None if schedule.is_rewrite_due(config, log, now_ms) => Some(Job::Rewrite),
+            None => schedule.is_save_due(config, change_count, now_ms).then_some(Job::Save),
+        })
+    }
+
+    /// Takes a snapshot of this instant. The worker must be alone and between commands that change
+    /// anything, and no job may be running.
+    pub(crate) fn start(&mut self, job: Job) -> Arc<Queue> {
+        let engine = self.engine;
+        let (queue, sink) = Queue::new(self.used_bytes(), engine.host.clone());
+        let snapshot = Snapshot::new(queue.clone(), self.contents(job));
+        engine.store.each_shard().for_each(|mut shard| shard.begin_capture(&sink));
+        let (started_ms, change_count) = (self.now_ms(), engine.persistence.change_count());
+        self.with_schedule(|it| {
+            it.start(Running { job, started_ms, change_count, queue: queue.clone() })
+        });
+        self.change_rules(|rules| rules.snapshot = Some(queue.clone()));
+
+        match job {
+            Job::Save => self.disk().save(snapshot, self.config()),
+            Job::Rewrite => match self.cut_log() {
+                Ok(()) => self.disk().rewrite(snapshot),
+                Err(reason) => {
+                    tracing::error!("Could not open the log: {reason}");
+                    snapshot.finish(Err(reason));
+                }
+            },
+        }
+        engine.host.rouse();
+        queue
+    }
+
+    fn contents(&self, job: Job) -> Contents {
+        let (mut sizes, mut has_expiring_fields) = (BTreeMap::new(), false);
+        for shard in self.engine.store.each_shard() {
+            for (db, table) in shard.tables() {
+                let sum = sizes.entry(db).or_insert(Sizes { keys: 0, expiring_keys: 0 });
+                sum.keys += table.len() as u64;
+                sum.expiring_keys += table.expiring().0 as u64;
+                has_expiring_fields |= table.partly_expiring() > 0;
+            }
+        }
+        let libraries = self.engine.scripting.with(self.config().script_max_memory, |programs| {
+            programs.libraries.iter().map(|(_, library)| library.text.to_vec()).collect()
+        });
+        Contents {
+            moment: self.moment(),
+            has_usage: self.policy.is_some(),
+            used_bytes: self.used_bytes(),
+            has_expiring_fields,
+            sizes: sizes.into_iter().collect(),
+            libraries,
+            compresses: self.config().rdbcompression,
+            is_log_base: job == Job::Rewrite,
+        }
+    }
+
+    /// Whether a snapshot is waiting for [`housekeep`](Self::housekeep).
+    pub fn has_capturing_to_do(&mut self) -> bool {
+        self.catch_up();
+        self.wants_capturing()
+    }
+
+    #[inline]
+    pub(super) fn wants_capturing(&self) -> bool {
+        self.rules.snapshot.as_ref().is_some_and(|queue| queue.wants_more())
+    }
+
+    /// Takes a step of the walk, if one is wanted, and says whether it has.
+    pub(super) fn capture_some(&mut self) -> bool {
+        let store = &self.engine.store;
+        self.wants_capturing()
+            && (0..store.shard_count()).any(|_| {
+                let has_stepped = store.lock(self.capturing).capture_some();
+                if !has_stepped {
+                    self.capturing = (self.capturing + 1) % store.shard_count();
+                }
+                has_stepped
+            })
+    }
+
+    /// Sees the running job through, if there is one, while everyone waits.
+    fn finish_job(&mut self) {
+        if let Some(queue) = self.with_schedule(|it| Some(it.running.as_ref()?.queue.clone())) {
+            self.see_through(&queue);
+        }
+    }
+
+    fn see_through(&mut self, queue: &Queue) -> SnapshotOutcome {
+        loop {
+            if let Some(outcome) = queue.wait() {
+                self.read_clock();
+                self.with_schedule(|_| {});
+                return outcome;
+            }
+            self.capture_some();
+        }
+    }
+
+    /// Does a whole job while everyone waits, after any that is running. The worker must be alone.
+    pub(crate) fn run_job(&mut self, job: Job) -> Result<(), String> {
+        self.finish_job();
+        let queue = self.start(job);
+        if let SnapshotOutcome::Failed(reason) = self.see_through(&queue) {
+            Err(reason)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Puts everything on disk in the form that a job of this kind writes.
+    pub(crate) fn prepare_reload(&mut self, job: Job) -> Result<(), String> {
+        self.finish_job();
+        self.post_records();
+        match job {
+            Job::Save => self.run_job(job),
+            Job::Rewrite if self.disk().log_sizes().is_some() => self.disk().sync_log(),
+            Job::Rewrite => Err("there is no append-only log".to_owned()),
+        }
+    }
+
+    pub(crate) fn cancel(&self, job: Job) {
+        self.with_schedule(|schedule| {
+            schedule.history(job).is_wanted = false;
+            schedule.running.iter().filter(|it| it.job == job).for_each(|it| it.queue.cancel());
+        });
+    }
+}
+
+/// The log.
+impl Worker<'_> {
+    /// Marks this instant in the log, which is opened if the settings ask for one.
+    fn cut_log(&mut self) -> Result<(), String> {
+        if self.config().appendonly && self.log().is_none() {
+            self.open_log(false)?;
+        }
+        self.post_records();
+        self.log().into_iter().for_each(ChangeLog::cut);
+        Ok(())
+    }
+
+    pub(super) fn open_log(&mut self, continues: bool) -> Result<(), String> {
+        let first = self.with_schedule(|schedule| schedule.log_end);
+        let (log, tail) =
+            ChangeLog::new(first, self.rules.config.clone(), self.engine.host.clone());
+        self.disk().open_log(tail, continues)?;
+        self.change_rules(|rules| rules.log = Some(log));
+        Ok(())
+    }
+
+    fn close_log(&mut self) {
+        if let Some(end) = self.log().map(ChangeLog::end) {
+            self.disk().close_log();
+            self.with_schedule(|schedule| schedule.log_end = end);
+            self.change_rules(|rules| rules.log = None);
+        }
+    }
+
+    /// Brings the log into line with settings that have just changed. The worker must be alone.
+    pub(crate) fn reconfigure_log(&mut self) {
+        let Some(log) = self.log() else { return };
+        log.reconfigure(self.rules.config.clone());
+        if !self.config().appendonly {
+            self.post_records();
+            self.cancel(Job::Rewrite);
+            self.close_log();
+        }
+    }
+}
+
+/// Stopping.
+impl Worker<'_> {
+    /// Stops the server as a signal asks, and says whether that is settled, one way or the other.
+    /// It is not while a script that has written is running and there is something to save.
+    pub fn stop_for_signal(&mut self, how: impl Fn(&Config) -> Stop) -> bool {
+        let mut is_settled = false;
+        self.alone(|worker| {
+            worker.catch_up();
+            _ = worker.stop(how(worker.config()));
+            is_settled = true;
+        });
+        let how = how(self.config());
+        if !is_settled && !self.would_save(how) {
+            _ = self.stop(how);
+            return true;
+        } else if !is_settled {
+            self.engine.scripting.overdue.kill_any();
+        }
+        is_settled
+    }
+
+    pub(crate) fn would_save(&self, how: Stop) -> bool {
+        how.saves.unwrap_or(!self.config().save.is_empty()) && !self.rules.is_loading
+    }
+
+    /// Puts the data on disk and stops the server, or logs why it cannot. Unless the worker is
+    /// alone, only the log is written.
+    pub(crate) fn stop(&mut self, how: Stop) -> Result<(), String> {
+        if let Err(reason) = self.secure_data(how) {
+            if !how.is_forced {
+                tracing::error!("Not stopping, since data would be lost: {reason}");
+                return Err(reason);
+            }
+            tracing::warn!("Stopping though data will be lost: {reason}");
+        }
+        self.close_log();
+        // Nothing may be acknowledged from here on.
+        let pause = Some(Pause { until_ms: i64::MAX, reads_too: true });
+        self.change_rules(|rules| (rules.pause, rules.is_stopped) = (pause, true));
+        self.engine.host.shut_down();
+        Ok(())
+    }
+
+    fn secure_data(&mut self, how: Stop) -> Result<(), String> {
+        if self.access != Access::Alone || self.rules.is_loading {
+            return self.disk().sync_log();
+        }
+        self.post_records();
+        self.cancel(Job::Save);
+        if self.disk().log_sizes().is_some() {
+            self.cancel(Job::Rewrite);
+        }
+        self.finish_job();
+        let is_logged = self.disk().sync_log().is_ok() && self.disk().log_sizes().is_some();
+        let logged = if self.config().appendonly && !is_logged {
+            self.run_job(Job::Rewrite)
+        } else {
+            Ok(())
+        };
+        let saved = if self.would_save(how) { self.run_job(Job::Save) } else { Ok(()) };
+        logged.and(saved)
+    }
+}

@@ -1,0 +1,1 @@
+//! What the log holds replays as what happened.
