@@ -56,6 +56,7 @@ mod compiler;
 mod error;
 mod libraries;
 mod loading;
+mod output;
 mod sandbox;
 mod standard;
 mod text;

@@ -6,17 +6,10 @@
 mod bit;
 mod cjson;
 mod cmsgpack;
-mod output;
 mod structs;
 
-use std::ffi::CStr;
-
-use crate::{Lua, Native, Slot, Type};
-
-/// How many values Lua lets one native function hold on its stack, arguments included.
-const MAX_SLOTS: Slot = 8000;
-
-type Functions = &'static [(&'static CStr, Native)];
+use crate::standard::{self, Functions, MAX_SLOTS};
+use crate::{Lua, Slot, Type};
 
 /// Adds each library to the table of globals, which is on top of the stack and stays there.
 pub(crate) fn install(lua: &mut Lua) {
@@ -33,10 +26,7 @@ pub(crate) fn install(lua: &mut Lua) {
 
 fn push_library(lua: &mut Lua, functions: Functions) {
     lua.push_table(0, functions.len());
-    for &(name, function) in functions {
-        lua.push_function(name, function);
-        lua.set_field(-2, name);
-    }
+    standard::add(lua, functions);
 }
 
 /// Names the library on top of the stack, and the version whose behaviour it has.

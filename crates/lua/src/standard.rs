@@ -16,11 +16,11 @@ use std::ffi::CStr;
 use crate::raw;
 use crate::{Lua, Native, Result, Slot};
 
-type Functions = &'static [(&'static CStr, Native)];
+pub(crate) type Functions = &'static [(&'static CStr, Native)];
 type Install = fn(&mut Lua);
 
-/// Lua 5.1's limit on the arguments and results of one native function.
-const MAX_NATIVE_VALUES: i64 = 8000;
+/// Lua 5.1's limit on the values that one native function holds, arguments included.
+pub(crate) const MAX_SLOTS: Slot = 8000;
 
 /// Adds everything to the table of globals, which is on top of the stack and stays there.
 pub(crate) fn install(lua: &mut Lua) {
@@ -40,7 +40,7 @@ pub(crate) fn install(lua: &mut Lua) {
 }
 
 /// Adds functions to the table on top of the stack.
-fn add(lua: &mut Lua, functions: Functions) {
+pub(crate) fn add(lua: &mut Lua, functions: Functions) {
     for &(name, function) in functions {
         lua.push_function(name, function);
         lua.set_field(-2, name);
@@ -54,7 +54,7 @@ fn alias(lua: &mut Lua, name: &CStr, other: &CStr) {
 }
 
 fn has_room_for_results(lua: &Lua, count: i64) -> bool {
-    i64::from(lua.argument_count()) + count <= MAX_NATIVE_VALUES
+    i64::from(lua.argument_count()) + count <= i64::from(MAX_SLOTS)
 }
 
 /// Pushes the arguments from `first` on, and counts them.
@@ -78,27 +78,6 @@ fn return_bytes(lua: &mut Lua, bytes: &[u8]) -> Result<usize> {
 fn return_nil(lua: &mut Lua) -> Result<usize> {
     lua.push_nil();
     Ok(1)
-}
-
-/// Adds to a result that is being built, within the memory limit.
-fn append(lua: &Lua, out: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
-    if bytes.len() > out.capacity() - out.len() {
-        lua.check_room(out.len() + bytes.len())?;
-    }
-    out.extend_from_slice(bytes);
-    Ok(())
-}
-
-/// Like [`append`], for a string or a number on the stack. It returns whether it was either.
-fn append_value(lua: &Lua, out: &mut Vec<u8>, slot: Slot) -> Result<bool> {
-    if let Some(bytes) = lua.bytes(slot) {
-        append(lua, out, bytes)?;
-    } else if let Some(number) = lua.to_number(slot) {
-        append(lua, out, &crate::NumberText::new(number))?;
-    } else {
-        return Ok(false);
-    }
-    Ok(true)
 }
 
 /// The processor time that the server has used, in seconds. POSIX counts it in microseconds.

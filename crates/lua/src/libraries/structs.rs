@@ -2,8 +2,8 @@
 
 mod format;
 
-use super::output::Output;
 use super::{Functions, MAX_SLOTS};
+use crate::output::Output;
 use crate::{Error, Lua, Result, Slot, Type, truncate};
 use format::{Field, Format, Kind, MAX_INTEGER_BYTES, unknown_option};
 

@@ -82,9 +82,15 @@ pub(crate) enum Printed {
     Float(f64),
 }
 
-/// Appends what `printf` makes of `%`, then `options`, then `conversion`. The options are flags, a
-/// width and a precision, of which the last two have at most two digits.
-pub(crate) fn print_number(out: &mut Vec<u8>, options: &[u8], conversion: u8, number: Printed) {
+/// Returns what `printf` makes of `%`, then `options`, then `conversion`. The options are flags, a
+/// width and a precision, of which the last two have at most two digits. The longest result
+/// is 309 digits, with a sign, a point and 99 decimals.
+pub(crate) fn print_number<'a>(
+    text: &'a mut [u8; 512],
+    options: &[u8],
+    conversion: u8,
+    number: Printed,
+) -> &'a [u8] {
     let (size, conversions): (&[u8], &[u8]) = match number {
         Printed::Integer(_) => (b"ll", b"diouxX"),
         Printed::Float(_) => (b"", b"eEfgG"),
@@ -96,8 +102,6 @@ pub(crate) fn print_number(out: &mut Vec<u8>, options: &[u8], conversion: u8, nu
     for (place, byte) in format[..15].iter_mut().zip(parts.into_iter().flatten()) {
         *place = *byte;
     }
-    // The longest is 309 digits, with a sign, a point and 99 decimals.
-    let mut text = [0_u8; 512];
     let (buffer, format) = (text.as_mut_ptr().cast(), format.as_ptr().cast());
     // SAFETY: the format is terminated, and takes at most this one argument, of the right type.
     let len = unsafe {
@@ -108,7 +112,7 @@ pub(crate) fn print_number(out: &mut Vec<u8>, options: &[u8], conversion: u8, nu
             Printed::Float(float) => snprintf(buffer, text.len(), format, float),
         }
     };
-    out.extend(text.iter().take(usize::try_from(len).unwrap_or(0)));
+    &text[..usize::try_from(len).unwrap_or(0).min(text.len())]
 }
 
 /// Takes the place of `char* luai_num2str(char*, double)`, through which Luau writes every number.

@@ -3,9 +3,8 @@
 use std::ffi::{CStr, CString};
 use std::mem;
 
-use super::{
-    add, append_value, has_room_for_results, protected, return_bytes, return_nil, return_number,
-};
+use super::{add, has_room_for_results, protected, return_bytes, return_nil, return_number};
+use crate::output::Output;
 use crate::raw::Reserved;
 use crate::text::{is_space, until_nul};
 use crate::{Error, Lua, Native, NumberText, Result, Slot, Type};
@@ -135,7 +134,7 @@ fn load_string(lua: &mut Lua) -> Result<usize> {
 fn load(lua: &mut Lua) -> Result<usize> {
     let name = lua.optional_bytes(2)?.unwrap_or(b"=(load)");
     lua.check_type(1, Type::Function)?;
-    let mut source = Vec::new();
+    let mut source = Output::new(lua);
     loop {
         let before = source.len();
         lua.step();
@@ -145,14 +144,14 @@ fn load(lua: &mut Lua) -> Result<usize> {
             return nil_and_problem(lua);
         }
         drop(held);
-        if lua.type_of(-1) != Type::Nil && !append_value(lua, &mut source, -1)? {
+        if lua.type_of(-1) != Type::Nil && !source.write_value(lua, -1)? {
             let problem = [&*lua.position_prefix(1), b"reader function must return a string"];
             lua.push_bytes(&problem.concat());
             return nil_and_problem(lua);
         }
         lua.pop(1);
         if source.len() == before {
-            return compile(lua, name, &source);
+            return compile(lua, name, source.as_bytes());
         }
     }
 }

@@ -1,8 +1,6 @@
 //! `string.format`.
 
-use std::iter;
-
-use super::{append, return_bytes};
+use crate::output::Output;
 use crate::raw::{Printed, print_number};
 use crate::text::until_nul;
 use crate::{Error, Lua, Result, Slot, truncate};
@@ -40,7 +38,7 @@ impl<'a> Directive<'a> {
         Ok(Self { options, pads_on_the_right: flags.contains(&b'-'), width, precision, conversion })
     }
 
-    fn write(&self, lua: &mut Lua, position: Slot, out: &mut Vec<u8>) -> Result<()> {
+    fn write(&self, lua: &mut Lua, position: Slot, out: &mut Output) -> Result<()> {
         let number = match self.conversion {
             b'd' | b'i' => Printed::Integer(lua.check_integer(position)?),
             b'o' | b'u' | b'x' | b'X' => {
@@ -55,7 +53,7 @@ impl<'a> Directive<'a> {
             b's' => {
                 let text = lua.check_bytes(position)?;
                 if self.precision.is_none() && text.len() >= LONG_STRING_BYTES {
-                    return append(lua, out, text);
+                    return out.write(lua, text);
                 }
                 let shown = &text[..text.len().min(self.precision.unwrap_or(usize::MAX))];
                 return self.pad(lua, until_nul(shown), out);
@@ -67,34 +65,35 @@ impl<'a> Directive<'a> {
         };
         match number {
             Printed::Integer(integer) if self.options.is_empty() && self.conversion == b'd' => {
-                out.extend(itoa::Buffer::new().format(integer).bytes());
+                out.write(lua, itoa::Buffer::new().format(integer).as_bytes())
             }
-            _ => print_number(out, self.options, self.conversion, number),
+            _ => out.write(lua, print_number(&mut [0; 512], self.options, self.conversion, number)),
         }
-        lua.check_room(out.len())
     }
 
-    fn pad(&self, lua: &Lua, text: &[u8], out: &mut Vec<u8>) -> Result<()> {
-        let padding = self.width.saturating_sub(text.len());
-        let (before, after) = if self.pads_on_the_right { (0, padding) } else { (padding, 0) };
-        let padded = iter::repeat_n(b' ', before)
-            .chain(text.iter().copied())
-            .chain(iter::repeat_n(b' ', after));
-        out.extend(padded.take_while(|&byte| byte != 0));
-        lua.check_room(out.len())
+    fn pad(&self, lua: &Lua, text: &[u8], out: &mut Output) -> Result<()> {
+        let padding = &[b' '; 99][..self.width.saturating_sub(text.len())];
+        let [before, after]: [&[u8]; 2] =
+            if self.pads_on_the_right { [b"", padding] } else { [padding, b""] };
+        out.write(lua, before)?;
+        // The zero byte that `%c` can make ends the field.
+        if text == [0] { Ok(()) } else { out.write(lua, text).and_then(|()| out.write(lua, after)) }
     }
 }
 
 pub fn format(lua: &mut Lua) -> Result<usize> {
     let mut rest = lua.check_bytes(1)?;
-    let (mut out, mut position) = (Vec::with_capacity(rest.len() + 32), 1);
+    let (mut out, mut position) = (Output::new(lua), 1);
     loop {
         lua.step();
-        append(lua, &mut out, take_while(&mut rest, |&byte| byte != b'%'))?;
+        out.write(lua, take_while(&mut rest, |&byte| byte != b'%'))?;
         match rest {
-            [] => return return_bytes(lua, &out),
+            [] => {
+                out.finish(lua);
+                return Ok(1);
+            }
             [_, b'%', after @ ..] => {
-                out.push(b'%');
+                out.write(lua, b"%")?;
                 rest = after;
             }
             [_, after @ ..] => {
@@ -129,15 +128,15 @@ fn unsigned_bits(number: f64) -> i64 {
 }
 
 /// Writes a string as Lua source.
-fn quote(lua: &Lua, text: &[u8], out: &mut Vec<u8>) -> Result<()> {
-    out.push(b'"');
+fn quote(lua: &Lua, text: &[u8], out: &mut Output) -> Result<()> {
+    out.write(lua, b"\"")?;
     for &byte in text {
         match byte {
-            b'"' | b'\\' | b'\n' => append(lua, out, &[b'\\', byte]),
-            b'\r' => append(lua, out, b"\\r"),
-            0 => append(lua, out, b"\\000"),
-            _ => append(lua, out, &[byte]),
+            b'"' | b'\\' | b'\n' => out.write(lua, &[b'\\', byte]),
+            b'\r' => out.write(lua, b"\\r"),
+            0 => out.write(lua, b"\\000"),
+            _ => out.write(lua, &[byte]),
         }?;
     }
-    append(lua, out, b"\"")
+    out.write(lua, b"\"")
 }

@@ -1,6 +1,7 @@
 //! Raising and catching errors.
 
-use super::{append_value, push_arguments};
+use super::push_arguments;
+use crate::output::Output;
 use crate::raw::Reserved;
 use crate::text::until_nul;
 use crate::{Error, Lua, Result, Slot, Type, wording};
@@ -26,9 +27,10 @@ pub fn error(lua: &mut Lua) -> Result<usize> {
 
 /// If a string or a number is on top of the stack, pushes it again after a function's position.
 pub fn prefix_position(lua: &mut Lua, level: i32) -> Result<()> {
-    let mut text = lua.position_prefix(level);
-    if append_value(lua, &mut text, -1)? {
-        lua.push_bytes(&text);
+    let mut text = Output::new(lua);
+    text.write(lua, &lua.position_prefix(level))?;
+    if text.write_value(lua, -1)? {
+        text.finish(lua);
     }
     Ok(())
 }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use memchr::memmem;
 
 use super::pattern::{Capture, Matcher};
+use super::return_nil;
 use super::string::from_start;
-use super::{append, append_value, return_bytes, return_nil};
+use crate::output::Output;
 use crate::text::until_nul;
 use crate::{Error, Lua, NumberText, Result, Type};
 
@@ -43,25 +44,25 @@ impl Match<'_> {
     }
 
     /// Appends a replacement string, in which `%1` is a capture and `%0` the whole match.
-    fn expand(&self, lua: &mut Lua, mut template: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    fn expand(&self, lua: &mut Lua, mut template: &[u8], out: &mut Output) -> Result<()> {
         while let Some(percent) = memchr::memchr(b'%', template) {
             lua.step();
-            append(lua, out, &template[..percent])?;
+            out.write(lua, &template[..percent])?;
             match template.get(percent + 1).copied().unwrap_or(0) {
-                b'0' => append(lua, out, &self.subject[self.whole.clone()]),
+                b'0' => out.write(lua, &self.subject[self.whole.clone()]),
                 digit @ b'1'..=b'9' => match self.capture(usize::from(digit - b'1'))? {
-                    Capture::Text(range) => append(lua, out, &self.subject[range]),
-                    Capture::Position(at) => append(lua, out, &NumberText::new((at + 1) as f64)),
+                    Capture::Text(range) => out.write(lua, &self.subject[range]),
+                    Capture::Position(at) => out.write(lua, &NumberText::new((at + 1) as f64)),
                 },
-                other => append(lua, out, &[other]),
+                other => out.write(lua, &[other]),
             }?;
             template = template.get(percent + 2..).unwrap_or_default();
         }
-        append(lua, out, template)
+        out.write(lua, template)
     }
 
     /// Appends what `gsub`'s third argument makes of the match.
-    fn replace(&self, lua: &mut Lua, out: &mut Vec<u8>) -> Result<()> {
+    fn replace(&self, lua: &mut Lua, out: &mut Output) -> Result<()> {
         lua.step();
         if let Some(template) = lua.argument_text(3) {
             return self.expand(lua, template, out);
@@ -77,8 +78,8 @@ impl Match<'_> {
         }
         drop(held);
         if !lua.is_truthy(-1) {
-            append(lua, out, &self.subject[self.whole.clone()])?;
-        } else if !append_value(lua, out, -1)? {
+            out.write(lua, &self.subject[self.whole.clone()])?;
+        } else if !out.write_value(lua, -1)? {
             return Err(Error::message(format!(
                 "invalid replacement value (a {})",
                 lua.type_of(-1).name()
@@ -167,16 +168,16 @@ pub fn substitute(lua: &mut Lua) -> Result<usize> {
     let last_start = if matcher.take_anchor() { 0 } else { subject.len() };
     let most = if last_start == 0 { most.min(1) } else { most };
 
-    let (mut out, mut count, mut copied, mut start) = (Vec::new(), 0, 0, 0);
+    let (mut out, mut count, mut copied, mut start) = (Output::new(lua), 0, 0, 0);
     while count < most
         && let Some(whole) = matcher.search(lua, start, last_start)?
     {
-        append(lua, &mut out, &subject[copied..whole.start])?;
+        out.write(lua, &subject[copied..whole.start])?;
         (count, copied, start) = (count + 1, whole.end, whole.end.max(whole.start + 1));
         Match { matcher: &matcher, subject, whole }.replace(lua, &mut out)?;
     }
-    append(lua, &mut out, &subject[copied..])?;
-    return_bytes(lua, &out)?;
+    out.write(lua, &subject[copied..])?;
+    out.finish(lua);
     lua.push_number(count.into());
     Ok(2)
 }

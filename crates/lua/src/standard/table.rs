@@ -1,6 +1,7 @@
 //! The `table` library. As in Lua 5.1, it ignores metamethods.
 
-use super::{add, append, append_value, return_bytes, return_number, sort};
+use super::{add, return_number, sort};
+use crate::output::Output;
 use crate::{Cursor, Error, Lua, Result, Type};
 
 pub fn install(lua: &mut Lua) {
@@ -30,21 +31,22 @@ fn concat(lua: &mut Lua) -> Result<usize> {
     let separator = lua.optional_bytes(2)?.unwrap_or_default();
     let length = check_length(lua)?;
     let (first, last) = (lua.optional_int(3)?.unwrap_or(1), lua.optional_int(4)?.unwrap_or(length));
-    let mut joined = Vec::new();
+    let mut joined = Output::new(lua);
     for index in first..=last {
         lua.step();
         let found = lua.get_item(1, index).name();
-        if !append_value(lua, &mut joined, -1)? {
+        if !joined.write_value(lua, -1)? {
             return Err(Error::message(format!(
                 "invalid value ({found}) at index {index} in table for 'concat'"
             )));
         }
         lua.pop(1);
         if index < last {
-            append(lua, &mut joined, separator)?;
+            joined.write(lua, separator)?;
         }
     }
-    return_bytes(lua, &joined)
+    joined.finish(lua);
+    Ok(1)
 }
 
 /// Pops a key and a value, and passes them to the second argument. It keeps a result other than nil.

@@ -4,8 +4,8 @@
 
 use super::check_one_argument;
 use super::settings::{FULL_PRECISION, OFF, ON, Setting, Settings};
-use crate::libraries::output::Output;
 use crate::libraries::{MAX_SLOTS, array_index};
+use crate::output::Output;
 use crate::raw::{Printed, print_number};
 use crate::{Cursor, Error, Lua, NumberText, Result, Slot, Type};
 
@@ -206,7 +206,6 @@ fn escape_letter(byte: u8) -> Option<u8> {
 }
 
 fn rounded_text(number: f64, digits: i32) -> Vec<u8> {
-    let mut text = Vec::new();
-    print_number(&mut text, format!(".{digits}").as_bytes(), b'g', Printed::Float(number));
-    text
+    print_number(&mut [0; 512], format!(".{digits}").as_bytes(), b'g', Printed::Float(number))
+        .to_vec()
 }

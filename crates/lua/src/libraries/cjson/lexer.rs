@@ -1,6 +1,6 @@
 //! The tokens of JSON, with the numbers that C's `strtod` adds to them.
 
-use crate::libraries::output::Output;
+use crate::output::Output;
 use crate::raw::parse_number;
 use crate::{Error, Lua, Result};
 

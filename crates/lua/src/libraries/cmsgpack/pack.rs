@@ -1,8 +1,8 @@
 //! `cmsgpack.pack`.
 
 use super::marker;
-use crate::libraries::output::Output;
 use crate::libraries::{MAX_SLOTS, array_index};
+use crate::output::Output;
 use crate::{Cursor, Error, Lua, Result, Slot, Type, truncate};
 
 /// A table below this many others is packed as nil, which is also how a cycle ends.

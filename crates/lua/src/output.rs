@@ -4,7 +4,7 @@
 
 use std::mem;
 
-use crate::{Error, Lua, Result};
+use crate::{Error, Lua, NumberText, Result, Slot};
 
 /// A buffer up to this size is kept for the next call, which then allocates nothing.
 const MAX_SPARE_BYTES: usize = 64 << 10;
@@ -12,12 +12,16 @@ const MAX_SPARE_BYTES: usize = 64 << 10;
 const MIN_BYTES: usize = 256;
 
 #[derive(Default)]
-pub(super) struct Output(Vec<u8>);
+pub(crate) struct Output(Vec<u8>);
 
 impl Output {
     /// An empty buffer.
     pub fn new(lua: &mut Lua) -> Self {
         mem::take(lua.vm_state())
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
     }
 
     pub fn len(&self) -> usize {
@@ -29,6 +33,18 @@ impl Output {
         self.reserve(lua, bytes.len())?;
         self.0.extend_from_slice(bytes);
         Ok(())
+    }
+
+    /// Writes a string or a number from the stack, and returns whether it was either.
+    pub fn write_value(&mut self, lua: &Lua, slot: Slot) -> Result<bool> {
+        if let Some(bytes) = lua.bytes(slot) {
+            self.write(lua, bytes)?;
+        } else if let Some(number) = lua.to_number(slot) {
+            self.write(lua, &NumberText::new(number))?;
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
     }
 
     pub fn write_zeros(&mut self, lua: &Lua, count: usize) -> Result<()> {
