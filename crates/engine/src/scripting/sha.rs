@@ -18,7 +18,9 @@ impl Sha {
     /// Only the length is checked: other characters make a name that no script has.
     #[inline]
     pub(crate) fn parse(name: &[u8]) -> Option<Self> {
-        <[u8; 40]>::try_from(name).ok().map(|name| Self(name.map(|it| it.to_ascii_lowercase())))
+        let mut sha = Self(name.try_into().ok()?);
+        sha.0.make_ascii_lowercase();
+        Some(sha)
     }
 
     #[inline]

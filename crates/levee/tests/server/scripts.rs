@@ -202,7 +202,9 @@ fn a_script_runs_in_a_transaction_and_leaves_the_database_as_it_was() {
 #[test]
 fn time_stands_still_in_a_script() {
     let script = "redis.call('set', 'a', 1, 'px', 1) redis.call('set', 'b', 1, 'px', 1)
+                  local micros = redis.call('time')[2]
                   for i = 1, 3000 do redis.call('keys', '*') end
+                  assert(redis.call('time')[2] == micros)
                   return {redis.call('pttl', 'a'), redis.call('exists', 'a', 'b')}";
     assert_eq!(eval(&mut Server::start().connect(), script).wire(), "*2\r\n:1\r\n:2\r\n");
 }
