@@ -12,7 +12,7 @@ use levee_rdb::{Encoder, Metadata, Version, Writer};
 use levee_store::{Kind, Value};
 use tempfile::TempDir;
 
-use crate::harness::{Launch, encode, tool, wait_until};
+use crate::harness::{Launch, encode, tool};
 
 const MANIFEST: &str = "appendonly.aof.manifest";
 const BASE: &str = "appendonly.aof.1.base.rdb";
@@ -83,14 +83,19 @@ impl Folder {
         assert_eq!(self.contents(), before);
     }
 
+    #[track_caller]
+    fn check_loads(&self, keys: &str) {
+        for launch in [Launch::levee(), Launch::reference()] {
+            assert_eq!(self.keys_loaded_by(launch), keys);
+        }
+    }
+
     /// The keys that a server finds here, sorted.
     fn keys_loaded_by(&self, launch: Launch) -> String {
         let (dir, name) = (self.0.path().parent().unwrap(), self.0.path().file_name().unwrap());
         let flags = format!("--dir {} --appenddirname {}", dir.display(), name.display());
-        let server = launch.flags(&flags).flags("--appendonly yes --aof-load-truncated no").start();
-        let mut client = server.connect();
-        wait_until("the log is loaded", || !client.call("DBSIZE").is_error());
-        let reply = client.call("KEYS *");
+        let server = launch.flags(&flags).flags("--appendonly yes --aof-load-truncated no").load();
+        let reply = server.connect().call("KEYS *");
         let mut keys: Vec<_> = reply.items().iter().map(|key| key.text()).collect();
         keys.sort_unstable();
         keys.join(" ")
@@ -177,6 +182,7 @@ fn misuse_is_told_from_damage() {
 #[test]
 fn other_servers_load_and_accept_blocks_and_may_add_to_them() {
     let folder = Folder::with_log();
+    assert_eq!(folder.keys_loaded_by(Launch::levee()), "a b base c d e f");
     for (launch, checker) in [
         (Launch::reference(), "redis-7.4/bin/redis-check-aof"),
         (Launch::current_redis(), "redis/bin/redis-check-aof"),
@@ -217,7 +223,7 @@ fn a_repair_cuts_at_the_damage_and_keeps_all_that_it_discards() {
     assert_eq!(folder.contents(), expected);
     assert_eq!(fs::metadata(folder.path(MANIFEST)).unwrap().permissions().mode() & 0o777, 0o640);
     folder.check(MANIFEST, 0, &["is sound."]);
-    assert_eq!(folder.keys_loaded_by(Launch::reference()), "a b base c");
+    folder.check_loads("a b base c");
 }
 
 #[test]
@@ -232,7 +238,7 @@ fn a_torn_tail_is_repaired_unless_a_server_holds_the_folder() {
     }
     held.unlock().unwrap();
     folder.check(&format!("--repair {}", INCREMENTS[2]), 0, &["discarding the last 70 bytes"]);
-    assert_eq!(folder.keys_loaded_by(Launch::reference()), "a b base c d e");
+    folder.check_loads("a b base c d e");
 }
 
 #[test]
@@ -244,7 +250,7 @@ fn missing_files_are_named_and_end_the_log() {
     });
     folder.check_unchanged(".", 1, &[&missing[0], &missing[1]]);
     folder.check("--repair .", 0, &["all of ./appendonly.aof.2.incr.aof (156 bytes)"]);
-    assert_eq!(folder.keys_loaded_by(Launch::reference()), "base");
+    folder.check_loads("base");
 
     fs::remove_file(folder.path(BASE)).unwrap();
     folder.check_unchanged("--repair .", 1, &["nothing would be left"]);

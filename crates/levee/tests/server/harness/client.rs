@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rustls::{ClientConfig, ClientConnection};
 use socket2::{SockAddr, Socket, Type};
 
-use super::{PATIENCE, Reply};
+use super::{PATIENCE, Reply, wait_until};
 
 pub struct Client {
     stream: BufReader<Stream>,
@@ -211,6 +211,17 @@ impl Client {
     #[track_caller]
     pub fn stat(&mut self, name: &str) -> usize {
         self.info("default")[name].parse().expect("a count")
+    }
+
+    /// Waits until no snapshot or rewrite is running or scheduled.
+    #[track_caller]
+    pub fn wait_for_saves(&mut self) {
+        wait_until("saving ends", || {
+            let info = self.info("persistence");
+            ["rdb_bgsave_in_progress", "aof_rewrite_in_progress", "aof_rewrite_scheduled"]
+                .iter()
+                .all(|name| &info[name] == "0")
+        });
     }
 
     #[track_caller]

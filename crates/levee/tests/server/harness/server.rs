@@ -1,11 +1,12 @@
 //! Servers that live in a directory of their own, for as long as one test.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::{env, thread};
 
 use tempfile::TempDir;
@@ -17,12 +18,16 @@ const CONFIG_FILE: &str = "redis.conf";
 const OUTPUT_FILE: &str = "output";
 
 /// How to start a server.
+#[derive(Clone)]
 pub struct Launch {
     program: PathBuf,
     flags: Vec<String>,
     /// Files to put in the server's directory, by name.
     files: Vec<(&'static str, String)>,
     open_files: Option<u64>,
+    environment: Vec<(&'static str, OsString)>,
+    /// The directory of another server, to be used in place of a new one.
+    dir: Option<Arc<TempDir>>,
 }
 
 impl Launch {
@@ -50,7 +55,8 @@ impl Launch {
     }
 
     fn new(program: PathBuf) -> Self {
-        let launch = Self { program, flags: Vec::new(), files: Vec::new(), open_files: None };
+        let (flags, files, environment) = Default::default();
+        let launch = Self { program, flags, files, open_files: None, environment, dir: None };
         launch.flags("--bind 127.0.0.1 --save ''")
     }
 
@@ -73,6 +79,34 @@ impl Launch {
     pub fn open_files(mut self, limit: u64) -> Self {
         self.open_files = Some(limit);
         self
+    }
+
+    pub fn env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.environment.push((name, value.into()));
+        self
+    }
+
+    /// Starts the server in the directory of another, whose output it replaces.
+    pub fn in_dir_of(mut self, other: &Server) -> Self {
+        self.dir = Some(other.dir.clone());
+        self
+    }
+
+    /// Starts the server on a copy, made now, of another's files. None may be changing.
+    pub fn on_copy_of(mut self, other: &Server) -> Self {
+        let dir = TempDir::new().unwrap();
+        copy_files(other.dir.path(), dir.path());
+        _ = fs::remove_file(dir.path().join(CONFIG_FILE));
+        self.dir = Some(Arc::new(dir));
+        self
+    }
+
+    /// Like [`start`](Self::start), and waits until the server has loaded its files.
+    pub fn load(&self) -> Server {
+        let server = self.start();
+        let mut probe = server.connect();
+        wait_until("loading ends", || !probe.round_trip("DBSIZE").starts_with("-LOADING"));
+        server
     }
 
     /// Starts the server on a free port, and returns once it answers there.
@@ -104,7 +138,7 @@ impl Launch {
 
     /// Starts the process and waits for nothing.
     pub fn spawn(&self, port: u16) -> Server {
-        let dir = TempDir::new().unwrap();
+        let dir = self.dir.clone().unwrap_or_else(|| Arc::new(TempDir::new().unwrap()));
         for (name, text) in &self.files {
             fs::write(dir.path().join(name), text).unwrap();
         }
@@ -118,13 +152,15 @@ impl Launch {
             .args(&self.flags)
             // Redis collates `SORT ... ALPHA` by the locale.
             .env("LC_ALL", "C")
-            .current_dir(&dir)
+            .envs(self.environment.iter().cloned())
+            .current_dir(dir.path())
             .stdin(Stdio::null())
             .stdout(output.try_clone().unwrap())
             .stderr(output)
             .spawn()
             .unwrap_or_else(|error| panic!("cannot run {}: {error}", self.program.display()));
-        Server { port, child, dir }
+        let launch = Self { files: Vec::new(), dir: Some(dir.clone()), ..self.clone() };
+        Server { port, child, dir, launch }
     }
 
     fn command(&self) -> Command {
@@ -141,7 +177,8 @@ impl Launch {
 pub struct Server {
     pub port: u16,
     child: Child,
-    dir: TempDir,
+    dir: Arc<TempDir>,
+    launch: Launch,
 }
 
 impl Server {
@@ -193,6 +230,37 @@ impl Server {
         self.child.wait().unwrap()
     }
 
+    /// Sends `SHUTDOWN` with these options, which must end the server cleanly.
+    #[track_caller]
+    pub fn shut_down(&mut self, options: &str) {
+        let mut client = self.connect();
+        client.send(&format!("SHUTDOWN {options}"));
+        assert_eq!(client.read_until_closed(), "");
+        assert_eq!(self.wait_for_exit().code(), Some(0));
+    }
+
+    /// `kill -9`, unless it has exited.
+    pub fn kill(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+
+    /// How to start it again in its directory, with the flags that it had.
+    pub fn again(&self) -> Launch {
+        self.launch.clone()
+    }
+
+    /// Kills it unless it has exited, starts it again on a new port, and waits until it has loaded.
+    pub fn restart(&mut self) {
+        self.restart_with("");
+    }
+
+    /// The flags are added to those that it had.
+    pub fn restart_with(&mut self, flags: &str) {
+        self.kill();
+        *self = self.again().flags(flags).load();
+    }
+
     fn has_exited(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
@@ -200,10 +268,21 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
+        self.kill();
         if thread::panicking() {
             eprintln!("--- output of the server on port {} ---\n{}", self.port, self.output());
+        }
+    }
+}
+
+fn copy_files(from: &Path, to: &Path) {
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let (kind, copy) = (entry.file_type().unwrap(), to.join(entry.file_name()));
+        if kind.is_dir() {
+            fs::create_dir(&copy).unwrap();
+            copy_files(&entry.path(), &copy);
+        } else if kind.is_file() {
+            fs::copy(entry.path(), copy).unwrap();
         }
     }
 }
