@@ -104,9 +104,15 @@ impl Collection {
     }
 
     pub fn fill(self, server: &Server, population: Population) -> Result<()> {
+        self.add(server, population, 0)?;
+        self.check(server, population)
+    }
+
+    /// Puts `population` beside what `server` holds, under the keys from `first_key` on.
+    pub fn add(self, server: &Server, population: Population, first_key: u64) -> Result<()> {
         let elements = vec![self.element; self.elements_per_request].join(" ");
         let add = &population.template(&format!("{} {{key}} {elements}", self.add), self.added);
-        let requests = (0..population.keys).flat_map(|key| {
+        let requests = (first_key..first_key + population.keys).flat_map(|key| {
             let firsts = (0..population.elements).step_by(self.elements_per_request);
             firsts.map(move |first| add.on_element(key, first))
         });
@@ -114,7 +120,7 @@ impl Collection {
         let traffic = Traffic { connections: 1, ..Traffic::bulk(add.len()) };
         let loaded = Load::connect(server, traffic)?.run(requests);
         loaded.with_context(|| format!("loading {} with a {}", server.kind, self.name))?;
-        self.check(server, population)
+        Ok(())
     }
 
     /// Fails unless `server` holds `population`. A collection may have gained one element.

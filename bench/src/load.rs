@@ -122,6 +122,10 @@ impl Load {
         self.answered == self.sent
     }
 
+    pub fn answered(&self) -> u64 {
+        self.answered
+    }
+
     /// How many refusable writes were refused.
     pub fn refused(&self) -> u64 {
         self.refused

@@ -37,7 +37,7 @@ pub struct Options {
     #[arg(long = "seconds", value_name = "SECONDS", default_value = "0.2", value_parser = seconds)]
     pub turn: Duration,
 
-    /// How many keys with small values to load, in `pipeline`, `shapes`, `tls` and `overhead`
+    /// How many keys with small values to load, in the scenarios whose rows do not say
     #[arg(long, default_value = "2000000")]
     pub keys: NonZeroU64,
 

@@ -42,15 +42,27 @@ pub fn raise_file_limit() -> io::Result<()> {
 pub struct Process(Child);
 
 impl Process {
+    /// Has whatever `command` starts run on `core`, and die with the benchmark.
     #[expect(unsafe_code, reason = "only the child itself can ask to die with its parent")]
-    pub fn spawn(command: &mut Command, core: Core) -> io::Result<Self> {
+    pub fn confine(command: &mut Command, core: Core) {
         let prepare = move || {
             set_parent_process_death_signal(Some(Signal::KILL))?;
             core.pin_caller()
         };
         // SAFETY: `prepare` makes two system calls. It neither allocates nor takes a lock, so it
         // may run between fork and exec.
-        unsafe { command.pre_exec(prepare) }.spawn().map(Self)
+        unsafe { command.pre_exec(prepare) };
+    }
+
+    pub fn spawn(command: &mut Command) -> Result<Self> {
+        let child = command.spawn();
+        child.map(Self).with_context(|| format!("running {}", command.get_program().display()))
+    }
+
+    pub fn kill(&mut self) {
+        // These fail only if the child has gone already.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 
     pub fn id(&self) -> u32 {
@@ -76,28 +88,40 @@ impl Process {
     }
 
     pub fn resident_bytes(&self) -> Result<u64> {
-        self.status_bytes("VmRSS:")
+        reported_bytes(self.id(), "status", "VmRSS:")
     }
 
     /// The kernel's own high-water mark, which catches the peaks that sampling would miss.
     pub fn peak_resident_bytes(&self) -> Result<u64> {
-        self.status_bytes("VmHWM:")
+        reported_bytes(self.id(), "status", "VmHWM:")
     }
 
-    fn status_bytes(&self, field: &str) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
-        let kilobytes = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"))
-            .with_context(|| format!("process {} reports no {field}", self.id()))?;
-        Ok(kilobytes.trim().parse::<u64>()? * 1024)
+    /// The memory of the process and its children, with each page that they share counted once.
+    pub fn proportional_bytes(&self) -> Result<u64> {
+        let of = |id| reported_bytes(id, "smaps_rollup", "Pss:");
+        // In this order, a child that starts or ends meanwhile has no page counted twice.
+        let children = self.children()?;
+        Ok(of(self.id())? + children.into_iter().filter_map(|id| of(id).ok()).sum::<u64>())
+    }
+
+    /// Those that the main thread has started and not yet waited for.
+    fn children(&self) -> Result<Vec<u32>> {
+        let ids = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.id()))?;
+        ids.split_whitespace().map(|id| Ok(id.parse()?)).collect()
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // These fail only if the child has gone already.
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        self.kill();
     }
+}
+
+fn reported_bytes(id: u32, file: &str, field: &str) -> Result<u64> {
+    let report = fs::read_to_string(format!("/proc/{id}/{file}"))?;
+    let kilobytes = report
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"))
+        .with_context(|| format!("process {id} reports no {field}"))?;
+    Ok(kilobytes.trim().parse::<u64>()? * 1024)
 }

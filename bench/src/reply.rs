@@ -20,6 +20,10 @@ pub enum Reply {
     },
     /// The error for a write that does not fit in `maxmemory`.
     Refused,
+    /// The answer to `BGSAVE`.
+    SaveStarted,
+    /// The error from a server that is still reading its files.
+    Loading,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +31,7 @@ pub enum Expect {
     Exactly(Reply),
     ValueOrMiss,
     OkOrRefused,
+    IntegerOrLoading,
     Integer,
     Value,
     Array,
@@ -50,6 +55,7 @@ impl Expect {
             Self::Exactly(expected) => reply == expected,
             Self::ValueOrMiss => matches!(reply, Reply::Value { .. } | Reply::Miss),
             Self::OkOrRefused => matches!(reply, Reply::Ok | Reply::Refused),
+            Self::IntegerOrLoading => matches!(reply, Reply::Integer(_) | Reply::Loading),
             Self::Integer => matches!(reply, Reply::Integer(_)),
             Self::Value => matches!(reply, Reply::Value { .. }),
             Self::Array => matches!(reply, Reply::Array { .. }),
@@ -166,6 +172,8 @@ fn parse_line(line: &[u8]) -> Option<(Reply, usize)> {
         b"+OK" | b"STORED" => Some((Reply::Ok, 0)),
         b"+PONG" => Some((Reply::Pong, 0)),
         b"+QUEUED" => Some((Reply::Queued, 0)),
+        b"+Background saving started" => Some((Reply::SaveStarted, 0)),
+        error if error.starts_with(b"-LOADING ") => Some((Reply::Loading, 0)),
         b"$-1" | b"*-1" | b"END" => Some((Reply::Miss, 0)),
         error if error.starts_with(b"-OOM ") => Some((Reply::Refused, 0)),
         [b':', digits @ ..] => Some((Reply::Integer(number(digits)?), 0)),

@@ -1,12 +1,12 @@
 //! The servers under test, and how each is started.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fmt, fs, io, thread};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use tempfile::TempDir;
 
@@ -17,6 +17,8 @@ use crate::tls::{self, Connector};
 
 /// How long a server may take to start, or to answer, before the run fails.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+/// Takes what a server prints.
+const LOG_FILE: &str = "log";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Kind {
@@ -76,6 +78,8 @@ pub enum Setup {
     Cache { maxmemory_bytes: usize, policy: Policy },
     /// As `Unbounded`, with TLS on the only port, for the Redis-like servers.
     Tls(tls::Key),
+    /// As `Unbounded`, with a log that is synced every second and never rewritten.
+    Logging,
     /// The one operation that the echo server is to answer.
     Answering(Operation),
 }
@@ -86,8 +90,9 @@ pub struct Server {
     pub address: SocketAddr,
     pub process: Process,
     pub tls: Option<Connector>,
-    /// Holds the log, and no snapshot that the server could load.
-    _folder: TempDir,
+    command: Command,
+    /// Holds what the server prints and saves. It is empty at first.
+    folder: TempDir,
 }
 
 impl Server {
@@ -95,8 +100,7 @@ impl Server {
     pub fn start(kind: Kind, setup: Setup, options: &Options, core: Core) -> Result<Self> {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let folder = TempDir::with_prefix("levee-bench-")?;
-        let log_path = folder.path().join("log");
-        let log = fs::File::create(&log_path)?;
+        let log = fs::File::create(folder.path().join(LOG_FILE))?;
 
         let tls = match setup {
             Setup::Tls(key) => {
@@ -114,18 +118,38 @@ impl Server {
             Kind::Echo => echo(setup, address),
         }?;
         command.current_dir(&folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        let mut process = Process::spawn(&mut command, core)
-            .with_context(|| format!("running {}", command.get_program().display()))?;
+        Process::confine(&mut command, core);
+        let process = Process::spawn(&mut command)?;
+        let mut server = Self { kind, address, process, tls, command, folder };
+        server.wait_until_listening()?;
+        Ok(server)
+    }
 
+    /// Kills the server and starts it again on its files. Returns when the new process began.
+    pub fn restart(&mut self) -> Result<Instant> {
+        self.process.kill();
         let started = Instant::now();
-        while TcpStream::connect(address).is_err() {
-            if let Some(status) = process.exit_status()? {
-                bail!("it ended with {status}:\n{}", fs::read_to_string(log_path)?);
+        self.process = Process::spawn(&mut self.command)?;
+        self.wait_until_listening()?;
+        Ok(started)
+    }
+
+    /// A snapshot gets this name once it is whole and synced.
+    pub fn snapshot_path(&self) -> PathBuf {
+        self.folder.path().join("dump.rdb")
+    }
+
+    fn wait_until_listening(&mut self) -> Result<()> {
+        let started = Instant::now();
+        while TcpStream::connect(self.address).is_err() {
+            if let Some(status) = self.process.exit_status()? {
+                let log = fs::read_to_string(self.folder.path().join(LOG_FILE))?;
+                bail!("it ended with {status}:\n{log}");
             }
-            ensure!(started.elapsed() < PATIENCE, "it does not listen on {address}");
+            ensure!(started.elapsed() < PATIENCE, "it does not listen on {}", self.address);
             thread::sleep(Duration::from_millis(5));
         }
-        Ok(Self { kind, address, process, tls, _folder: folder })
+        Ok(())
     }
 
     pub fn connect(&self) -> io::Result<TcpStream> {
@@ -144,6 +168,10 @@ fn redis_like(program: &Path, kind: Kind, setup: Setup, address: SocketAddr) -> 
     if let Setup::Cache { maxmemory_bytes, policy } = setup {
         command.args(["--maxmemory", &maxmemory_bytes.to_string()]);
         command.args(["--maxmemory-policy", policy.name_for(kind)]);
+    }
+    if let Setup::Logging = setup {
+        command.args(["--appendonly", "yes", "--appendfsync", "everysec"]);
+        command.args(["--auto-aof-rewrite-percentage", "0"]);
     }
     if let Setup::Tls(_) = setup {
         command.args(["--port", "0", "--tls-port", &address.port().to_string()]);

@@ -4,13 +4,16 @@ mod atomic;
 mod elements;
 mod full_cache;
 mod idle;
+mod logging;
 mod misses;
 mod overhead;
 mod pauses;
 mod pipeline;
 mod publish;
 mod resident;
+mod save_and_load;
 mod shapes;
+mod snapshot;
 mod speed;
 mod tls;
 mod types;
@@ -55,6 +58,14 @@ pub enum Scenario {
     Resident,
     /// The longest pause while growing, expiring, flushing and dropping large collections
     Pauses,
+    /// Extra memory during a snapshot under full write load
+    SnapshotMemory,
+    /// The longest pause that a snapshot causes to readers and to writers
+    SnapshotPauses,
+    /// The time to save a snapshot, and to start from it
+    SaveAndLoad,
+    /// SET with an append-only log that is synced every second
+    Logging,
     /// CPU and memory with nothing to do
     Idle,
 }
@@ -75,6 +86,10 @@ impl Scenario {
             Self::Misses => misses::run(bench),
             Self::Resident => resident::run(bench),
             Self::Pauses => pauses::run(bench),
+            Self::SnapshotMemory => snapshot::memory(bench),
+            Self::SnapshotPauses => snapshot::pauses(bench),
+            Self::SaveAndLoad => save_and_load::run(bench),
+            Self::Logging => logging::run(bench),
             Self::Idle => idle::run(bench),
         }
     }

@@ -57,7 +57,7 @@ const DISPOSALS: [Disposal; 3] = [
 const AFTER_DISPOSAL: Duration = Duration::from_millis(400);
 /// Every turn has to build its collection anew.
 const DISPOSAL_ROUNDS: usize = 1;
-const TARGET: Target = Target::at_most(10.0, Baseline::Absolute);
+pub const TARGET: Target = Target::at_most(10.0, Baseline::Absolute);
 
 /// A way to be rid of a collection.
 struct Disposal {
@@ -97,7 +97,7 @@ pub fn run(bench: &Bench) -> Result<Table> {
     Ok(table)
 }
 
-fn milliseconds(pause: Duration) -> Figure {
+pub fn milliseconds(pause: Duration) -> Figure {
     (pause.as_secs_f64() * 1e3).into()
 }
 
