@@ -140,6 +140,11 @@ pub(crate) enum State {
 }
 
 impl Waiter {
+    /// The reply when time is up. Only `WAIT` waits on no key, and it counts replicas.
+    pub(crate) fn write_timeout(&self, out: &mut Reply) {
+        if self.keys.is_empty() { out.integer(0) } else { out.null_array() }
+    }
+
     /// Ends the wait with a reply, if it is still going on and `answer` writes one.
     pub(crate) fn answer(&self, answer: impl FnOnce(&mut dyn Attempt, &mut Reply) -> bool) -> bool {
         let mut state = self.state.lock();

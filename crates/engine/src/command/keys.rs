@@ -18,6 +18,8 @@ pub(crate) enum Begin {
     At(usize),
     /// After this word, which is looked for from that position.
     AfterKeyword(&'static str, usize),
+    /// After this word, which is looked for backwards from the last argument but one.
+    AfterLastKeyword(&'static str),
     Unknown,
 }
 
@@ -46,6 +48,8 @@ pub(crate) enum KeyFlag {
     Delete,
     /// It is a channel, which a cluster routes as it would a key.
     NotKey,
+    /// Its spec can be misled, so clients must ask `COMMAND GETKEYS`.
+    Incomplete,
 }
 
 impl KeyFlag {
@@ -60,6 +64,7 @@ impl KeyFlag {
             Self::Insert => "insert",
             Self::Delete => "delete",
             Self::NotKey => "not_key",
+            Self::Incomplete => "incomplete",
         }
     }
 }

@@ -245,7 +245,7 @@ fn unblock(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
                 call.worker.command_stats.commands[waiter.command].failed.add(1);
                 call.worker.write_error(&CommandError::Unblocked.into_message(), out)
             } else {
-                out.null_array()
+                waiter.write_timeout(out)
             }
             true
         })

@@ -159,6 +159,10 @@ fn write_key_spec(spec: &KeySpec, out: &mut Reply) {
             spec_part("begin_search", "keyword", 2, out).field("keyword").bulk(keyword);
             out.field("startfrom").integer(from);
         }
+        Begin::AfterLastKeyword(keyword) => {
+            spec_part("begin_search", "keyword", 2, out).field("keyword").bulk(keyword);
+            out.field("startfrom").integer(-2);
+        }
         Begin::Unknown => _ = spec_part("begin_search", "unknown", 0, out),
     }
     let (kind, fields): (_, &[_]) = match (spec.begin, spec.extent) {

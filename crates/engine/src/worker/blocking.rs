@@ -132,7 +132,7 @@ impl Worker<'_> {
         let Some((waiter, wants_reply)) = client.waiting.clone() else { return };
         if waiter.intent.deadline_ms.is_some_and(|at| at < self.now_ms()) {
             waiter.answer(|_, out| {
-                out.null_array();
+                waiter.write_timeout(out);
                 true
             });
         }
