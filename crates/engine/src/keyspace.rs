@@ -7,6 +7,7 @@
 //! Invariant: no handler sees a key that has expired. Finding one removes it.
 
 mod collections;
+mod effects;
 mod locking;
 mod writing;
 
@@ -18,15 +19,20 @@ use levee_store::{
 };
 
 pub(crate) use self::collections::{Change, view_as};
+pub(crate) use self::effects::{Elements, MAX_LOGGED_ELEMENTS};
 use crate::error::{CommandError, Result};
 use crate::events::Event;
-use crate::persistence::{Effects, Unsynced};
+use crate::memory;
+use crate::persistence::Unsynced;
 use crate::session::Context;
 use crate::stats::Counter;
 use crate::tracking::Readers;
 use crate::waiting::Waiters;
 use crate::watch::Watchers;
 use crate::worker::Worker;
+
+/// How long a log's commands may make a string, whatever the setting is now.
+const MAX_LOADED_STRING_BYTES: u64 = u32::MAX as u64;
 
 /// What the engine keeps about a shard's keys, under the shard's lock.
 #[derive(Default)]
@@ -53,8 +59,8 @@ impl Annex {
         &mut self,
         db: usize,
         key: &[u8],
-        count: usize,
-        is_spent: bool,
+        (count, is_spent): (usize, bool),
+        names: &Elements,
         worker: &Worker,
     ) {
         worker.count(Counter::ExpiredElements, count);
@@ -63,6 +69,22 @@ impl Annex {
             worker.announce(db, key, Event::Del);
         }
         self.key_changed(db, key, None, worker);
+        worker.log_effects(db, |log| match is_spent {
+            true => _ = log.command("DEL").arg(key),
+            false => names.log(log, "HDEL", key),
+        });
+    }
+
+    /// Removes a key's expired elements, and says whether they were its last.
+    #[cold]
+    fn expire_elements(&mut self, db: usize, key: Key, found: &mut Found, worker: &Worker) -> bool {
+        let mut names = Elements::for_log_of(worker);
+        let (count, is_spent) =
+            found.expire_elements(worker.expiry_clock_ms(), &mut |name| names.note(name));
+        if count > 0 {
+            self.elements_expired(db, key.bytes, (count, is_spent), &names, worker);
+        }
+        is_spent
     }
 
     /// `by` is the id of the client that has changed it, if that client is tracking.
@@ -188,6 +210,28 @@ impl<'a> Keyspace<'a> {
         self.worker.check_growth(old_bytes, new_bytes)
     }
 
+    /// Whether the command comes from a log. It then succeeded once, perhaps under other limits.
+    #[inline]
+    pub(crate) fn is_loading(&self) -> bool {
+        self.worker.is_loading()
+    }
+
+    /// Says whether a value of some size could be kept even if it were the only one.
+    pub(crate) fn fits_alone(&self) -> impl Fn(usize) -> bool + Copy + use<'a> {
+        let (config, is_loading) = (self.config(), self.is_loading());
+        move |bytes| is_loading || memory::check_fits_alone(bytes, config).is_ok()
+    }
+
+    pub(crate) fn check_fits_alone(&self, bytes: usize) -> Result {
+        if self.fits_alone()(bytes) { Ok(()) } else { Err(CommandError::OutOfMemory) }
+    }
+
+    #[inline]
+    pub(crate) fn max_string_bytes(&self) -> u64 {
+        let limit = self.config().proto_max_bulk_len;
+        if self.is_loading() { limit.max(MAX_LOADED_STRING_BYTES) } else { limit }
+    }
+
     pub(crate) fn config(&self) -> &'a Config {
         self.worker.config()
     }
@@ -246,13 +290,6 @@ impl<'a> Keyspace<'a> {
         self.find(key, false).map(|found| found.memory_bytes())
     }
 
-    /// Says what to log for the changes that have just been made, in place of the request, which
-    /// would do something else at another time or on another server.
-    #[inline(always)]
-    pub(crate) fn log_as(&self, describe: impl FnOnce(&mut Effects)) {
-        self.worker.log_changes(self.db, describe);
-    }
-
     /// Does something in another database.
     pub(crate) fn in_db<T>(&mut self, db: usize, act: impl FnOnce(&mut Self) -> T) -> T {
         let own = std::mem::replace(&mut self.db, db);
@@ -276,13 +313,11 @@ impl<'a> Keyspace<'a> {
             return None;
         }
         if found.is_object()
-            && let (expired @ 1.., is_spent) = found.expire_elements(worker.expiry_clock_ms())
+            && found.has_expired_elements(worker.expiry_clock_ms())
+            && annex.expire_elements(db, key, &mut found, worker)
         {
-            annex.elements_expired(db, key.bytes, expired, is_spent, worker);
-            if is_spent {
-                found.remove();
-                return None;
-            }
+            found.remove();
+            return None;
         }
         if touch {
             found.touch(worker.moment());

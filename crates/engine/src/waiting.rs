@@ -60,7 +60,7 @@ pub(crate) enum Manner {
 }
 
 /// Tries to answer from one key, and says whether it has. If not, it must have written nothing.
-/// An error is an answer too.
+/// An error is an answer too. It must [say what to log](Keyspace::log_as) for any change.
 pub(crate) trait Attempt:
     FnMut(&mut Keyspace, Key, &mut Reply) -> Result<bool> + Send + 'static
 {

@@ -89,8 +89,14 @@ pub trait Collection: Any + Send + Debug + Duplicate {
 
     /// Removes up to `limit` elements that have expired, and returns how many. Unless it reaches
     /// the limit, [`next_expiry_ms`](Self::next_expiry_ms) is then no earlier than `now_ms`.
-    /// If all have expired, it may instead count them all and become spent.
-    fn expire_elements(&mut self, _now_ms: i64, _limit: usize) -> usize {
+    /// If all have expired, it may instead count them all and become spent. Otherwise it tells
+    /// `removed` the name of each.
+    fn expire_elements(
+        &mut self,
+        _now_ms: i64,
+        _limit: usize,
+        _removed: &mut dyn FnMut(&[u8]),
+    ) -> usize {
         0
     }
 }

@@ -26,7 +26,7 @@ const NOT_OF_SEVERAL: CommandError =
 fn bit_offset(text: &[u8], step_bits: u32, db: &Keyspace) -> Result<u64> {
     let steps = parse_i64(text).and_then(|steps| u64::try_from(steps).ok());
     match steps.and_then(|steps| steps.checked_mul(step_bits.into())) {
-        Some(offset) if offset / 8 < db.config().proto_max_bulk_len => Ok(offset),
+        Some(offset) if offset / 8 < db.max_string_bytes() => Ok(offset),
         _ => Err(BAD_OFFSET),
     }
 }

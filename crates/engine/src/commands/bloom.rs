@@ -4,12 +4,10 @@ pub(super) mod dump;
 pub(super) mod filters;
 pub(super) mod items;
 
-use levee_config::Config;
 use levee_store::types::bloom::{Bloom, NoRoom};
 use levee_store::{Key, View};
 
 use super::prelude::*;
-use crate::memory;
 
 const NOT_FOUND: CommandError = CommandError::Fixed("ERR not found");
 
@@ -18,11 +16,6 @@ fn find<'a>(db: &'a mut Keyspace, key: Key) -> Result<Option<&'a Bloom>> {
         Some(View::Large(bloom)) => Some(bloom),
         Some(View::Packed(_)) | None => None,
     })
-}
-
-/// Whether a filter may have so many bytes.
-fn fits(config: &Config) -> impl Fn(usize) -> bool {
-    |bytes| memory::check_fits_alone(bytes, config).is_ok()
 }
 
 impl From<NoRoom> for CommandError {

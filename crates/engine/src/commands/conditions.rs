@@ -104,6 +104,7 @@ fn delex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         _ => return Err(CommandError::WrongArity(args.command().name)),
     };
     out.flag(proceeds && db.remove(key));
+    db.log_as_deletion(key);
     Ok(())
 }
 
@@ -122,5 +123,6 @@ fn delifeq(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, expected) = (args.key()?, args.bytes()?);
     let matches = db.string_for_write(key)?.is_some_and(|string| string.bytes() == expected);
     out.flag(matches && db.remove(key));
+    db.log_as_deletion(key);
     Ok(())
 }

@@ -89,6 +89,7 @@ fn incrbyfloat(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let sum =
         current.checked_add(parse(args.bytes()?)?).ok_or(CommandError::NotFinite)?.to_string();
     db.put(key, NewValue::string(sum.as_bytes()), Ttl::Keep, Event::IncrByFloat);
+    db.log_as_string(key, sum.as_bytes(), Ttl::Keep);
     out.bulk(sum);
     Ok(())
 }

@@ -65,7 +65,8 @@ fn restore(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         ttl_ms => Ttl::Until(db.now_ms().saturating_add(ttl_ms)),
     };
 
-    let (max_bytes, mut buffer) = (memory::limit_bytes(db.config()), Vec::new());
+    let max_bytes = if db.is_loading() { usize::MAX } else { memory::limit_bytes(db.config()) };
+    let mut buffer = Vec::new();
     let value = levee_rdb::restore(payload, value_limits(db.config()), max_bytes, &mut buffer)
         .map_err(refusal)?;
     if let NewValue::Object(object) = &value {
@@ -73,9 +74,22 @@ fn restore(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         db.check_growth(old_bytes, object.heap_bytes())?;
     }
     db.put_copy(key, value, ttl, Event::Restore);
+    // This comes before the next lookup, which logs any fields that it finds to have expired.
+    if db.is_logging() && is_portable(payload) && db.reread(key).is_some() {
+        db.log_as_payload(key, payload, ttl);
+    } else {
+        db.log_as_value(key, ttl);
+    }
     db.recall_usage(key, options.idle_s, options.frequency);
     out.ok();
     Ok(())
+}
+
+/// Whether a payload is in a format that both Redis and Valkey read.
+fn is_portable(payload: &[u8]) -> bool {
+    const LAST_SHARED_FORMAT: u16 = 11;
+    let trailer = payload.last_chunk::<10>();
+    trailer.is_some_and(|&[low, high, ..]| u16::from_le_bytes([low, high]) <= LAST_SHARED_FORMAT)
 }
 
 #[derive(Default)]

@@ -1,5 +1,7 @@
 //! Setting and reading the times at which keys expire.
 
+use levee_store::Key;
+
 use super::prelude::*;
 use crate::args::integer;
 
@@ -146,8 +148,19 @@ fn expire(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply) -> Re
         // A key with no expiry counts as living for ever.
         _ => !(xx || gt),
     });
-    out.flag(applies && db.set_expiry(key, Some(at_ms)));
+    out.flag(applies && expire_at(db, key, at_ms));
     Ok(())
+}
+
+/// Has a key expire, at once if the time has come, and says whether there was such a key.
+pub(super) fn expire_at(db: &mut Keyspace, key: Key, at_ms: i64) -> bool {
+    let exists = db.set_expiry(key, Some(at_ms));
+    if at_ms <= db.expiry_clock_ms() {
+        db.log_as_deletion(key);
+    } else {
+        db.log_as(|log| _ = log.command("PEXPIREAT").arg(key.bytes).number(at_ms));
+    }
+    exists
 }
 
 const PERSIST: Command = Command {

@@ -12,6 +12,7 @@ use levee_store::types::hash::Hash;
 use levee_store::{Key, PackLimits, View};
 
 use super::prelude::*;
+use crate::persistence::Effects;
 
 pub(super) const COMMANDS: &[&[Command]] =
     &[fields::COMMANDS, counters::COMMANDS, listing::COMMANDS, expiry::COMMANDS, fused::COMMANDS];
@@ -34,6 +35,26 @@ pub(super) fn pack_limits(config: &Config) -> PackLimits {
     PackLimits {
         max_elements: config.hash_max_listpack_entries,
         max_element_bytes: config.hash_max_listpack_value as usize,
+    }
+}
+
+/// Logs the expiries of some fields again, after an `HSET` that stands for a write which kept them.
+fn log_kept_expiries<'f>(
+    db: &Keyspace,
+    key: Key,
+    fields: impl Iterator<Item = &'f [u8]>,
+    log: &mut Effects,
+) {
+    let hash = db.reread(key).and_then(View::<Hash>::of).unwrap_or_default();
+    for field in fields {
+        if let Some(at_ms) = hash.expiry_ms(field) {
+            log.command("HPEXPIREAT")
+                .arg(key.bytes)
+                .number(at_ms)
+                .arg("FIELDS")
+                .arg("1")
+                .arg(field);
+        }
     }
 }
 

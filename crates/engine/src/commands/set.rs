@@ -1,7 +1,7 @@
 //! Storing whole strings.
 
 use levee_protocol::parse_i64;
-use levee_store::Key;
+use levee_store::{Key, NewValue};
 
 use super::conditions::Condition;
 use super::expiry::{Deadline, Unit};
@@ -90,7 +90,7 @@ fn set(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
 /// Kept apart, because its many variables would slow the usual case.
 #[inline(never)]
 fn set_with_options(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    let (key, value) = (args.key()?, args.string()?);
+    let (key, string, value) = (args.key()?, next_bytes(args), args.string()?);
     let (mut options, mut get, mut comparison) = (Options::default(), false, None);
     while let Some(option) = args.keyword() {
         match &*option {
@@ -116,6 +116,7 @@ fn set_with_options(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Resu
         };
     if proceeds {
         db.put(key, value, ttl, Event::Set);
+        db.log_as_string(key, string, ttl);
     }
     match (get, proceeds) {
         (true, _) => {}
@@ -123,6 +124,12 @@ fn set_with_options(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Resu
         (false, false) => out.null(),
     }
     Ok(())
+}
+
+/// The argument that comes next, without moving past it.
+#[inline(always)]
+fn next_bytes<'a>(args: &Args<'a>) -> &'a [u8] {
+    args.rest().get(0).unwrap_or_default()
 }
 
 const SETNX: Command = Command {
@@ -171,7 +178,9 @@ const PSETEX: Command = Command {
 fn set_expiring(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply) -> Result {
     let key = args.key()?;
     let expiry_ms = Deadline { unit, amount: args.bytes()? }.resolve(db.now_ms(), args)?;
-    db.put(key, args.string()?, Ttl::Until(expiry_ms), Event::Set);
+    let (string, ttl) = (next_bytes(args), Ttl::Until(expiry_ms));
+    db.put(key, args.string()?, ttl, Event::Set);
+    db.log_as_string(key, string, ttl);
     out.ok();
     Ok(())
 }
@@ -208,7 +217,7 @@ const MSET: Command = Command {
 
 fn mset(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     args.expect_groups_of(2)?;
-    put_pairs(db, args, args.len() / 2, Ttl::Never)?;
+    put_pairs(db, args)?;
     out.ok();
     Ok(())
 }
@@ -228,7 +237,7 @@ fn msetnx(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     args.expect_groups_of(2)?;
     let all_new = args.declared_keys().all(|key| db.read_for_write(key).is_none());
     if all_new {
-        put_pairs(db, args, args.len() / 2, Ttl::Never)?;
+        put_pairs(db, args)?;
     }
     out.flag(all_new);
     Ok(())
@@ -260,19 +269,27 @@ fn msetex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
 
     let proceeds = args.declared_keys().all(|key| options.allow(db, key));
     if proceeds {
-        put_pairs(db, args, count, ttl)?;
+        for _ in 0..count {
+            let (key, string) = (args.key()?, next_bytes(args));
+            put_one_of_several(db, key, args.string()?, ttl);
+            db.log_as_string(key, string, ttl);
+        }
     }
     out.flag(proceeds);
     Ok(())
 }
 
 #[inline(always)]
-fn put_pairs(db: &mut Keyspace, args: &mut Args, count: usize, ttl: Ttl) -> Result {
-    for _ in 0..count {
-        // As in Redis, `set` comes after any `expire` here.
-        let key = args.key()?;
-        db.put(key, args.string()?, ttl, None);
-        db.announce(key, Event::Set);
+fn put_pairs(db: &mut Keyspace, args: &mut Args) -> Result {
+    for _ in 0..args.len() / 2 {
+        put_one_of_several(db, args.key()?, args.string()?, Ttl::Never);
     }
     Ok(())
+}
+
+/// As in Redis, `set` comes after any `expire` here.
+#[inline(always)]
+fn put_one_of_several(db: &mut Keyspace, key: Key, value: NewValue, ttl: Ttl) {
+    db.put(key, value, ttl, None);
+    db.announce(key, Event::Set);
 }

@@ -19,7 +19,6 @@ use self::source::{Elements, Source};
 use super::prelude::*;
 use crate::command::Begin;
 use crate::events::Event;
-use crate::memory::check_fits_alone;
 use crate::session::Context;
 
 pub(super) const COMMANDS: &[Command] = &[SORT, SORT_RO];
@@ -119,17 +118,22 @@ fn store<'a>(
     destination: &[u8],
     db: &mut Keyspace,
 ) -> Result {
-    let (config, mut lookup) = (db.config(), Lookup::default());
+    let (config, fits_alone, mut lookup) = (db.config(), db.fits_alone(), Lookup::default());
     let (mut list, mut bytes) = (Body::<List>::default(), 0);
     for (pattern, element) in cells {
         let value = lookup.read(pattern, element, db);
         let value = value.as_deref().unwrap_or_default();
         // Each of many cells may name the same long value.
         bytes += 1 + value.len();
-        check_fits_alone(bytes, config)?;
+        if !fits_alone(bytes) {
+            return Err(CommandError::OutOfMemory);
+        }
         list.push(End::Back, value);
     }
     list.settle(ListpackLimit(config.list_max_listpack_size));
-    db.put_collection(db.undeclared(destination), list, Event::SortStore);
+    let destination = db.undeclared(destination);
+    db.put_collection(destination, list, Event::SortStore);
+    // Ties fall in the order of a set's members, and Redis collates by its locale.
+    db.log_as_value(destination, Ttl::Never);
     Ok(())
 }

@@ -3,6 +3,7 @@
 //! As in Redis, only a change to a stream's entries is one that `WATCH` sees.
 
 mod claim;
+mod effects;
 mod entries;
 mod groups;
 mod ids;

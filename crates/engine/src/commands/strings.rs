@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use levee_store::Key;
 
-use super::expiry::Deadline;
+use super::expiry::{Deadline, expire_at};
 use super::prelude::*;
 use crate::events::Event;
 
@@ -93,7 +93,7 @@ fn getex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     };
     Str::reply(Some(string), out);
     if let Some(deadline) = deadline {
-        db.set_expiry(key, Some(deadline.resolve(db.now_ms(), args)?));
+        expire_at(db, key, deadline.resolve(db.now_ms(), args)?);
     } else if persist && db.ttl(key) != Some(Ttl::Never) {
         db.set_expiry(key, None);
     }
@@ -212,7 +212,7 @@ fn overwrite(
     event: Event,
 ) -> Result<usize> {
     let end = offset + bytes.len();
-    if end as u64 > db.config().proto_max_bulk_len {
+    if end as u64 > db.max_string_bytes() {
         return Err(CommandError::StringTooLong);
     }
     db.check_growth(len, end)?;

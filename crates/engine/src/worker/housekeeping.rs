@@ -3,6 +3,7 @@
 use levee_store::{Expired, Removal};
 
 use super::{Access, Worker};
+use crate::keyspace::Elements;
 use crate::latency::Event;
 
 impl Worker<'_> {
@@ -46,15 +47,18 @@ impl Worker<'_> {
     /// Goes through this worker's share of the shards, stopping at the first that needs more.
     fn tend_shards(&mut self) -> bool {
         let (store, now_ms) = (&self.engine.store, self.now_ms());
+        let mut names = Elements::for_log_of(self);
         while self.tending < store.shard_count() {
             let mut shard = store.lock(self.tending);
             shard.drop_empty_tables();
             let (mut tables, annex) = shard.tables_mut();
             let progress = tables.find_map(|(db, table)| {
-                let expired = |key: &[u8], what| match what {
+                let expired = |key: &[u8], what: Expired| match what {
                     Expired::Key => annex.key_dropped(Removal { db, key, expired: true }, self),
+                    Expired::Element(name) => names.note(name),
                     Expired::Elements { count, is_spent } => {
-                        annex.elements_expired(db, key, count, is_spent, self)
+                        annex.elements_expired(db, key, (count, is_spent), &names, self);
+                        names.clear();
                     }
                 };
                 let worked =

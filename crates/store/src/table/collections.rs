@@ -58,13 +58,19 @@ impl Found<'_> {
         self.at.layout.is_object()
     }
 
-    /// Removes the elements that have expired. Returns how many, and whether the key should go too.
     #[inline(never)]
-    pub fn expire_elements(&mut self, now_ms: i64) -> (usize, bool) {
-        if !self.table.entry(self.at.slot).value.has_expired_elements(now_ms) {
-            return (0, false);
-        }
-        self.table.expire_elements(self.at.slot, now_ms, usize::MAX)
+    pub fn has_expired_elements(&self, now_ms: i64) -> bool {
+        self.table.entry(self.at.slot).value.has_expired_elements(now_ms)
+    }
+
+    /// Removes the elements that have expired. Returns how many, and whether the key should go too.
+    /// Unless it should, `removed` has been told the name of each.
+    pub fn expire_elements(
+        &mut self,
+        now_ms: i64,
+        removed: &mut dyn FnMut(&[u8]),
+    ) -> (usize, bool) {
+        self.table.expire_elements(self.at.slot, now_ms, usize::MAX, removed)
     }
 }
 
@@ -137,10 +143,13 @@ impl Table {
         slot: Slot,
         now_ms: i64,
         limit: usize,
+        removed: &mut dyn FnMut(&[u8]),
     ) -> (usize, bool) {
         self.edit_object(slot, |object| match object {
             Object::String(_) => (0, false),
-            Object::Collection(_, it) => (it.expire_elements(now_ms, limit), it.is_spent()),
+            Object::Collection(_, it) => {
+                (it.expire_elements(now_ms, limit, removed), it.is_spent())
+            }
         })
     }
 }

@@ -13,8 +13,10 @@ const SWEEP_STEP_READS: usize = 1024;
 
 /// What a sweep has removed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Expired {
+pub enum Expired<'a> {
     Key,
+    /// The name of one of the elements that are counted next. Those of a spent key may go unnamed.
+    Element(&'a [u8]),
     /// This many of a key's elements, and the key too if that leaves it spent.
     Elements {
         count: usize,
@@ -62,8 +64,11 @@ impl Table {
                 expired(entry.key, Expired::Key);
                 self.remove_leaving_slots(slot);
             } else if entry.value.has_expired_elements(now_ms) {
-                let (count, is_spent) = self.expire_elements(slot, now_ms, SWEEP_STEP_READS);
-                expired(self.entry(slot).key, Expired::Elements { count, is_spent });
+                let key = entry.key.to_vec();
+                let removed = &mut |name: &[u8]| expired(&key, Expired::Element(name));
+                let (count, is_spent) =
+                    self.expire_elements(slot, now_ms, SWEEP_STEP_READS, removed);
+                expired(&key, Expired::Elements { count, is_spent });
                 self.is_behind |= count == SWEEP_STEP_READS;
                 elements += count;
                 if is_spent {

@@ -111,10 +111,15 @@ impl Collection for Hash {
         }
     }
 
-    fn expire_elements(&mut self, now_ms: i64, limit: usize) -> usize {
+    fn expire_elements(
+        &mut self,
+        now_ms: i64,
+        limit: usize,
+        removed: &mut dyn FnMut(&[u8]),
+    ) -> usize {
         match &mut self.0 {
-            Form::Timeline(timeline) => timeline.expire(now_ms, limit),
-            Form::Table(table) => table.expire(now_ms, limit),
+            Form::Timeline(timeline) => timeline.expire(now_ms, limit, removed),
+            Form::Table(table) => table.expire(now_ms, limit, removed),
         }
     }
 }

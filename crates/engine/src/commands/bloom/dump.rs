@@ -9,7 +9,6 @@ use levee_store::{Body, Collection};
 
 use super::{NOT_FOUND, find};
 use crate::commands::prelude::*;
-use crate::memory;
 
 pub(in crate::commands) const COMMANDS: &[Command] = &[BF_SCANDUMP, BF_LOADCHUNK];
 
@@ -67,7 +66,7 @@ fn loadchunk(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         0 => {
             db.view_for_write::<Bloom>(key)?;
             let header = Header::parse(piece)?;
-            memory::check_fits_alone(header.filter_bytes(), db.config())?;
+            db.check_fits_alone(header.filter_bytes())?;
             db.put_collection(key, Body::Large(Box::new(header.into_filter())), None);
         }
         end => db.edit(key, None, |body| {

@@ -7,9 +7,10 @@ use levee_protocol::parse_i64;
 use levee_store::Collection;
 use levee_store::types::bloom::{Bloom, MIN_ERROR_RATE, Spec};
 
-use super::{NOT_FOUND, find, fits};
+use super::{NOT_FOUND, find};
 use crate::commands::prelude::*;
 use crate::double;
+use crate::persistence::Effects;
 
 pub(in crate::commands) const COMMANDS: &[Command] = &[BF_RESERVE, BF_INFO, BF_CARD];
 
@@ -64,15 +65,25 @@ impl Wishes {
         if self.is_non_scaling && self.expansion > Some(0) { Err(CANNOT_EXPAND) } else { Ok(()) }
     }
 
-    pub(super) fn create(&self, config: &Config) -> Result<Bloom> {
+    pub(super) fn create(&self, config: &Config, fits: impl Fn(usize) -> bool) -> Result<Bloom> {
         let expansion = self.expansion.unwrap_or(config.bf_expansion_factor);
         let spec = Spec {
             error_rate: self.error_rate.unwrap_or(config.bf_error_rate),
             capacity: self.capacity.unwrap_or(config.bf_initial_size),
             expansion: NonZeroU16::new(expansion).filter(|_| !self.is_non_scaling),
         };
-        Ok(Bloom::new(spec, fits(config))?)
+        Ok(Bloom::new(spec, fits)?)
     }
+}
+
+/// Logs the making of a filter, with nothing left to the settings.
+pub(super) fn log_creation(key: &[u8], spec: Spec, log: &mut Effects) {
+    let mut reserve = log.command("BF.RESERVE");
+    reserve.arg(key).arg(spec.error_rate.to_string()).number(spec.capacity);
+    match spec.expansion {
+        Some(times) => reserve.arg("EXPANSION").number(times.get()),
+        None => reserve.arg("NONSCALING"),
+    };
 }
 
 const BF_RESERVE: Command = Command {
@@ -93,14 +104,17 @@ fn reserve(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     while let Some(option) = args.keyword() {
         wishes.read_scaling(&option, args)?;
     }
+    let (fits, mut created) = (db.fits_alone(), None);
     db.edit(key, None, |body| {
         let bloom: &mut Bloom = body.large();
         if !bloom.is_spent() {
             return Err(EXISTS);
         }
-        *bloom = wishes.create(config)?;
+        *bloom = wishes.create(config, fits)?;
+        created = Some(bloom.spec());
         Ok(true)
     })?;
+    db.log_as(|log| created.into_iter().for_each(|spec| log_creation(key.bytes, spec, log)));
     out.ok();
     Ok(())
 }

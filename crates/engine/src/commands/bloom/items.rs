@@ -3,8 +3,8 @@
 use levee_store::types::bloom::{Bloom, Item};
 use levee_store::{Body, Collection, Key};
 
-use super::filters::Wishes;
-use super::{NOT_FOUND, find, fits};
+use super::filters::{Wishes, log_creation};
+use super::{NOT_FOUND, find};
 use crate::commands::prelude::*;
 
 pub(in crate::commands) const COMMANDS: &[Command] =
@@ -37,21 +37,34 @@ fn add_each(
     args: &mut Args,
     mut answer: impl FnMut(Result<bool>) -> Result,
 ) -> Result {
-    let config = db.config();
+    let (config, fits, mut texts) = (db.config(), db.fits_alone(), args.rest().iter());
+    let (mut created, mut new_items) = (None, db.elements_to_log());
     db.edit(key, None, |body: &mut Body<Bloom>| {
         let (bloom, mut is_changed) = (body.large(), false);
         if bloom.is_spent() {
-            *bloom = wishes.create(config)?;
+            *bloom = wishes.create(config, fits)?;
+            created = Some(bloom.spec());
         }
         while let Some(batch) = next_batch(args, bloom) {
-            for item in batch {
-                let added = bloom.insert(item, fits(config));
-                is_changed |= added == Ok(true);
+            for (item, text) in batch.zip(&mut texts) {
+                let added = bloom.insert(item, fits);
+                if added == Ok(true) {
+                    new_items.note(text);
+                    is_changed = true;
+                }
                 answer(added.map_err(Into::into))?;
             }
         }
         Ok(is_changed)
-    })
+    })?;
+    // An item that was refused for want of memory must not get in when the log is replayed.
+    db.log_as(|log| {
+        if let Some(spec) = created {
+            log_creation(key.bytes, spec, log);
+        }
+        new_items.log(log, "BF.MADD", key.bytes);
+    });
+    Ok(())
 }
 
 /// [`add_each`], with an answer or an error for each item in an array.

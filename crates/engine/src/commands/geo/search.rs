@@ -136,6 +136,8 @@ fn search(db: &mut Keyspace, args: &mut Args, form: Form, out: &mut Reply) -> Re
     let event =
         if form == Form::SearchStore { Event::GeoSearchStore } else { Event::GeoRadiusStore };
     db.put_collection(destination, stored, event);
+    // Ties, `ANY` and the last digit of a distance are each server's own affair.
+    db.log_as_value(destination, Ttl::Never);
     Ok(())
 }
 

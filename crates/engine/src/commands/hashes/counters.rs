@@ -4,7 +4,7 @@ use levee_protocol::parse_i64;
 use levee_store::Body;
 use levee_store::types::hash::{Hash, OldExpiry};
 
-use super::pack_limits;
+use super::{log_kept_expiries, pack_limits};
 use crate::commands::prelude::*;
 use crate::events::Event;
 use crate::long_double::LongDouble;
@@ -58,14 +58,20 @@ fn hincrbyfloat(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     if !amount.is_finite() {
         return Err(INFINITE_INCREMENT);
     }
+    let mut sum = String::new();
     db.edit(key, Event::HIncrByFloat, |hash: &mut Body<Hash>| {
         let current = match hash.view().get(field) {
             Some(value) => LongDouble::parse(&value).ok_or(NOT_A_FLOAT)?,
             None => LongDouble::ZERO,
         };
-        let sum = current.checked_add(amount).ok_or(CommandError::NotFinite)?.to_string();
+        sum = current.checked_add(amount).ok_or(CommandError::NotFinite)?.to_string();
         hash.set(field, sum.as_bytes(), OldExpiry::Keep, limits);
-        out.bulk(sum);
         Ok(true)
-    })
+    })?;
+    db.log_as(|log| {
+        log.command("HSET").arg(key.bytes).arg(field).arg(&sum);
+        log_kept_expiries(db, key, [field].into_iter(), log);
+    });
+    out.bulk(sum);
+    Ok(())
 }

@@ -8,7 +8,8 @@ use crate::args::Keyword;
 use crate::commands::expiry::Unit;
 use crate::commands::prelude::*;
 use crate::events::Event;
-use crate::keyspace::Change;
+use crate::keyspace::{Change, Elements};
+use crate::persistence::Effects;
 
 pub(super) const COMMANDS: &[Command] =
     &[HEXPIRE, HPEXPIRE, HEXPIREAT, HPEXPIREAT, HPERSIST, HTTL, HPTTL, HEXPIRETIME, HPEXPIRETIME];
@@ -27,11 +28,28 @@ pub(super) enum Outcome {
     Deleted = 2,
 }
 
-/// Reads an amount of `unit`, and returns that time in Unix milliseconds.
-pub(super) fn parse_time(args: &mut Args, unit: Unit, now_ms: i64) -> Result<i64> {
-    let amount @ 0.. = args.integer()? else { return Err(NEGATIVE_TIME) };
-    let at_ms = unit.to_unix_ms(amount, now_ms).filter(|&at_ms| at_ms <= MAX_EXPIRY_MS);
-    at_ms.ok_or_else(|| CommandError::InvalidExpireTime(args.command().name))
+/// The time at which a command runs.
+#[derive(Clone, Copy)]
+pub(super) struct Clock {
+    now_ms: i64,
+    is_loading: bool,
+}
+
+impl Clock {
+    pub(super) fn of(db: &Keyspace) -> Self {
+        Self { now_ms: db.now_ms(), is_loading: db.is_loading() }
+    }
+
+    /// Reads an amount of `unit`, and returns that time in Unix milliseconds.
+    pub(super) fn parse_time(self, args: &mut Args, unit: Unit) -> Result<i64> {
+        let amount @ 0.. = args.integer()? else { return Err(NEGATIVE_TIME) };
+        match unit.to_unix_ms(amount, self.now_ms) {
+            Some(at_ms @ ..=MAX_EXPIRY_MS) => Ok(at_ms),
+            // Valkey takes later times, and logs them.
+            Some(_) if self.is_loading => Ok(MAX_EXPIRY_MS),
+            _ => Err(CommandError::InvalidExpireTime(args.command().name)),
+        }
+    }
 }
 
 /// A field's expiry, or why it has none.
@@ -43,11 +61,53 @@ fn current_expiry_ms(hash: View<Hash>, field: &[u8]) -> std::result::Result<i64,
 /// A hash whose expiries are being changed.
 pub(super) struct Rescheduling<'h> {
     pub(super) hash: &'h mut Body<Hash>,
-    now_ms: i64,
+    expiry_clock_ms: i64,
     is_prepared: bool,
-    /// What has been done. One request treats all its fields alike.
-    event: Option<Event>,
+    done: &'h mut Done,
+}
+
+/// What has been done, and to which fields. One request treats all its fields alike.
+struct Done {
+    action: Option<Action>,
+    fields: Elements,
     deleted: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Action {
+    Expire { at_ms: i64 },
+    Persist,
+    Delete,
+}
+
+impl Done {
+    fn note(&mut self, action: Action, field: &[u8]) {
+        self.action = Some(action);
+        self.fields.note(field);
+    }
+
+    fn event(&self) -> Option<Event> {
+        self.action.map(|action| match action {
+            Action::Expire { .. } => Event::HExpire,
+            Action::Persist => Event::HPersist,
+            Action::Delete => Event::HDel,
+        })
+    }
+
+    fn log(&self, key: Key, log: &mut Effects) {
+        let (name, at_ms) = match self.action {
+            Some(Action::Expire { at_ms }) => ("HPEXPIREAT", Some(at_ms)),
+            Some(Action::Persist) => ("HPERSIST", None),
+            Some(Action::Delete) | None => return self.fields.log(log, "HDEL", key.bytes),
+        };
+        for fields in self.fields.batches() {
+            let mut command = log.command(name);
+            at_ms.into_iter().fold(command.arg(key.bytes), |it, at_ms| it.number(at_ms));
+            fields
+                .iter()
+                .fold(command.arg("FIELDS").number(fields.len()), |it, field| it.arg(field));
+        }
+    }
 }
 
 impl Rescheduling<'_> {
@@ -57,19 +117,21 @@ impl Rescheduling<'_> {
         key: Key,
         edit: impl FnOnce(&mut Rescheduling) -> Result,
     ) -> Result {
-        let (now_ms, mut deleted) = (db.now_ms(), 0);
+        let expiry_clock_ms = db.expiry_clock_ms();
+        let mut done = Done { action: None, fields: db.elements_to_log(), deleted: 0 };
         db.edit_and_name(key, |hash| {
-            let mut it = Rescheduling { hash, now_ms, is_prepared: false, event: None, deleted };
+            let mut it =
+                Rescheduling { hash, expiry_clock_ms, is_prepared: false, done: &mut done };
             edit(&mut it)?;
-            deleted = it.deleted;
-            let change = match it.event {
+            let change = match it.done.action {
                 Some(_) => Change::Made,
                 None if it.is_prepared => Change::Quiet,
                 None => Change::None,
             };
-            Ok((change, it.event))
+            Ok((change, it.done.event()))
         })?;
-        db.count_expired_elements(deleted);
+        db.count_expired_elements(done.deleted);
+        db.log_as(|log| done.log(key, log));
         Ok(())
     }
 
@@ -88,13 +150,13 @@ impl Rescheduling<'_> {
             current if !condition.allows(current.ok(), at_ms) => return Outcome::Refused,
             _ => {}
         }
-        if at_ms <= self.now_ms {
-            self.deleted += usize::from(self.hash.remove(field));
-            self.event = Some(Event::HDel);
+        if at_ms <= self.expiry_clock_ms {
+            self.done.deleted += usize::from(self.hash.remove(field));
+            self.done.note(Action::Delete, field);
             return Outcome::Deleted;
         }
         self.hash.set_expiry(field, Some(at_ms));
-        self.event = Some(Event::HExpire);
+        self.done.note(Action::Expire { at_ms }, field);
         Outcome::Done
     }
 
@@ -103,7 +165,7 @@ impl Rescheduling<'_> {
             return outcome;
         }
         self.hash.set_expiry(field, None);
-        self.event = Some(Event::HPersist);
+        self.done.note(Action::Persist, field);
         Outcome::Done
     }
 }
@@ -188,8 +250,9 @@ const HPEXPIREAT: Command = Command {
 };
 
 fn expire(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply) -> Result {
+    let clock = Clock::of(db);
     Rescheduling::run(db, args.key()?, |rescheduling| {
-        let at_ms = parse_time(args, unit, rescheduling.now_ms)?;
+        let at_ms = clock.parse_time(args, unit)?;
         let condition = Condition::parse(args);
         let fields = field_list(args, NUM_FIELDS_NOT_POSITIVE)?;
         rescheduling.prepare();

@@ -5,8 +5,8 @@ use levee_protocol::parse_i64;
 use levee_store::Body;
 use levee_store::types::hash::{Hash, OldExpiry};
 
-use super::expiry::{Condition, Rescheduling, parse_time};
-use super::{COUNT_NOT_POSITIVE, field_list, pack_limits};
+use super::expiry::{Clock, Condition, Rescheduling};
+use super::{COUNT_NOT_POSITIVE, field_list, log_kept_expiries, pack_limits};
 use crate::commands::expiry::Unit;
 use crate::commands::prelude::*;
 use crate::events::Event;
@@ -34,15 +34,21 @@ const HGETDEL: Command = Command {
 };
 
 fn hgetdel(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    db.edit(args.key()?, Event::HDel, |hash: &mut Body<Hash>| {
+    let (key, mut deleted) = (args.key()?, db.elements_to_log());
+    db.edit(key, Event::HDel, |hash: &mut Body<Hash>| {
         let (fields, mut is_changed) = (field_list(args, COUNT_NOT_POSITIVE)?, false);
         out.array(fields.len());
         for field in fields {
             out.bulk_or_null(hash.view().get(field));
-            is_changed |= hash.remove(field);
+            if hash.remove(field) {
+                deleted.note(field);
+                is_changed = true;
+            }
         }
         Ok(is_changed)
-    })
+    })?;
+    db.log_as(|log| deleted.log(log, "HDEL", key.bytes));
+    Ok(())
 }
 
 const HGETEX: Command = Command {
@@ -57,9 +63,9 @@ const HGETEX: Command = Command {
 };
 
 fn hgetex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    let now_ms = db.now_ms();
+    let clock = Clock::of(db);
     Rescheduling::run(db, args.key()?, |rescheduling| {
-        let Options { fields, expiry, .. } = Options::parse(args, Verb::Get, now_ms)?;
+        let Options { fields, expiry, .. } = Options::parse(args, Verb::Get, clock)?;
         if expiry.is_some() {
             rescheduling.prepare();
         }
@@ -89,7 +95,7 @@ const HSETEX: Command = Command {
 
 fn hsetex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, limits) = (args.key()?, pack_limits(db.config()));
-    let Options { fields, expiry, must_exist } = Options::parse(args, Verb::Set, db.now_ms())?;
+    let Options { fields, expiry, must_exist } = Options::parse(args, Verb::Set, Clock::of(db))?;
     let names = || fields.iter().step_by(2);
     let old = if expiry.is_some() { OldExpiry::Keep } else { OldExpiry::Remove };
     let mut is_set = false;
@@ -103,6 +109,12 @@ fn hsetex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         }
         Ok(is_set)
     })?;
+    db.log_as(|log| {
+        log.command("HSET").arg(key.bytes).args(fields);
+        if expiry == Some(Ttl::Keep) {
+            log_kept_expiries(db, key, names(), log);
+        }
+    });
     out.flag(is_set);
     let (true, Some(Ttl::Until(at_ms))) = (is_set, expiry) else { return Ok(()) };
     Rescheduling::run(db, key, |rescheduling| {
@@ -128,7 +140,7 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    fn parse(args: &mut Args<'a>, verb: Verb, now_ms: i64) -> Result<Self> {
+    fn parse(args: &mut Args<'a>, verb: Verb, clock: Clock) -> Result<Self> {
         let (mut fields, mut expiry, mut must_exist) = (None, None, None);
         while let Some(option) = args.keyword() {
             let unit = Unit::of_option(&option);
@@ -146,7 +158,7 @@ impl<'a> Options<'a> {
                 _ => {
                     expiry = Some(match unit {
                         Some(_) if args.is_empty() => return Err(TIME_MISSING),
-                        Some(unit) => Ttl::Until(parse_time(args, unit, now_ms)?),
+                        Some(unit) => Ttl::Until(clock.parse_time(args, unit)?),
                         None => verb.timeless_option().1,
                     });
                 }

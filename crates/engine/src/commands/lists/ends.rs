@@ -124,6 +124,12 @@ fn name(key: Key, out: &mut Reply) {
     out.bulk(key.bytes);
 }
 
+/// For a command that has chosen among keys, or waited.
+fn log_pop(db: &Keyspace, key: Key, end: End, count: usize) {
+    let command = if end == Front { "LPOP" } else { "RPOP" };
+    db.log_as(|log| _ = log.command(command).arg(key.bytes).number(count));
+}
+
 const LPOP: Command = Command {
     name: "lpop",
     syntax: "key [count]",
@@ -190,7 +196,9 @@ fn blocking_pop(db: &mut Keyspace, args: &mut Args, end: End, out: &mut Reply) -
     let keys = args.some_keys(args.len() - 1)?;
     let intent = intent(Manner::Pop, deadline_after_seconds(args.bytes()?, db.now_ms())?);
     let attempt = move |db: &mut Keyspace, key: Key, out: &mut Reply| {
-        pop_one(db, key, end, out, |out| name(key, out))
+        let has_popped = pop_one(db, key, end, out, |out| name(key, out))?;
+        log_pop(db, key, end, 1);
+        Ok(has_popped)
     };
     Wait::unless_ready(db, &keys, intent, out, attempt)
 }
@@ -198,7 +206,9 @@ fn blocking_pop(db: &mut Keyspace, args: &mut Args, end: End, out: &mut Reply) -
 /// What `LMPOP` and `BLMPOP` do with each key.
 fn pop_named(end: End, count: usize) -> impl Attempt {
     move |db: &mut Keyspace, key: Key, out: &mut Reply| {
-        pop_several(db, key, (end, count), out, |out| name(key, out))
+        let has_popped = pop_several(db, key, (end, count), out, |out| name(key, out))?;
+        log_pop(db, key, end, count);
+        Ok(has_popped)
     }
 }
 

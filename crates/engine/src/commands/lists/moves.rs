@@ -61,6 +61,11 @@ impl Route {
             })?;
         }
         write_item(item, out);
+        db.log_as(|log| {
+            let name = |end| if end == End::Front { "LEFT" } else { "RIGHT" };
+            let mut lmove = log.command("LMOVE");
+            lmove.arg(source.bytes).arg(destination.bytes).arg(name(self.from)).arg(name(self.to));
+        });
         Ok(true)
     }
 }

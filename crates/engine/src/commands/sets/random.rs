@@ -27,13 +27,12 @@ fn spop(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     args.finish()?;
     match count {
         Some(count) => pop_several(db, key, pop_count(count)?, out),
-        None => db.edit(key, Event::SPop, |set: &mut Body<Set>| {
-            let is_popped = set.pop(|member| out.bulk(member)).is_some();
-            if !is_popped {
+        None => {
+            if !pop(db, key, 1, out)? {
                 out.null();
             }
-            Ok(is_popped)
-        }),
+            Ok(())
+        }
     }
 }
 
@@ -42,13 +41,29 @@ fn pop_several(db: &mut Keyspace, key: Key, count: usize, out: &mut Reply) -> Re
     if count >= set.len() {
         write_whole(set, out);
         db.remove_elements(key, Event::SPop);
+        db.log_as_deletion(key);
         return Ok(());
     }
     out.set(count);
+    pop(db, key, count, out).map(drop)
+}
+
+/// Removes and writes up to `count` members, and says whether there were any.
+#[inline]
+fn pop(db: &mut Keyspace, key: Key, count: usize, out: &mut Reply) -> Result<bool> {
+    let (mut members, mut has_popped) = (db.elements_to_log(), false);
     db.edit(key, Event::SPop, |set: &mut Body<Set>| {
-        (0..count).for_each(|_| _ = set.pop(|member| out.bulk(member)));
-        Ok(count > 0)
-    })
+        for _ in 0..count {
+            let popped = set.pop(|member| {
+                out.bulk(member);
+                members.note(member);
+            });
+            has_popped |= popped.is_some();
+        }
+        Ok(has_popped)
+    })?;
+    db.log_as(|log| members.log(log, "SREM", key.bytes));
+    Ok(has_popped)
 }
 
 const SRANDMEMBER: Command = Command {

@@ -159,6 +159,12 @@ impl<'a> Query<'a> {
         Ok(query)
     }
 
+    /// Whether another server might combine the inputs in another order, and round differently.
+    fn has_ties(&self) -> bool {
+        let is_tie = |[a, b]: &[Input; 2]| a.len() == b.len() && a.len() > 0;
+        self.operation != Operation::Difference && self.inputs.array_windows().any(is_tie)
+    }
+
     /// The result, in order.
     fn members(&self) -> Vec<Scored<'a>> {
         let mut members = match self.operation {
@@ -286,7 +292,8 @@ const ZDIFFSTORE: Command = Command {
 
 fn store(db: &mut Keyspace, args: &mut Args, operation: Operation, out: &mut Reply) -> Result {
     let (destination, limits) = (args.key()?, pack_limits(db.config()));
-    let members = Query::parse(db, args, operation, Outcome::Stored)?.members();
+    let query = Query::parse(db, args, operation, Outcome::Stored)?;
+    let (members, has_ties) = (query.members(), query.has_ties());
     out.integer(members.len());
     let set = Body::<SortedSet>::from_members(&members, limits);
     let event = match operation {
@@ -295,6 +302,9 @@ fn store(db: &mut Keyspace, args: &mut Args, operation: Operation, out: &mut Rep
         Operation::Difference => Event::ZDiffStore,
     };
     db.put_collection(destination, set, event);
+    if has_ties {
+        db.log_as_value(destination, Ttl::Never);
+    }
     Ok(())
 }
 

@@ -35,6 +35,8 @@ fn pop(
         }
         Ok(has_popped)
     })?;
+    let command = if order == Ascending { "ZPOPMIN" } else { "ZPOPMAX" };
+    db.log_as(|log| _ = log.command(command).arg(key.bytes).number(count));
     Ok(has_popped)
 }
 

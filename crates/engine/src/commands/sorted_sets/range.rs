@@ -39,6 +39,7 @@ enum Form {
 }
 
 struct Query<'a> {
+    by: By,
     bounds: Bounds<'a>,
     order: Order,
     /// The positions that are wanted among the members within bounds.
@@ -74,7 +75,7 @@ impl<'a> Query<'a> {
             By::Rank => 0..usize::MAX,
             _ => unsigned(offset)..unsigned(offset).saturating_add(unsigned(count)),
         };
-        Ok(Self { bounds: Bounds::parse(by, order, ends)?, order, window, with_scores })
+        Ok(Self { by, bounds: Bounds::parse(by, order, ends)?, order, window, with_scores })
     }
 
     #[inline]
@@ -179,6 +180,10 @@ fn zrangestore(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     }
     members.for_each(|(member, score)| _ = copy.insert(&member, score, limits));
     db.put_collection(destination, copy, Event::ZRangeStore);
+    // Among different scores, what a range of names finds depends on the set's layout.
+    if query.by == By::Name {
+        db.log_as_value(destination, Ttl::Never);
+    }
     Ok(())
 }
 

@@ -50,11 +50,13 @@ fn remove_range(db: &mut Keyspace, args: &mut Args, by: By, out: &mut Reply) -> 
         By::Score => Event::ZRemRangeByScore,
         By::Name => Event::ZRemRangeByLex,
     };
+    let mut removed = 0..0;
     db.edit(key, event, |set: &mut Body<SortedSet>| {
         let ranks = bounds.ranks(set.view());
         out.integer(ranks.len());
         is_everything = !ranks.is_empty() && ranks.len() == set.view().len();
         let is_part = !ranks.is_empty() && !is_everything;
+        removed = ranks.clone();
         if is_part {
             set.remove_range(ranks);
         }
@@ -62,6 +64,15 @@ fn remove_range(db: &mut Keyspace, args: &mut Args, by: By, out: &mut Reply) -> 
     })?;
     if is_everything {
         db.remove_elements(key, event);
+    }
+    // Among different scores, what a range of names finds depends on the set's layout.
+    if by == By::Name {
+        db.log_as(|log| {
+            log.command("ZREMRANGEBYRANK")
+                .arg(key.bytes)
+                .number(removed.start)
+                .number(removed.end - 1);
+        });
     }
     Ok(())
 }

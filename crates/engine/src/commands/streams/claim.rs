@@ -2,6 +2,7 @@
 
 use levee_store::types::stream::{ConsumerNumber, Entry, Group, Id, Log, Pending};
 
+use super::effects::Visit;
 use super::entries::{write_each, write_entries};
 use super::ids::{self, write_id};
 use super::{consume, edit_group, integer_or, no_such_key_or_group};
@@ -29,6 +30,7 @@ const XCLAIM: Command = Command {
 
 fn xclaim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, name, consumer, now_ms) = (args.key()?, args.bytes()?, args.bytes()?, db.now_ms());
+    let (mut visit, is_from_log) = (Visit::new(db), db.is_loading());
     let found = consume(db, key, name, |group, log| {
         let mut terms = Terms::new(number(args, "min-idle-time")?, now_ms);
         let ids = args.rest().iter().map_while(|text| ids::parse(text).ok());
@@ -39,6 +41,9 @@ fn xclaim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
                 (b"FORCE", _) => terms.is_forced = true,
                 (b"JUSTID", _) => terms.just_ids = true,
                 (b"IDLE", 1..) => terms.backdate(now_ms.wrapping_sub(number(args, "IDLE option")?)),
+                // A log has what was recorded, even if the clock has gone back or the count wrapped.
+                (b"TIME", 1..) if is_from_log => terms.delivered_ms = args.integer()?.max(0),
+                (b"RETRYCOUNT", 1..) if is_from_log => terms.deliveries = Some(args.integer()?),
                 (b"TIME", 1..) => terms.backdate(number(args, "TIME option")?),
                 (b"RETRYCOUNT", 1..) => {
                     terms.deliveries = Some(number(args, "RETRYCOUNT option")?).filter(|&n| n >= 0);
@@ -51,15 +56,18 @@ fn xclaim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
             }
         }
 
+        visit.begin(group);
         group.progress.last_delivered_id = last_id.max(group.progress.last_delivered_id);
         let owner = group.see_consumer(consumer, now_ms);
-        let claimed = ids.into_iter().filter_map(|id| match terms.claim(group, log, id, owner) {
-            Outcome::Claimed(entry) => Some(entry),
-            Outcome::Left | Outcome::Deleted => None,
-        });
+        let claimed =
+            ids.into_iter().filter_map(|id| match terms.claim(group, log, id, owner, &mut visit) {
+                Outcome::Claimed(entry) => Some(entry),
+                Outcome::Left | Outcome::Deleted => None,
+            });
         terms.write(claimed, out);
         Ok(())
     });
+    visit.log(db, key, name, consumer);
     found?.ok_or_else(|| no_such_key_or_group(key, name, ""))
 }
 
@@ -92,14 +100,16 @@ fn xautoclaim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         }
     }
 
+    let mut visit = Visit::new(db);
     let found = edit_group(db, key, name, None, |group, log| {
+        visit.begin(group);
         let owner = group.see_consumer(consumer, now_ms);
         let pending_from = |group: &Group, first| Some(group.pending_from(first).next()?.id);
         let (mut claimed, mut deleted) = (Vec::new(), Vec::new());
         let mut cursor = pending_from(group, start);
         for _ in 0..count * TRIES_PER_CLAIM {
             let Some(id) = cursor.filter(|_| claimed.len() + deleted.len() < count) else { break };
-            match terms.claim(group, log, id, owner) {
+            match terms.claim(group, log, id, owner, &mut visit) {
                 Outcome::Claimed(entry) => claimed.push(entry),
                 Outcome::Deleted => deleted.push(id),
                 Outcome::Left => {}
@@ -112,6 +122,7 @@ fn xautoclaim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         write_each(deleted.into_iter(), out, write_id);
         Ok(())
     });
+    visit.log(db, key, name, consumer);
     found?.ok_or_else(|| no_such_key_or_group(key, name, ""))
 }
 
@@ -158,9 +169,12 @@ impl Terms {
         log: &'a Log,
         id: Id,
         owner: ConsumerNumber,
+        visit: &mut Visit,
     ) -> Outcome<'a> {
         let Some(entry) = log.get(id) else {
-            group.acknowledge(id);
+            if group.acknowledge(id) {
+                visit.note(id);
+            }
             return Outcome::Deleted;
         };
         let before = match group.pending(id) {
@@ -173,6 +187,7 @@ impl Terms {
             Pending { id, owner, delivered_ms: self.delivered_ms, deliveries },
             self.now_ms,
         );
+        visit.note(id);
         Outcome::Claimed(entry)
     }
 

@@ -122,16 +122,37 @@ fn loose_number(text: &[u8]) -> Option<u64> {
     }
 }
 
+/// Two numbers of 20 digits, and a dash.
+const MAX_TEXT_BYTES: usize = 41;
+
+/// An id as `ms-sequence`.
+pub(super) struct IdText {
+    text: [u8; MAX_TEXT_BYTES],
+    len: usize,
+}
+
+impl IdText {
+    #[inline]
+    pub(super) fn of(id: Id) -> Self {
+        let (mut text, mut digits) = ([b'-'; MAX_TEXT_BYTES], itoa::Buffer::new());
+        let mut len = 0;
+        for number in [id.ms, id.sequence] {
+            let number = digits.format(number).as_bytes();
+            text[len..len + number.len()].copy_from_slice(number);
+            len += number.len() + 1;
+        }
+        Self { text, len: len - 1 }
+    }
+}
+
+impl AsRef<[u8]> for IdText {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        &self.text[..self.len]
+    }
+}
+
 #[inline]
 pub(super) fn write_id(id: Id, out: &mut Reply) {
-    /// Two numbers of 20 digits, and a dash.
-    const MAX_BYTES: usize = 41;
-    let (mut text, mut digits) = ([b'-'; MAX_BYTES], itoa::Buffer::new());
-    let mut len = 0;
-    for number in [id.ms, id.sequence] {
-        let number = digits.format(number).as_bytes();
-        text[len..len + number.len()].copy_from_slice(number);
-        len += number.len() + 1;
-    }
-    out.bulk(&text[..len - 1]);
+    out.bulk(IdText::of(id));
 }

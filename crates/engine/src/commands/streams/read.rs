@@ -6,6 +6,7 @@ use levee_protocol::Resp;
 use levee_store::types::stream::{ConsumerNumber, Group, Id, Log, Stream};
 use levee_store::{Key, Type, View};
 
+use super::effects::Visit;
 use super::entries::{write_each, write_entries, write_entry};
 use super::ids::{self, write_id};
 use super::{consume, count_or_all, integer_or, no_such_key_or_group, view};
@@ -248,16 +249,27 @@ impl<Name: AsRef<[u8]>> Reader<Name> {
             let mut write = |log: &Log| write_entries(log.after(after).take(self.count), out);
             return Ok(stream.is_some_and(|stream| write(&stream.log) > 0));
         };
-        let now_ms = db.now_ms();
+        let (now_ms, mut visit) = (db.now_ms(), Visit::new(db));
         let belongs = consume(db, key, group.as_ref(), |group, log| {
+            visit.begin(group);
             let consumer = group.see_consumer(consumer.as_ref(), now_ms);
             if after != UNDELIVERED {
-                self.write_history(group, log, consumer, after, now_ms, out);
+                let redeliver = |group: &mut Group, id| {
+                    group.redeliver(id, now_ms);
+                    visit.note(id);
+                };
+                self.write_history(group, log, consumer, after, redeliver, out);
                 return Ok(true);
             }
             let entries = group.deliver(log, self.acknowledges.then_some(consumer), now_ms);
+            let entries = entries.inspect(|entry| {
+                if self.acknowledges {
+                    visit.note(entry.id);
+                }
+            });
             Ok(write_entries(entries.take(self.count), out) > 0)
         });
+        visit.log(db, key, group.as_ref(), consumer.as_ref());
         Ok(belongs? == Some(true))
     }
 
@@ -268,14 +280,14 @@ impl<Name: AsRef<[u8]>> Reader<Name> {
         log: &Log,
         consumer: ConsumerNumber,
         after: Id,
-        now_ms: i64,
+        mut redeliver: impl FnMut(&mut Group, Id),
         out: &mut Reply,
     ) {
         let mut next = after.next();
         let ids = std::iter::from_fn(|| {
             let id = group.owned_from(group.consumer(consumer), next?).next()?.id;
             next = id.next();
-            Some((id, log.get(id).inspect(|_| group.redeliver(id, now_ms))))
+            Some((id, log.get(id).inspect(|_| redeliver(group, id))))
         });
         write_each(ids.take(self.count), out, |(id, entry), out| match entry {
             Some(entry) => write_entry(&entry, out),

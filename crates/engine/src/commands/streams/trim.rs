@@ -19,19 +19,30 @@ const LIMIT_WITHOUT_TILDE: CommandError =
 const NO_STRATEGY: CommandError =
     CommandError::Fixed("ERR syntax error, XTRIM must be called with a trimming strategy");
 
-#[derive(Default)]
 pub(super) struct TrimOptions {
+    /// Logs have forms that clients may not use.
+    is_from_log: bool,
     threshold: Option<Threshold>,
     is_approximate: bool,
     limit: Option<usize>,
 }
 
 impl TrimOptions {
+    #[inline]
+    pub(super) fn new(db: &Keyspace) -> Self {
+        Self { is_from_log: db.is_loading(), threshold: None, is_approximate: false, limit: None }
+    }
+
     /// Reads what goes with `keyword`, and says whether that is one of these options.
     #[inline]
     pub(super) fn read(&mut self, keyword: &[u8], args: &mut Args) -> Result<bool> {
         let size = |args: &mut Args, error| usize::try_from(args.integer()?).map_err(|_| error);
         match keyword {
+            // Redis 8's name for what every trim does: pending entries stay pending.
+            b"KEEPREF" if self.is_from_log => {}
+            b"DELREF" | b"ACKED" | b"IDMP" | b"IDMPAUTO" if self.is_from_log => {
+                return Err(CommandError::unsupported_option(keyword));
+            }
             _ if args.is_empty() => return Ok(false),
             b"MAXLEN" | b"MINID" if self.threshold.is_some() => return Err(TWO_STRATEGIES),
             b"MAXLEN" | b"MINID" => {
@@ -53,8 +64,9 @@ impl TrimOptions {
     pub(super) fn optional(self, config: &Config) -> Result<Option<Trim>> {
         let whole_nodes_up_to = match (self.limit, self.is_approximate) {
             (Some(1..), _) if self.threshold.is_none() => return Err(LIMIT_WITHOUT_STRATEGY),
-            (Some(_), false) => return Err(LIMIT_WITHOUT_TILDE),
-            (None, false) => None,
+            // Redis leaves the limit in when it logs a trim as an exact one.
+            (Some(_), false) if !self.is_from_log => return Err(LIMIT_WITHOUT_TILDE),
+            (_, false) => None,
             (None, true) => Some(default_limit(config)),
             (Some(0), true) => Some(usize::MAX),
             (limit, true) => limit,

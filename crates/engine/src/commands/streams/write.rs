@@ -2,7 +2,7 @@
 
 use levee_store::types::stream::{Id, NodeLimits, Stream};
 
-use super::ids::{self, NewId, write_id};
+use super::ids::{self, IdText, NewId, write_id};
 use super::trim::TrimOptions;
 use crate::args::Keyword;
 use crate::commands::prelude::*;
@@ -34,7 +34,7 @@ const XADD: Command = Command {
 
 fn xadd(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
-    let (mut options, mut may_create) = (TrimOptions::default(), true);
+    let (mut options, mut may_create) = (TrimOptions::new(db), true);
     let wanted = loop {
         match args.optional() {
             Some(word @ [b'A'..=b'z', ..]) => match &*Keyword::new(word) {
@@ -63,7 +63,7 @@ fn xadd(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         max_bytes: config.stream_node_max_bytes as usize,
     };
 
-    let mut is_trimmed = false;
+    let (mut added, mut trimmed_to) = (Id::ZERO, None);
     db.edit::<Stream, _>(key, Event::XAdd, |body| {
         if !may_create && body.existing().is_none() {
             out.null();
@@ -74,11 +74,20 @@ fn xadd(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
             return Err(if log.last_id == Id::MAX { IDS_EXHAUSTED } else { ID_TOO_SMALL });
         };
         log.push(id, fields, limits);
-        is_trimmed = trim.is_some_and(|trim| log.trim(trim) > 0);
+        added = id;
+        trimmed_to = trim.is_some_and(|trim| log.trim(trim) > 0).then(|| log.len());
         write_id(id, out);
         Ok(true)
     })?;
-    if is_trimmed {
+    db.log_as(|log| {
+        let mut add = log.command("XADD");
+        add.arg(key.bytes);
+        if let Some(len) = trimmed_to {
+            add.arg("MAXLEN").number(len);
+        }
+        add.arg(IdText::of(added)).args(rest);
+    });
+    if trimmed_to.is_some() {
         db.announce(key, Event::XTrim);
     }
     Ok(())
@@ -97,18 +106,22 @@ const XTRIM: Command = Command {
 };
 
 fn xtrim(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    let (key, mut options) = (args.key()?, TrimOptions::default());
+    let (key, mut options) = (args.key()?, TrimOptions::new(db));
     while let Some(keyword) = args.keyword() {
         if !options.read(&keyword, args)? {
             return Err(CommandError::Syntax);
         }
     }
-    let trim = options.required(db.config())?;
+    let (trim, mut len) = (options.required(db.config())?, 0);
     db.edit::<Stream, _>(key, Event::XTrim, |body| {
         let removed = body.existing().map_or(0, |stream| stream.log.trim(trim));
+        len = body.existing().map_or(0, |stream| stream.log.len());
         out.integer(removed);
         Ok(removed > 0)
-    })
+    })?;
+    // What `~` removes depends on where the nodes end.
+    db.log_as(|log| _ = log.command("XTRIM").arg(key.bytes).arg("MAXLEN").number(len));
+    Ok(())
 }
 
 const XDEL: Command = Command {

@@ -78,7 +78,7 @@ impl Expiries {
         &mut self,
         now_ms: i64,
         limit: usize,
-        mut removed: impl FnMut(Field),
+        mut removed: impl FnMut(&[u8], Field),
     ) -> usize {
         let (mut count, mut names, mut ends) = (0, Vec::new(), vec![0]);
         while count < limit && self.earliest_ms < now_ms {
@@ -92,7 +92,7 @@ impl Expiries {
                 let field = Field::from(&names[start..end]);
                 self.times.remove(field);
                 self.follow_chunks();
-                removed(field);
+                removed(&names[start..end], field);
                 count += 1;
             }
             // If the chunk was merged meanwhile, the rest of those fields left its heir.

@@ -78,13 +78,21 @@ impl Table {
     }
 
     /// Removes up to `limit` fields that have expired, or the whole hash if all of them have.
-    pub(super) fn expire(&mut self, now_ms: i64, limit: usize) -> usize {
+    pub(super) fn expire(
+        &mut self,
+        now_ms: i64,
+        limit: usize,
+        removed: &mut dyn FnMut(&[u8]),
+    ) -> usize {
         let Some(expiries) = &mut self.expiries else { return 0 };
         if expiries.len() == self.values.len() && expiries.are_all_due(now_ms) {
             expiries.has_lapsed = true;
             return self.values.len();
         }
-        let count = expiries.remove_due(now_ms, limit, |field| _ = self.values.remove(field));
+        let count = expiries.remove_due(now_ms, limit, |name, field| {
+            self.values.remove(field);
+            removed(name);
+        });
         self.expiries.take_if(|expiries| expiries.len() == 0);
         count
     }

@@ -14,7 +14,9 @@ fn contents(view: View<Hash>) -> Model {
 /// Does to a body what the store does once its time has come.
 fn expire(body: &mut Body<Hash>, now_ms: i64, limit: usize) -> usize {
     let Body::Large(hash) = body else { return 0 };
-    let count = hash.expire_elements(now_ms, limit);
+    let mut named = 0;
+    let count = hash.expire_elements(now_ms, limit, &mut |_| named += 1);
+    assert!(named == count || hash.is_spent());
     if hash.is_spent() {
         *body = Body::default();
     }
@@ -111,7 +113,7 @@ fn fields_that_are_due_together_go_in_steps() {
 fn a_hash_that_is_all_due_is_spent_at_once_and_freed_in_steps() {
     let mut body = large(5000, |number| Some(number as i64));
     let hash = body.large();
-    assert!(hash.expire_elements(5000, 10) == 5000 && hash.is_spent());
+    assert!(hash.expire_elements(5000, 10, &mut |_| {}) == 5000 && hash.is_spent());
     while let before @ 20_000.. = hash.heap_bytes() {
         hash.discard(20_000);
         assert!((1..30_000).contains(&(before - hash.heap_bytes())));

@@ -79,9 +79,15 @@ impl Timeline {
         true
     }
 
-    pub(super) fn expire(&mut self, now_ms: i64, limit: usize) -> usize {
+    pub(super) fn expire(
+        &mut self,
+        now_ms: i64,
+        limit: usize,
+        removed: &mut dyn FnMut(&[u8]),
+    ) -> usize {
         let count = self.expiries_ms.partition_point(|&at_ms| at_ms < now_ms).min(limit);
         if count > 0 {
+            self.pairs().iter().take(count).for_each(|(field, _)| removed(&field));
             self.expiries_ms.drain(..count);
             pairs::remove_first(&mut self.packed, count);
             self.trim();
