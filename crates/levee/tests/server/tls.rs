@@ -74,7 +74,7 @@ impl Site {
 
     /// What a shell command prints. `$PORT` is the TLS port, and the tools are on its path.
     fn run(&self, command: &str) -> String {
-        let tools = ["redis/bin", "python/bin"].map(|it| tool(it).display().to_string());
+        let tools = ["redis/bin", "pypi/bin"].map(|it| tool(it).display().to_string());
         let output = Command::new("timeout")
             .args(["60", "sh", "-c", &format!("exec 2>&1; {command}")])
             .env("PATH", format!("{}:{}:/usr/bin:/bin", tools[1], tools[0]))
