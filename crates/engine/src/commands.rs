@@ -25,6 +25,7 @@ mod latency;
 mod lcs;
 mod lists;
 mod memory;
+mod migrate;
 mod module;
 mod object;
 mod persistence;
@@ -37,6 +38,7 @@ mod sets;
 mod slowlog;
 mod sort;
 mod sorted_sets;
+mod standalone;
 mod streams;
 mod strings;
 mod tracking;
@@ -116,6 +118,7 @@ pub(crate) static FAMILIES: &[Family] = &[
             scan::COMMANDS,
             object::COMMANDS,
             dump::COMMANDS,
+            migrate::COMMANDS,
             databases::COMMANDS,
         ],
     },
@@ -137,7 +140,12 @@ pub(crate) static FAMILIES: &[Family] = &[
         title: "Connections",
         group: "connection",
         category: Some("connection"),
-        commands: &[connection::COMMANDS, client::COMMANDS, command::COMMANDS],
+        commands: &[
+            connection::COMMANDS,
+            client::COMMANDS,
+            command::COMMANDS,
+            standalone::OF_CONNECTIONS,
+        ],
     },
     Family {
         title: "The server",
@@ -153,6 +161,7 @@ pub(crate) static FAMILIES: &[Family] = &[
             memory::COMMANDS,
             module::COMMANDS,
             slowlog::COMMANDS,
+            standalone::OF_THE_SERVER,
         ],
     },
 ];

@@ -1,5 +1,6 @@
 //! What the engine needs from the process that it runs in.
 
+use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -34,6 +35,13 @@ pub trait Host: Send + Sync {
     /// Whether the far end of an open socket has stopped sending.
     fn has_hung_up(&self, fd: i32) -> bool;
 
+    /// A connection to another server, which may be one that was kept. No step on it waits for
+    /// longer than `timeout`.
+    fn connect(&self, to: Destination, timeout: Duration) -> io::Result<Box<dyn Link + '_>>;
+
+    /// How many of those are being kept.
+    fn kept_links(&self) -> usize;
+
     /// Brings listeners and logging into line with new settings, or fails and changes nothing.
     fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError>;
 
@@ -52,6 +60,28 @@ pub trait Host: Send + Sync {
 
     /// Asks every thread to stop.
     fn shut_down(&self);
+}
+
+/// Another server, and the state that a connection to it is left in.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Destination {
+    pub host: String,
+    pub port: u16,
+    pub db: i64,
+    /// So that a caller with no password is never lent another's login.
+    pub logs_in: bool,
+}
+
+/// A blocking connection to another server. Dropping it closes it.
+pub trait Link {
+    fn is_new(&self) -> bool;
+
+    fn send(&mut self, requests: &[u8]) -> io::Result<()>;
+
+    fn replies(&mut self) -> &mut dyn BufRead;
+
+    /// Leaves it open for a while, once every request has been answered.
+    fn keep(self: Box<Self>);
 }
 
 /// Facts about the running process, for `INFO` and `MEMORY`.

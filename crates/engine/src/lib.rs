@@ -44,7 +44,7 @@ mod worker;
 
 pub use clients::{ClientAddress, Peer, Refusal};
 pub use engine::{AccessError, Engine};
-pub use host::{Host, Process};
+pub use host::{Destination, Host, Link, Process};
 pub use persistence::{Disk, Job, LogSizes, LogTail, Snapshot};
 pub use session::{Session, Status};
 pub use stats::Counter;

@@ -1,18 +1,20 @@
 //! The process, as the engine sees it.
 
 use std::fmt::Display;
+use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use levee_config::{Config, Directive, Rejection, SetError};
-use levee_engine::{ClientAddress, Disk, Host, Process, Worker};
+use levee_engine::{ClientAddress, Destination, Disk, Host, Link, Process, Worker};
 use parking_lot::Mutex;
 
 use crate::disk::{Files, Loader};
 use crate::listeners::Listeners;
 use crate::mailbox::{Letter, Mailbox};
+use crate::outgoing::Outgoing;
 use crate::tls::Tls;
 use crate::{heap, log, process};
 
@@ -22,6 +24,7 @@ pub(crate) struct Shared {
     /// One for each loop.
     pub(crate) mailboxes: Box<[Mailbox]>,
     pub(crate) files: Files,
+    pub(crate) outgoing: Outgoing,
     /// How loading has ended, once it has.
     pub(crate) loaded: OnceLock<Result<(), String>>,
     pub(crate) stopping: AtomicBool,
@@ -71,6 +74,14 @@ impl Host for Shared {
         let mut socket = libc::pollfd { fd, events: libc::POLLRDHUP, revents: 0 };
         // SAFETY: the pointer is to one `pollfd`, and polling has no effect on a descriptor.
         unsafe { libc::poll(&raw mut socket, 1, 0) > 0 }
+    }
+
+    fn connect(&self, to: Destination, timeout: Duration) -> io::Result<Box<dyn Link + '_>> {
+        self.outgoing.connect(to, timeout)
+    }
+
+    fn kept_links(&self) -> usize {
+        self.outgoing.kept()
     }
 
     fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError> {

@@ -12,6 +12,7 @@ mod host;
 mod listeners;
 pub mod log;
 mod mailbox;
+mod outgoing;
 mod process;
 mod server;
 mod tls;

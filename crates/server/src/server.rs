@@ -15,6 +15,7 @@ use crate::disk::{FileError, Files, Loader};
 use crate::host::Shared;
 use crate::listeners::{ListenError, Listeners};
 use crate::mailbox::{Letter, Mailbox};
+use crate::outgoing::Outgoing;
 use crate::tls::{Tls, TlsError};
 use crate::{event_loop, process};
 
@@ -97,6 +98,7 @@ impl Server {
             listeners: Mutex::new(listeners),
             mailboxes,
             files,
+            outgoing: Outgoing::default(),
             loaded: OnceLock::new(),
             stopping: AtomicBool::new(false),
             must_reload,
@@ -172,6 +174,7 @@ fn accept_until_stopped(mut poll: Poll, shared: &Shared, signals: &[Signal], rea
             if let Some(tls) = &mut shared.listeners.lock().tls {
                 tls.refresh(shared.must_reload.swap(false, Ordering::Relaxed));
             }
+            shared.outgoing.close_unused();
             next_tick = Instant::now() + TICK;
         }
         let is_accepting = ready.is_none() || Instant::now() >= patient_until;

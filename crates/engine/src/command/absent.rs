@@ -4,18 +4,12 @@
 //! such a file load while a misspelt name is still refused.
 
 const COMMANDS: &str = "
-    asking bgrewriteaof bgsave clusterscan debug failover lastsave lolwut migrate pfdebug
-    pfselftest psync readonly readwrite replconf replicaof restore-asking role save slaveof sync
-    trimslots wait waitaof
+    clusterscan failover lolwut pfdebug pfselftest psync replconf replicaof restore-asking slaveof
+    sync trimslots waitaof
     client|capa client|import-source module|load module|loadex module|unload script|debug
     script|show
-    cluster cluster|addslots cluster|addslotsrange cluster|bumpepoch cluster|cancelslotmigrations
-    cluster|count-failure-reports cluster|countkeysinslot cluster|delslots cluster|delslotsrange
-    cluster|failover cluster|flushslot cluster|flushslots cluster|forget cluster|getkeysinslot
-    cluster|getslotmigrations cluster|help cluster|info cluster|keyslot cluster|links cluster|meet
-    cluster|migrateslots cluster|migration cluster|myid cluster|myshardid cluster|nodes
-    cluster|replicas cluster|replicate cluster|reset cluster|saveconfig cluster|set-config-epoch
-    cluster|setslot cluster|shards cluster|slaves cluster|slot-stats cluster|slots cluster|syncslots
+    cluster|cancelslotmigrations cluster|flushslot cluster|getslotmigrations cluster|migrateslots
+    cluster|migration cluster|slot-stats cluster|syncslots
     commandlog commandlog|get commandlog|help commandlog|len commandlog|reset
     hotkeys hotkeys|get hotkeys|help hotkeys|reset hotkeys|start hotkeys|stop
     increx xackdel xcfgset xdelex xidmprecord xnack bf.debug

@@ -288,6 +288,7 @@ fn getkeys(call: &mut Call, args: &mut Args, with_flags: bool, out: &mut Reply) 
     // Each spec names at least one key, unless its count is wrong.
     if keys.len() < if command.find_keys.is_some() { 1 } else { command.keys.len() }
         && command.is_movable()
+        && !command.has(NoMandatoryKeys)
     {
         return Err(CommandError::InvalidArguments);
     }

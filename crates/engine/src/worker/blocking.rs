@@ -26,7 +26,10 @@ impl Worker<'_> {
         out: &mut Reply,
     ) {
         let Wait { keys, intent, attempt } = wait;
-        if client.is_nested() {
+        if client.is_nested() && keys.is_empty() {
+            // `WAIT`, which counts replicas.
+            return out.integer(0);
+        } else if client.is_nested() {
             return if intent.manner == Manner::Move { out.null() } else { out.null_array() };
         }
         let waiter = Arc::new(Waiter {

@@ -49,6 +49,7 @@ mod scripts;
 mod sets;
 mod sort;
 mod sorted_sets;
+mod standalone;
 mod streams;
 mod tls;
 mod tracking;
