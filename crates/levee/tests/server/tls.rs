@@ -138,3 +138,15 @@ fn real_clients_work() {
         assert!(session.contains("+PONG\r\n+OK\r\n") && session.contains("closed\n"), "{session}");
     }
 }
+
+#[test]
+fn migrate_sends_nothing_in_the_clear_if_tls_is_asked_for() {
+    let (site, target) = (Site::with("--tls-cluster yes"), Server::start());
+    let migrate = format!("MIGRATE 127.0.0.1 {} k 0 30000", target.port);
+    site.connect().check(&[
+        ("SET k v", "+OK\r\n"),
+        (&migrate, "-ERR MIGRATE cannot use TLS, which tls-cluster asks for\r\n"),
+        ("CONFIG SET tls-cluster no", "+OK\r\n"),
+        (&migrate, "+OK\r\n"),
+    ]);
+}
