@@ -54,6 +54,7 @@ pub(crate) fn run(
     let deputy = RefCell::new(Worker::new(engine, number, None));
     let stand_in = || {
         let deputy = &mut *deputy.borrow_mut();
+        deputy.begin_standing_in();
         this.borrow_mut().finish_group(deputy);
         this.borrow_mut().wait(deputy, Some(Duration::ZERO));
         take_turns(&this, deputy);
@@ -115,6 +116,8 @@ fn serve_exclusive(this: &RefCell<EventLoop>, worker: &mut Worker) {
     };
     while let Some(mut member) = take_next() {
         worker.serve(slice::from_mut(&mut member));
+        // A stand-in may send its replies, and the next one's script may never end.
+        worker.post_records();
         this.borrow_mut().group.push(member);
     }
 }
@@ -130,9 +133,9 @@ struct EventLoop<'a> {
     handshakes: VecDeque<usize>,
     refused_count: usize,
     group: Vec<Member>,
-    /// Those whose replies wait for the log. They count as queued, so they are given no turn.
+    /// Those whose replies wait for the log. A turn that is due to one is put off until then.
     held: Vec<usize>,
-    /// The tokens of events that came for a connection while its script was running.
+    /// The tokens of events that came for a connection while it could not have a turn.
     missed: Vec<(usize, Option<Event>)>,
     timers: BTreeSet<(Instant, usize)>,
     buffers: Buffers,
@@ -249,7 +252,9 @@ impl<'a> EventLoop<'a> {
             && let Some(token) = self.queue.pop_front()
         {
             *turns -= 1;
-            let Some(mut connection) = self.connections.get_mut(token).and_then(Option::take)
+            let place = self.connections.get_mut(token);
+            let Some(mut connection) =
+                place.and_then(|place| place.take_if(|it| !worker.is_holding(&it.session)))
             else {
                 continue;
             };
@@ -279,7 +284,6 @@ impl<'a> EventLoop<'a> {
             }
             if is_held {
                 let token = connection.token;
-                connection.is_queued = true;
                 self.connections[token] = Some(connection);
                 self.held.push(token);
                 continue;
@@ -309,7 +313,9 @@ impl<'a> EventLoop<'a> {
             let Some(mut free) = place.take_if(|it| !worker.must_hold(&mut it.session)) else {
                 return true;
             };
-            free.is_queued = false;
+            if mem::take(&mut free.is_queued) {
+                self.missed.push((token, None));
+            }
             self.group.push(Member(free));
             false
         });
@@ -350,8 +356,9 @@ impl<'a> EventLoop<'a> {
         self.has_housekeeping = true;
         if worker.has_timeouts() {
             let connections = self.connections.iter().filter_map(|(_, it)| it.as_deref());
-            let timed_out =
-                connections.filter(|it| !it.is_queued && worker.has_timed_out(&it.session));
+            let timed_out = connections
+                .filter(|it| !it.is_queued && !worker.is_holding(&it.session))
+                .filter(|it| worker.has_timed_out(&it.session));
             let tokens: Vec<usize> = timed_out.map(|connection| connection.token).collect();
             tokens.into_iter().for_each(|token| self.close(worker, token));
         }

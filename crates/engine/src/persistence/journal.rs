@@ -118,6 +118,11 @@ impl Journal {
         }
     }
 
+    /// Takes back the record that is being written. The log can never go past it.
+    pub(crate) fn abandon(&mut self) {
+        self.open.take().into_iter().for_each(|record| self.page.bytes.truncate(record.start));
+    }
+
     /// Whether it has enough to be posted before the batch ends.
     #[inline]
     pub(crate) fn is_full(&self) -> bool {

@@ -3,6 +3,7 @@
 //! Workers share only the counter. Each posts its records to a tray of its own, and the thread
 //! that has the [`LogTail`] puts them in order.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
@@ -98,7 +99,11 @@ impl ChangeLog {
     }
 
     pub(crate) fn reconfigure(&self, config: Arc<Config>) {
-        *self.config.lock() = config;
+        let policy = config.appendfsync;
+        // Only under `always` is it noted which keys have changes that are not on disk.
+        if mem::replace(&mut *self.config.lock(), config).appendfsync != policy {
+            self.raise_floor();
+        }
         self.wake();
     }
 
@@ -161,7 +166,7 @@ impl LogTail {
         self.collect();
         // In this order, since a cut is marked before any record after it is posted.
         let cut = *self.log.cut.lock();
-        let (mut taken_bytes, mut at) = (0, 0);
+        let (first, mut taken_bytes, mut at) = (self.next, 0, 0);
         while out.len() < max_bytes
             && cut != Some(self.next)
             && let Some(found) = self.stream_with_next(at)
@@ -178,7 +183,7 @@ impl LogTail {
             (self.next, taken_bytes) = (run.end, taken_bytes + run.len_bytes);
         }
         self.log.backlog_bytes.fetch_sub(taken_bytes, Ordering::Relaxed);
-        out.len() >= max_bytes || taken_bytes > 0 && self.has_more()
+        out.len() >= max_bytes || self.next != first && self.has_more()
     }
 
     /// Every record that has begun is below this number.

@@ -75,8 +75,9 @@ impl Schedule {
     /// The save that is wanted or that `save` calls for, once this many changes have been made.
     pub(crate) fn is_save_due(&self, config: &Config, change_count: u64, now_ms: i64) -> bool {
         let History { is_wanted, failures, ended_ms, .. } = self.saves;
-        let (changes, seconds) =
-            (change_count - self.saved_change_count, (now_ms - self.saved_ms).max(0) as u64 / 1000);
+        // Another thread may have saved since the changes were counted.
+        let changes = change_count.saturating_sub(self.saved_change_count);
+        let seconds = (now_ms - self.saved_ms).max(0) as u64 / 1000;
         let mut points = config.save.iter();
         is_wanted
             || match failures {

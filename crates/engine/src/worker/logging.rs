@@ -9,7 +9,6 @@ use std::mem;
 
 use levee_config::AppendFsync;
 use levee_protocol::{Mark, Reply};
-
 use levee_store::KeyHash;
 
 use super::{Access, Worker};
@@ -103,13 +102,20 @@ impl Worker<'_> {
         }
     }
 
+    /// Hands what this worker has done to the log. It must be between commands.
     #[inline]
-    pub(super) fn post_records(&self) {
+    pub fn post_records(&self) {
         if let Some(log) = self.log() {
             let journal = &mut *self.journal.borrow_mut();
             journal.seal();
             log.post(self.number, journal);
         }
+    }
+
+    /// Readies a worker to stand in for its thread's own, whose changes are not for it to log.
+    pub fn begin_standing_in(&mut self) {
+        self.catch_up();
+        self.logged_count.set(self.change_count.get());
     }
 
     /// Whether writers must wait for the disk to catch up with a snapshot or the log.
@@ -186,11 +192,12 @@ impl Worker<'_> {
         }
     }
 
-    /// Likewise for what comes from other clients' commands. While the log is failing that goes at
-    /// once, since it could not be refused without closing every subscriber.
+    /// Likewise for what comes from other clients' commands. While the log is failing a notice goes
+    /// at once, since it could not be refused without closing every subscriber.
     #[inline]
     pub(crate) fn await_everything(&self, client: &mut Client) {
-        if let Some(log) = self.awaited_log().filter(|log| !log.has_fault()) {
+        let is_unblocked = || client.status == Status::Blocked && client.waiting.is_none();
+        if let Some(log) = self.awaited_log().filter(|log| !log.has_fault() || is_unblocked()) {
             client.needs_synced = log.end();
         }
     }
@@ -214,7 +221,13 @@ impl Worker<'_> {
     /// failed meanwhile, what was held is replaced by one error, and the session ends.
     #[inline]
     pub fn must_hold(&self, session: &mut Session) -> bool {
-        session.client.held.is_some() && self.must_still_hold(session)
+        self.is_holding(session) && self.must_still_hold(session)
+    }
+
+    /// What [`must_hold`](Self::must_hold) said last, if nothing has been served since.
+    #[inline]
+    pub fn is_holding(&self, session: &Session) -> bool {
+        session.client.held.is_some()
     }
 
     fn must_still_hold(&self, Session { client, output, .. }: &mut Session) -> bool {

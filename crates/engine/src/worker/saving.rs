@@ -156,8 +156,7 @@ impl Worker<'_> {
         self.post_records();
         match job {
             Job::Save => self.run_job(job),
-            Job::Rewrite if self.disk().log_sizes().is_some() => self.disk().sync_log(),
-            Job::Rewrite => Err("there is no append-only log".to_owned()),
+            Job::Rewrite => self.sync_sound_log(),
         }
     }
 
@@ -190,6 +189,12 @@ impl Worker<'_> {
         Ok(())
     }
 
+    /// Succeeds only if a restart would find everything that has been posted to the log.
+    fn sync_sound_log(&self) -> Result<(), String> {
+        self.disk().sync_log()?;
+        self.disk().log_sizes().map(drop).ok_or_else(|| "there is no complete log".to_owned())
+    }
+
     fn close_log(&mut self) {
         if let Some(end) = self.log().map(ChangeLog::end) {
             self.disk().close_log();
@@ -200,9 +205,15 @@ impl Worker<'_> {
 
     /// Brings the log into line with settings that have just changed. The worker must be alone.
     pub(crate) fn reconfigure_log(&mut self) {
-        let Some(log) = self.log() else { return };
+        let Some(log) = self.log() else {
+            // It opens with a rewrite, which `INFO` should show as scheduled until then.
+            let is_wanted = self.config().appendonly && !self.is_loading();
+            return self.with_schedule(|schedule| schedule.rewrites.is_wanted |= is_wanted);
+        };
         log.reconfigure(self.rules.config.clone());
         if !self.config().appendonly {
+            // If this is part of a transaction, the rest of it would be missing.
+            self.journal.borrow_mut().abandon();
             self.post_records();
             self.cancel(Job::Rewrite);
             self.close_log();
@@ -238,14 +249,18 @@ impl Worker<'_> {
     /// Puts the data on disk and stops the server, or logs why it cannot. Unless the worker is
     /// alone, only the log is written.
     pub(crate) fn stop(&mut self, how: Stop) -> Result<(), String> {
-        if let Err(reason) = self.secure_data(how) {
+        if self.rules.is_stopped {
+            // A script may have been cut short since, and what it left must not be saved.
+            return Ok(());
+        } else if let Err(reason) = self.secure_data(how) {
             if !how.is_forced {
                 tracing::error!("Not stopping, since data would be lost: {reason}");
                 return Err(reason);
             }
             tracing::warn!("Stopping though data will be lost: {reason}");
         }
-        self.close_log();
+        // The rules keep the log, so replies that wait for what it never took are not let out.
+        self.disk().close_log();
         // Nothing may be acknowledged from here on.
         let pause = Some(Pause { until_ms: i64::MAX, reads_too: true });
         self.change_rules(|rules| (rules.pause, rules.is_stopped) = (pause, true));
@@ -254,8 +269,10 @@ impl Worker<'_> {
     }
 
     fn secure_data(&mut self, how: Stop) -> Result<(), String> {
-        if self.access != Access::Alone || self.rules.is_loading {
-            return self.disk().sync_log();
+        if self.rules.is_loading {
+            return Ok(());
+        } else if self.access != Access::Alone {
+            return if self.config().appendonly { self.sync_sound_log() } else { Ok(()) };
         }
         self.post_records();
         self.cancel(Job::Save);
@@ -263,8 +280,7 @@ impl Worker<'_> {
             self.cancel(Job::Rewrite);
         }
         self.finish_job();
-        let is_logged = self.disk().sync_log().is_ok() && self.disk().log_sizes().is_some();
-        let logged = if self.config().appendonly && !is_logged {
+        let logged = if self.config().appendonly && self.sync_sound_log().is_err() {
             self.run_job(Job::Rewrite)
         } else {
             Ok(())

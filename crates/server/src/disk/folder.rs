@@ -118,7 +118,12 @@ impl Folder {
     pub(super) fn last_increment(&self) -> Result<File> {
         let last = self.claim()?.manifest.increments.last().map(|part| self.path.join(&part.name));
         let file = match last {
-            Some(path) => File::options().write(true).open(&path).map_err(on("open", &path))?,
+            Some(path) => {
+                let file = File::options().write(true).open(&path).map_err(on("open", &path))?;
+                // What a crash left unsynced has been loaded, and clients are about to see it.
+                file.sync_data().map_err(on("sync", &path))?;
+                file
+            }
             None => self.add_increment()?.0,
         };
         self.measure(&self.claim()?.manifest);

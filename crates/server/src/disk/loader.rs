@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use levee_aof::{End, Entry, Reader};
 use levee_config::Config;
 use levee_engine::{Load, Worker};
 
-use super::files::{FileError, Result, on};
+use super::files::{FileError, Result, Temporary, on};
 use super::folder::Folder;
 
 /// A step ends after this many records or bytes, which take about a millisecond.
@@ -143,14 +144,30 @@ impl Loader {
                 format_args!("at offset {sound_bytes}: it ends in mid-write, and {why}. {ADVICE}"),
             ));
         }
+        let kept = cut(path, sound_bytes)?;
         tracing::warn!(
             "{} ends in a write that was never finished. Its last {torn_bytes} bytes, from offset \
-             {sound_bytes}, are cut off",
-            path.display()
+             {sound_bytes}, are cut off and kept as {}",
+            path.display(),
+            kept.display()
         );
-        let cut = |file: File| file.set_len(sound_bytes).and_then(|()| file.sync_all());
-        File::options().write(true).open(path).and_then(cut).map_err(on("cut", path))
+        Ok(())
     }
+}
+
+/// Moves the end of a log to a new file, and returns its name. That end may hold whole commands, if
+/// Redis has added them to a block that it found torn.
+fn cut(path: &Path, sound_bytes: u64) -> Result<PathBuf> {
+    let (mut kept, mut number) = (path.with_added_extension("cut"), 1);
+    while kept.exists() {
+        number += 1;
+        kept = path.with_added_extension(format!("cut.{number}"));
+    }
+    let mut log = File::options().read(true).write(true).open(path).map_err(on("cut", path))?;
+    log.seek(SeekFrom::Start(sound_bytes)).map_err(on("cut", path))?;
+    Temporary::beside(path)?.fill(|file| io::copy(&mut log, file).map(drop))?.install(&kept)?;
+    log.set_len(sound_bytes).and_then(|()| log.sync_all()).map_err(on("cut", path))?;
+    Ok(kept)
 }
 
 const ADVICE: &str = "Run 'levee check' on it";
