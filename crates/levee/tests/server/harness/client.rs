@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr};
 use std::ops::{Index, Range};
 use std::path::Path;
@@ -113,6 +114,20 @@ impl Client {
         stream.flush().unwrap();
     }
 
+    /// Whether anything has arrived that has not been read.
+    pub fn has_input(&self) -> bool {
+        let flags = libc::MSG_PEEK | libc::MSG_DONTWAIT;
+        !self.stream.buffer().is_empty()
+            || self.socket().recv_with_flags(&mut [MaybeUninit::uninit()], flags).is_ok()
+    }
+
+    /// Like [`pipeline`](Self::pipeline), to a server that may die.
+    pub fn try_pipeline(&mut self, requests: &[impl AsRef<str>]) -> io::Result<Vec<Reply>> {
+        let frames: Vec<_> = requests.iter().map(|r| encode(words(r.as_ref()))).collect();
+        self.stream.get_mut().write_all(&frames.concat())?;
+        frames.iter().map(|_| self.try_read()).collect()
+    }
+
     pub fn try_read(&mut self) -> io::Result<Reply> {
         Reply::read(&mut self.stream)
     }
@@ -187,9 +202,7 @@ impl Client {
     /// Sends every request before it reads any reply.
     #[track_caller]
     pub fn pipeline(&mut self, requests: impl IntoIterator<Item: AsRef<str>>) -> Vec<Reply> {
-        let frames: Vec<_> = requests.into_iter().map(|r| encode(words(r.as_ref()))).collect();
-        self.write(frames.concat());
-        frames.iter().map(|_| self.read()).collect()
+        self.try_pipeline(&Vec::from_iter(requests)).expect("a reply to each request")
     }
 
     /// Sends `request(n)` for each number, in short pipelines. None may fail.

@@ -2,6 +2,7 @@
 
 mod certificates;
 mod client;
+mod faults;
 mod process;
 mod reply;
 mod server;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use certificates::Certificates;
 pub use client::{Client, Fields, encode};
+pub use faults::FaultyDisk;
 pub use process::Process;
 pub use reply::{Reply, abridged};
 pub use server::{Launch, Server, free_port};

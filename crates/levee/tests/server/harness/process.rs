@@ -24,9 +24,21 @@ impl Process {
         test_kill_process(self.pid()).is_ok()
     }
 
+    pub fn is_stopped(self) -> bool {
+        let mut threads = fs::read_dir(format!("/proc/{}/task", self.id)).unwrap().flatten();
+        threads
+            .all(|it| fs::read_to_string(it.path().join("stat")).is_ok_and(|it| it.contains(") T")))
+    }
+
     pub fn limit_open_files(self, limit: u64) {
         let limit = Rlimit { current: Some(limit), maximum: Some(limit) };
         prlimit(Some(self.pid()), Resource::Nofile, limit).unwrap();
+    }
+
+    /// No file can then grow past this, as on a full disk.
+    pub fn limit_file_bytes(self, limit: Option<u64>) {
+        let limit = Rlimit { current: limit, maximum: None };
+        prlimit(Some(self.pid()), Resource::Fsize, limit).unwrap();
     }
 
     pub fn resident_bytes(self) -> usize {

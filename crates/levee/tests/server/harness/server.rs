@@ -261,7 +261,7 @@ impl Server {
         *self = self.again().flags(flags).load();
     }
 
-    fn has_exited(&mut self) -> bool {
+    pub fn has_exited(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
 }
