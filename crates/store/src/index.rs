@@ -88,26 +88,35 @@ pub(crate) struct Index {
 
 impl Default for Index {
     fn default() -> Self {
-        let first = Segment::holding(&[]);
-        let bucket_bytes = first.heap_bytes();
-        let segments = vec![first];
-        let version = NonZeroU64::MIN.saturating_add(fastrand::u64(..1 << 63));
-        Self {
-            version,
-            segments,
-            layout: Linear::new(1),
-            len: 0,
-            bucket_bytes,
-            due: Due::NEVER,
-            sweeping: None,
-        }
+        Self::with_room(0)
     }
 }
 
 /// Finding and changing single keys.
 impl Index {
+    /// An empty index, as large as `keys` would have made it.
+    pub(crate) fn with_room(keys: usize) -> Self {
+        let count = keys.div_ceil(SPLIT_AT).max(1);
+        let layout = Linear::new(count);
+        let segment = |number| Segment::with_room(keys >> layout.depth(number));
+        let segments: Vec<_> = (0..count).map(segment).collect();
+        Self {
+            version: NonZeroU64::MIN.saturating_add(fastrand::u64(..1 << 63)),
+            bucket_bytes: segments.iter().map(Segment::heap_bytes).sum(),
+            segments,
+            layout,
+            len: 0,
+            due: Due::NEVER,
+            sweeping: None,
+        }
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.len
+    }
+
+    pub(crate) fn segment_count(&self) -> usize {
+        self.segments.len()
     }
 
     #[inline]

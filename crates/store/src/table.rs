@@ -231,6 +231,19 @@ impl Table {
         }
     }
 
+    /// Makes room in an empty table for about this many keys.
+    pub fn reserve(&mut self, keys: usize) {
+        if self.is_empty() && !self.is_capturing() {
+            self.index = Index::with_room(keys);
+            self.report();
+        }
+    }
+
+    /// Gives back room that was reserved and not used. It takes time for each segment.
+    pub fn shrink_to_fit(&mut self) {
+        (0..self.index.segment_count()).for_each(|segment| self.shrink(segment as u32));
+    }
+
     /// Adds a key that is not there.
     #[inline(never)]
     pub fn insert(&mut self, key: Key, value: NewValue, expiry_ms: Option<i64>, moment: Moment) {

@@ -3,10 +3,12 @@
 //! Invariant: nothing expires and nothing is evicted meanwhile. The log has a deletion for each key
 //! that went, at the point where it went, and the commands after that count on it.
 
-use levee_protocol::Reply;
-use levee_rdb::{Limits, Metadata, Record};
-use levee_store::NewValue;
+mod keys;
 
+use levee_protocol::Reply;
+use levee_rdb::{Limits, Record};
+
+use self::keys::Arrivals;
 use super::{Call, Worker};
 use crate::args::{Args, KeyArg, Request};
 use crate::clients::{ClientAddress, Peer, Profile};
@@ -49,6 +51,7 @@ pub struct Load {
     client: Client,
     keys: Vec<KeyArg>,
     reply: Reply,
+    arrivals: Arrivals,
     progress: Progress,
 }
 
@@ -74,7 +77,13 @@ impl Worker<'_> {
         let mut client = Client::new(profile, true);
         (client.context, client.no_touch) = (Context::Transaction, true);
         let progress = Progress { started_ms: self.now_ms(), total_bytes, ..Progress::default() };
-        Load { client, keys: Vec::new(), reply: Reply::default(), progress }
+        Load {
+            client,
+            keys: Vec::new(),
+            reply: Reply::default(),
+            arrivals: Arrivals::default(),
+            progress,
+        }
     }
 
     /// How collections are to be built.
@@ -101,45 +110,15 @@ impl Worker<'_> {
             Record::ModuleData(module) => {
                 tracing::warn!("Passing over the settings of the module {module}");
             }
-            Record::Sizes { .. } | Record::Auxiliary { .. } => {}
+            Record::Sizes { db, sizes } => self.expect_keys(load, db, sizes.keys),
+            Record::Auxiliary { .. } => {}
         }
-        Ok(())
-    }
-
-    #[inline]
-    fn load_key(
-        &mut self,
-        load: &mut Load,
-        db: u64,
-        key: &[u8],
-        value: NewValue,
-        Metadata { expiry_ms, idle_s, frequency }: Metadata,
-    ) -> Result<(), LoadError> {
-        let (store, moment, config) = (&self.engine.store, self.moment(), self.config());
-        if db >= config.databases as u64 {
-            return Err(LoadError::NoSuchDatabase(db));
-        } else if expiry_ms.is_some_and(|at| at < moment.now_ms) && !config.appendonly {
-            load.progress.expired_keys += 1;
-            return Ok(());
-        }
-        let key = store.key(key);
-        let mut shard = store.lock(store.shard_of(key.hash));
-        let table = shard.table_or_new(db as usize, moment.now_ms);
-        if table.find(key).is_some() {
-            return Err(LoadError::Duplicate(shown(key.bytes)));
-        }
-        table.insert(key, value, expiry_ms, moment);
-        if (idle_s.is_some() || frequency.is_some())
-            && let Some(mut found) = table.find(key)
-        {
-            found.recall_usage(moment, idle_s, frequency);
-        }
-        load.progress.loaded_keys += 1;
         Ok(())
     }
 
     /// Runs a command from a log.
     pub fn replay(&mut self, load: &mut Load, args: levee_protocol::Args) -> Result<(), LoadError> {
+        self.add_arrivals(load)?;
         let Load { client, keys, reply, .. } = load;
         // Redis logs a renamed command under its new name.
         let target = CommandTable::unrenamed().target(args).or(self.engine.commands.target(args));
@@ -184,6 +163,7 @@ impl Worker<'_> {
 
     /// Ends a step, by which `loaded_bytes` of the files have been read.
     pub fn note_progress(&self, load: &mut Load, loaded_bytes: u64) -> Result<(), LoadError> {
+        self.add_arrivals(load)?;
         self.read_clock();
         load.progress.loaded_bytes = loaded_bytes;
         *self.engine.persistence.progress.lock() = load.progress;
@@ -202,6 +182,10 @@ impl Worker<'_> {
     /// Opens the server to its clients. If there is to be a log, it `continues` the files that were
     /// loaded, or else begins with a snapshot of what was.
     pub fn finish_loading(&mut self, continues: bool) -> Result<(), String> {
+        // A snapshot may have promised keys that had expired.
+        for mut shard in self.engine.store.each_shard() {
+            shard.tables_mut().0.for_each(|(_, table)| table.shrink_to_fit());
+        }
         let over_bytes = self.used_bytes().saturating_sub(memory::limit_bytes(self.config()));
         if over_bytes > 0 && self.engine.persistence.progress.lock().loaded_bytes > 0 {
             let then = if memory::policy(self.config()).1.is_some() {

@@ -23,17 +23,21 @@ pub(super) struct Segment {
 }
 
 impl Segment {
+    pub(super) fn with_room(keys: usize) -> Self {
+        Self::with_buckets((keys * 100).div_ceil(LANES * NEW_LOAD).max(1))
+    }
+
+    fn with_buckets(at_least: usize) -> Self {
+        let count = allocation_bytes(at_least * size_of::<Bucket>()) / size_of::<Bucket>();
+        Self { buckets: vec![Bucket::default(); count].into(), len: 0, due: Due::NEVER }
+    }
+
     pub(super) fn holding(residents: &[Resident]) -> Self {
-        let mut wanted = (residents.len() * 100).div_ceil(LANES * NEW_LOAD).max(1);
-        loop {
-            let count = allocation_bytes(wanted * size_of::<Bucket>()) / size_of::<Bucket>();
-            let buckets = vec![Bucket::default(); count].into_boxed_slice();
-            let mut segment = Self { buckets, len: 0, due: Due::NEVER };
-            if residents.iter().all(|&resident| segment.insert(resident)) {
-                return segment;
-            }
-            wanted = count + 1;
+        let mut segment = Self::with_room(residents.len());
+        while !residents.iter().all(|&resident| segment.insert(resident)) {
+            segment = Self::with_buckets(segment.buckets.len() + 1);
         }
+        segment
     }
 
     pub(super) fn heap_bytes(&self) -> usize {

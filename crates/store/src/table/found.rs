@@ -1,5 +1,7 @@
 //! A key that has been found, and what can be done with it.
 
+use smallvec::SmallVec;
+
 use super::{Entry, NewValue, Table, Value, value_of};
 use crate::entry::{self, Kind, Layout, Record};
 use crate::hash::{Key, KeyHash};
@@ -110,7 +112,7 @@ impl<'t> Found<'t> {
 
     pub fn set_expiry(self, key: Key, expiry_ms: Option<i64>) {
         let Record { kind, value, .. } = self.table.entries.record(self.at.slot.handle);
-        let value = value.to_vec();
+        let value = SmallVec::<[u8; 128]>::from_slice(value);
         self.rewrite(key, kind, &value, expiry_ms);
     }
 

@@ -232,6 +232,20 @@ fn a_table_that_grows_and_shrinks_agrees_and_gives_its_memory_back() {
 }
 
 #[test]
+fn reserved_room_is_enough_and_is_given_back_if_it_is_not_used() {
+    for (reserved, added) in [(20_000, 20_000), (5000, 20_000), (100_000, 2000)] {
+        let mut checked = Checked::new(4);
+        checked.table.reserve(reserved);
+        let segments = checked.table.index.segment_count();
+        (0..added).for_each(|key: usize| checked.put(&key.to_le_bytes(), b"", None));
+        assert_eq!(checked.table.index.segment_count() == segments, added <= reserved);
+        checked.table.shrink_to_fit();
+        assert!(checked.table.index.heap_bytes() < added * 16, "{reserved} {added}");
+        checked.check();
+    }
+}
+
+#[test]
 fn the_index_costs_under_eight_bytes_a_key_at_every_size() {
     let mut checked = Checked::new(2);
     for key in 1..60_000_usize {
