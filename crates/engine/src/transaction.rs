@@ -7,6 +7,8 @@ use crate::args::{KeyArg, Request};
 use crate::command::{Flags, Handler, Target};
 use crate::watch::Alarm;
 
+const MAX_SPARE_BYTES: usize = 8 * 1024;
+
 /// Queued commands. Their arguments share a few buffers, however many there are.
 #[derive(Default)]
 pub(crate) struct Transaction {
@@ -45,12 +47,22 @@ impl Transaction {
             + size_of_val(&*self.keys)
     }
 
+    /// Empties it for another use, unless it has grown too large to be worth keeping.
+    pub(crate) fn recycled(mut self: Box<Self>) -> Option<Box<Self>> {
+        (self.heap_bytes() <= MAX_SPARE_BYTES).then(|| {
+            self.queued.clear();
+            self.bytes.clear();
+            self.spans.clear();
+            self.keys.clear();
+            (self.flags, self.reaches_beyond_keys, self.spoiled) = Default::default();
+            self
+        })
+    }
+
+    #[inline]
     pub(crate) fn push(&mut self, request: &Request) {
         let (first_span, first_key) = (self.spans.len(), self.keys.len());
-        for arg in request.args.iter() {
-            self.spans.push((self.bytes.len()..self.bytes.len() + arg.len()).into());
-            self.bytes.extend_from_slice(arg);
-        }
+        request.args.copy_to(&mut self.bytes, &mut self.spans);
         self.keys.extend_from_slice(request.keys);
         self.queued.push(Queued {
             target: request.target,

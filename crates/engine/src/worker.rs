@@ -35,6 +35,7 @@ use crate::persistence::Journal;
 use crate::session::Client;
 use crate::stats::{Counter, Counters};
 use crate::tracking::Changes;
+use crate::transaction::Transaction;
 use crate::waiting::OwnedKey;
 
 /// Runs commands and housekeeping on the calling thread.
@@ -62,11 +63,14 @@ pub struct Worker<'e> {
     change_count: &'e Count,
     logged_count: Cell<u64>,
     journal: RefCell<Journal>,
+    pub(crate) spare_transaction: Option<Box<Transaction>>,
     spare_notices: Cell<Vec<Arc<Notice>>>,
     number: usize,
     rules: Rules,
     max_quick_bytes: usize,
     pub(crate) publishes_events: bool,
+    /// Whether there are events or a log.
+    is_recording: bool,
     /// Whether nothing about the server holds any command back, refuses it, or delays its reply.
     is_calm: bool,
     /// None between batches, this worker's own during one, and all of them while it runs alone.
@@ -109,10 +113,12 @@ impl<'e> Worker<'e> {
             change_count: &engine.persistence.changes[number],
             logged_count: Cell::new(0),
             journal: RefCell::default(),
+            spare_transaction: None,
             spare_notices: Cell::default(),
             number,
             max_quick_bytes: 0,
             publishes_events: false,
+            is_recording: false,
             is_calm: false,
             rules,
             gates: Vec::new(),
@@ -238,6 +244,7 @@ impl<'e> Worker<'e> {
         let (order, policy) = memory::policy(config);
         (self.order, self.policy) = (order, policy.filter(|_| is_serving));
         self.publishes_events = is_serving && config.notify_keyspace_events.are_published();
+        self.is_recording = self.publishes_events || self.rules.log.is_some();
         self.max_quick_bytes = recording::max_quick_bytes(config);
         self.set_expiry_clock();
         self.take_stock();
@@ -246,6 +253,13 @@ impl<'e> Worker<'e> {
     /// Ends a step that was taken under some locks, which are still held.
     #[inline(always)]
     pub(crate) fn end_step(&self) {
+        if self.is_recording {
+            self.record_step();
+        }
+    }
+
+    #[inline(never)]
+    fn record_step(&self) {
         self.seal_step();
         self.publish_events();
     }

@@ -86,7 +86,7 @@ pub struct Args<'a> {
 }
 
 impl<'a> Args<'a> {
-    /// Arguments that lie at `spans` within `bytes`.
+    /// Arguments that lie at `spans` within `bytes`, in that order.
     pub fn new(bytes: &'a [u8], spans: &'a [Span]) -> Self {
         Self { bytes, spans }
     }
@@ -114,6 +114,17 @@ impl<'a> Args<'a> {
     /// All but the first `count`.
     pub fn skip(&self, count: usize) -> Self {
         Self { bytes: self.bytes, spans: self.spans.get(count..).unwrap_or_default() }
+    }
+
+    /// Adds the arguments to other buffers, with whatever lies between them, in one copy.
+    #[inline]
+    pub fn copy_to(&self, bytes: &mut Vec<u8>, spans: &mut Vec<Span>) {
+        let (Some(first), Some(last)) = (self.spans.first(), self.spans.last()) else { return };
+        let shift = (bytes.len() as u32).wrapping_sub(first.start);
+        bytes.extend_from_slice(&self.bytes[first.start as usize..last.end()]);
+        spans.extend(
+            self.spans.iter().map(|it| Span { start: it.start.wrapping_add(shift), ..*it }),
+        );
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &'a [u8]> + use<'a> {

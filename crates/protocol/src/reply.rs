@@ -101,6 +101,11 @@ impl Reply {
         self.buffer.extend_from_slice(b"+OK\r\n");
     }
 
+    #[inline]
+    pub fn queued(&mut self) {
+        self.buffer.extend_from_slice(b"+QUEUED\r\n");
+    }
+
     pub fn simple(&mut self, text: &str) {
         self.status(text.as_bytes());
     }

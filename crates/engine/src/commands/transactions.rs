@@ -21,7 +21,7 @@ fn multi(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     if call.client.transaction.is_some() {
         return Err(CommandError::NestedMulti);
     }
-    call.client.transaction = Some(Box::default());
+    call.client.transaction = Some(call.worker.spare_transaction.take().unwrap_or_default());
     out.ok();
     Ok(())
 }
@@ -66,6 +66,7 @@ fn exec(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
         worker.await_everything(client);
     }
     worker.unwatch(client);
+    worker.spare_transaction = transaction.recycled();
     Ok(())
 }
 

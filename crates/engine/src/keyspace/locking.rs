@@ -83,7 +83,7 @@ impl<'a> Keyspace<'a> {
 
     /// Whether a key's shard is among several that are locked.
     pub(crate) fn holds(&self, key: Key) -> bool {
-        matches!(&self.shards, Shards::Many(guards) if position(guards, self.worker, key).is_ok())
+        matches!(&self.shards, Shards::Many(guards) if position(guards, self.worker, key).is_some())
     }
 
     /// A key that the request has not declared, for a command that has every shard locked.
@@ -119,10 +119,11 @@ impl<'a> Shards<'a> {
 const DECLARED: &str = "commands declare their keys";
 
 #[inline(never)]
-fn position(
-    guards: &[(usize, ShardGuard<Annex>)],
-    worker: &Worker,
-    key: Key,
-) -> Result<usize, usize> {
-    guards.binary_search_by_key(&worker.engine.store.shard_of(key.hash), |(held, _)| *held)
+fn position(guards: &[(usize, ShardGuard<Annex>)], worker: &Worker, key: Key) -> Option<usize> {
+    let wanted = worker.engine.store.shard_of(key.hash);
+    if guards.len() <= 8 {
+        guards.iter().position(|(held, _)| *held == wanted)
+    } else {
+        guards.binary_search_by_key(&wanted, |(held, _)| *held).ok()
+    }
 }

@@ -7,6 +7,7 @@
 mod prefetch;
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use levee_protocol::{ArgsTable, Frame, Limits, Opening, ProtocolError, Span};
@@ -271,7 +272,10 @@ impl Worker<'_> {
                     unchecked = requests.len() - batch.allowed(requests, session);
                 }
                 let allowed = &requests[..requests.len() - unchecked];
-                let left = self.run_plain(batch, allowed, session);
+                let left = match session.client.transaction {
+                    None => self.run_plain(batch, allowed, session),
+                    Some(_) => self.queue_plain(batch, allowed, session),
+                };
                 requests = &requests[allowed.len() - left.len()..];
             }
             let Some(parsed) = requests.split_off_first() else { break };
@@ -323,14 +327,15 @@ impl Worker<'_> {
                 break;
             }
             let start = self.begin(&request, output);
-            let mut keyspace = Keyspace::of_shard(self, client, &mut shard);
+            // Its destructor would only end the step, which is done here without a call.
+            let mut keyspace = ManuallyDrop::new(Keyspace::of_shard(self, client, &mut shard));
             let result = handler(&mut keyspace, &mut Args::new(&request), output);
-            if self.has_unlogged_changes() {
+            if self.is_recording {
                 let is_verbatim = !parsed.frame.is_inline && !target.is_renamed();
                 let bytes = is_verbatim.then(|| parsed.frame.bytes.of(input.bytes()));
                 self.log_request(client.db, &request, bytes);
+                self.record_step();
             }
-            drop(keyspace);
             drop(shard);
             self.conclude(client, &request, start, result, output);
             (last, requests) = (Some((parsed, target)), rest);
@@ -338,6 +343,30 @@ impl Worker<'_> {
         if let Some((parsed, target)) = last {
             input.consume(parsed.frame);
             client.last_command = Some(target.command.name);
+        }
+        requests
+    }
+
+    /// Likewise for a client that is in a transaction.
+    #[inline(never)]
+    fn queue_plain<'b>(
+        &self,
+        batch: &Batch,
+        mut requests: &'b [Parsed],
+        session: &mut Session,
+    ) -> &'b [Parsed] {
+        let Session { input, output, client, .. } = session;
+        while let Some(transaction) = &mut client.transaction
+            && let [parsed @ Parsed { is_plain: true, target: Some(target), .. }, rest @ ..] =
+                requests
+            && output.unsent_bytes() <= SLOW_AT_BYTES
+            && (!target.command.has(Flag::DenyOom) || self.has_room(0))
+        {
+            self.look_ahead(batch, parsed);
+            transaction.push(&batch.request(parsed, target, input.bytes()));
+            output.queued();
+            input.consume(parsed.frame);
+            (client.last_command, requests) = (Some(target.command.name), rest);
         }
         requests
     }

@@ -20,14 +20,13 @@ pub(super) enum Outcome {
 }
 
 impl Worker<'_> {
-    /// Whether [`dispatch`](Self::dispatch) would simply run any command on keys that the client
+    /// Whether [`dispatch`](Self::dispatch) would simply run or queue any command on keys that the client
     /// sent, given the right number of arguments, room in memory and its user's permission.
     #[inline]
     pub(super) fn is_plain(&self, client: &Client) -> bool {
         self.is_calm
             && self.is_authenticated(client)
             && client.login.is_current()
-            && client.transaction.is_none()
             && client.replies == Replies::On
             && !client.is_listening()
             && !self.engine.monitors.are_present()
@@ -57,7 +56,7 @@ impl Worker<'_> {
             && !command.has(Flag::Unqueued)
         {
             transaction.push(request);
-            out.simple("QUEUED");
+            out.queued();
         } else if self.access == Access::Shared && self.must_be_alone(client, request) {
             return Outcome::Later(Status::Exclusive);
         } else {

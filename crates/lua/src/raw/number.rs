@@ -68,8 +68,18 @@ impl Deref for NumberText {
     }
 }
 
+/// Most numbers are counts or times, which are exact and need no help from C.
+#[inline]
+pub(super) fn parse_digits(text: &[u8]) -> Option<f64> {
+    let is_plain = (1..=15).contains(&text.len()) && text.iter().all(u8::is_ascii_digit);
+    is_plain.then(|| text.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0')) as f64)
+}
+
 /// The number that all of `text` spells.
 pub(crate) fn parse_number(text: &[u8]) -> Option<f64> {
+    if let Some(number) = parse_digits(text) {
+        return Some(number);
+    }
     let (terminated, mut end) = (CString::new(text).ok()?, ptr::null_mut());
     // SAFETY: the text is terminated.
     let number = unsafe { strtod(terminated.as_ptr(), &mut end) };

@@ -223,6 +223,9 @@ impl<'call> Lua<'call> {
     /// A number, or a string that spells one.
     #[inline]
     pub fn to_number(&self, slot: Slot) -> Option<f64> {
+        if let Some(number) = self.bytes(slot).and_then(super::number::parse_digits) {
+            return Some(number);
+        }
         let mut is_number = 0;
         // SAFETY: the slot exists.
         let number = unsafe { ffi::lua_tonumberx(self.state, self.find(slot)?, &mut is_number) };
