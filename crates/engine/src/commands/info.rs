@@ -277,6 +277,7 @@ fn stats(Facts { engine, .. }: &Facts, report: &mut Report) {
     report.add("tracking_total_prefixes", engine.broadcasts.prefix_count());
     report.add_each(&["sync_full", "sync_partial_ok", "sync_partial_err"], 0);
     report.add_each(&["total_forks", "latest_fork_usec"], 0);
+    report.add("migrate_cached_sockets", engine.host.kept_links());
 }
 
 fn replication(Facts { engine, .. }: &Facts, report: &mut Report) {

@@ -91,7 +91,9 @@ impl Worker<'_> {
     pub(super) fn add_arrivals(&self, load: &mut Load) -> Result<(), LoadError> {
         let (store, moment) = (&self.engine.store, self.moment());
         let Arrivals { keys, bytes, .. } = &mut load.arrivals;
-        let buckets = |key: &Arrival| Some(store.lock(store.shard_of(key.hash)).table(key.db)?.buckets(key.hash));
+        let buckets = |key: &Arrival| {
+            Some(store.lock(store.shard_of(key.hash)).table(key.db)?.buckets(key.hash))
+        };
         let burst: SmallVec<[_; MAX_WAITING_KEYS]> = keys.iter().filter_map(buckets).collect();
         burst.iter().for_each(|prefetch| prefetch.start());
         for Arrival { db, name, hash, value, metadata } in keys.drain(..) {
