@@ -143,7 +143,7 @@ fn setresp(lua: &mut Lua, server: &mut (dyn Server + '_)) -> Raised<usize> {
     Ok(0)
 }
 
-/// With no log or replica to keep effects from, the mode is only checked.
+/// The mode is only checked: a log that left effects out would load as other data.
 fn set_repl(lua: &mut Lua) -> Raised<usize> {
     const INVALID: &str =
         "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.";
