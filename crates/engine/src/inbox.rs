@@ -67,7 +67,7 @@ impl Notice {
     }
 
     #[inline]
-    fn len_bytes(&self) -> usize {
+    pub(crate) fn len_bytes(&self) -> usize {
         match self {
             Self::Push(_, text) | Self::Invalidation(Some(text)) | Self::Plain(text) => {
                 NOTICE_BYTES + text.len_bytes()

@@ -8,7 +8,6 @@ mod broadcast;
 mod readers;
 
 use std::collections::BTreeSet;
-use std::mem;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -78,6 +77,10 @@ impl Prefixes {
 
     /// One that `prefix` begins with, or that begins with it.
     pub(crate) fn overlapping(&self, prefix: &[u8]) -> Option<&[u8]> {
+        // `BCAST` alone adds the empty prefix unchecked, so others may lie between that and this.
+        if self.sorted.contains(&[][..]) {
+            return Some(b"");
+        }
         let mut before = self.sorted.range::<[u8], _>((Bound::Unbounded, Bound::Excluded(prefix)));
         let mut after = self.sorted.range::<[u8], _>((Bound::Included(prefix), Bound::Unbounded));
         let shorter = before.next_back().filter(|other| prefix.starts_with(other));
@@ -101,7 +104,33 @@ pub(crate) struct Route {
     pub(crate) redirect: Option<Arc<Profile>>,
     pub(crate) is_broken: bool,
     /// What is waiting for the client's replies to be sent, if they have yet to be.
-    pub(crate) held: Option<Vec<Arc<Notice>>>,
+    pub(crate) held: Option<Held>,
+}
+
+/// Invalidations that may not be sent yet.
+#[derive(Default)]
+pub(crate) struct Held {
+    notices: Vec<Arc<Notice>>,
+    /// Of all that have come, whether or not they are still here.
+    bytes: usize,
+}
+
+impl Held {
+    /// A script can go on making more for ever, and no client's limit sees them here.
+    const MAX_BYTES: usize = 8 * 1024 * 1024;
+
+    /// Past the limit, one invalidation of everything stands for them all.
+    fn push(&mut self, notice: &Arc<Notice>) {
+        if self.bytes > Self::MAX_BYTES {
+            return;
+        }
+        self.bytes += notice.len_bytes();
+        if self.bytes > Self::MAX_BYTES {
+            self.notices = vec![Arc::new(Notice::Invalidation(None))];
+        } else {
+            self.notices.push(notice.clone());
+        }
+    }
 }
 
 impl Route {
@@ -121,7 +150,7 @@ impl Profile {
     ) {
         match &mut *self.route.lock() {
             Some(route) if applies(route) => match &mut route.held {
-                Some(held) => held.push(notice.clone()),
+                Some(held) => held.push(notice),
                 None => self.send(route, notice, host),
             },
             _ => {}
@@ -138,10 +167,10 @@ impl Profile {
     }
 
     pub(crate) fn release_invalidations(&self, host: &dyn Host) {
-        if let Some(route) = &mut *self.route.lock() {
-            for notice in mem::take(&mut route.held).iter().flatten() {
-                self.send(route, notice, host);
-            }
+        if let Some(route) = &mut *self.route.lock()
+            && let Some(held) = route.held.take()
+        {
+            held.notices.iter().for_each(|notice| self.send(route, notice, host));
         }
     }
 

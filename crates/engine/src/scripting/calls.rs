@@ -136,6 +136,9 @@ impl Run<'_, '_> {
             Ok(()) => {
                 self.has_written |= is_first_write;
                 self.worker.execute_for_script(self.client, &request, reply);
+                if self.client.tracking.is_some() {
+                    self.worker.trim_read_keys();
+                }
             }
             Err(error) => self.worker.refuse_to_script(&request, error, reply),
         }

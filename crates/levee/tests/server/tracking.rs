@@ -133,6 +133,8 @@ fn options_that_conflict_are_refused() {
         ("CLIENT TRACKING ON BCAST PREFIX a", "'a' overlaps with an existing prefix 'ab'"),
         ("CLIENT TRACKING ON", "can't switch BCAST mode"),
         ("CLIENT CACHING NO", "enabled in OPTOUT mode"),
+        ("CLIENT TRACKING ON BCAST", "OK"),
+        ("CLIENT TRACKING ON BCAST PREFIX c", "'c' overlaps with an existing prefix ''"),
     ] {
         let reply = client.round_trip(request);
         assert!(reply.contains(reason), "{request}: {reply}");
@@ -204,6 +206,32 @@ mod beyond_redis {
         listener.expect(r#">[$"invalidate", *[$"a"]]"#);
         client.socket().set_nonblocking(true).unwrap();
         assert!(client.try_read().expect("the reply has arrived").is_nil());
+    }
+
+    #[test]
+    fn too_many_held_invalidations_become_one_of_everything() {
+        let server = Server::start();
+        let mut listener = server.connect();
+        let id = listener.call("HELLO 3").field("id").integer();
+        let mut client = tracking(&server, &format!("REDIRECT {id}"));
+        let script = "local key = string.rep('k', 100000) \
+                      for n = 1, 200 do redis.call('GET', key) redis.call('SET', key, n) end";
+        assert!(client.call_binary(&[b"EVAL", script.as_bytes(), b"0"]).is_nil());
+        listener.expect(r#">[$"invalidate", _]"#);
+
+        client.pipeline(["GET a", "SET a 1"]);
+        listener.expect(r#">[$"invalidate", *[$"a"]]"#);
+    }
+
+    #[test]
+    fn the_limit_on_read_keys_holds_during_a_script() {
+        let server = Server::with("--tracking-table-max-keys 10");
+        let script = "for n = 1, 5000 do redis.call('GET', n) end \
+                      return tonumber(redis.call('INFO'):match('tracking_total_keys:(%d+)'))";
+        let mut client = tracking(&server, "");
+        let kept = client.call_binary(&[b"EVAL", script.as_bytes(), b"0"]).integer() as usize;
+        assert!(kept < 100, "{kept} keys were remembered");
+        assert!(invalidated(&mut client).len() >= 5000 - kept);
     }
 
     #[test]
