@@ -51,7 +51,9 @@ impl Interpreter {
             lua.push_kept(globals);
             task(lua)
         });
-        if vm.used_bytes() > 2 * self.live_bytes + MAX_LEFT_GARBAGE_BYTES {
+        // Luau cannot collect when an allocation fails, so the next script needs its room now.
+        let half_full_bytes = self.live_bytes.midpoint(limit_bytes);
+        if vm.used_bytes() > half_full_bytes.min(2 * self.live_bytes + MAX_LEFT_GARBAGE_BYTES) {
             self.collect_garbage();
         }
         outcome.unwrap_or(Err(FAULT))

@@ -25,6 +25,19 @@ fn a_script_that_takes_too_much_memory_fails_and_gives_it_back() {
 }
 
 #[test]
+fn what_one_script_leaves_behind_does_not_fail_the_next() {
+    let server = Server::with("--script-max-memory 1mb");
+    let mut client = server.connect();
+    let filling = "local list \
+                   pcall(function() for i = 1, 1e9 do list = {list, ('x'):rep(300) .. i} end end) \
+                   collectgarbage()";
+    for _ in 0..5 {
+        assert!(eval(&mut client, filling).is_nil());
+        assert_eq!(eval(&mut client, "return #('x'):rep(200000)").integer(), 200_000);
+    }
+}
+
+#[test]
 fn a_reply_that_is_too_deep_or_too_large_is_an_error() {
     let server = Server::with("--script-max-memory 1mb");
     let mut client = server.connect();
