@@ -154,8 +154,11 @@ impl Worker<'_> {
     pub(crate) fn prepare_reload(&mut self, job: Job) -> Result<(), String> {
         self.finish_job();
         self.post_records();
+        let is_rewritten =
+            self.with_schedule(|it| it.rewrites.started > 0 && it.rewrites.failures == 0);
         match job {
             Job::Save => self.run_job(job),
+            Job::Rewrite if is_rewritten && self.log().is_none() => Ok(()),
             Job::Rewrite => self.sync_sound_log(),
         }
     }

@@ -283,7 +283,7 @@ impl Writer {
         let now_s = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs());
         let is_stamped = self.config.aof_timestamp_enabled && now_s != self.stamped_s;
         let stamp = if is_stamped { format!("#TS:{now_s}\r\n") } else { String::new() };
-        let line = BlockLine::of(&[&self.block]);
+        let line = BlockLine::of([&self.block]);
         let mut pieces = [stamp.as_bytes(), line.as_bytes(), &self.block].map(IoSlice::new);
         self.folder.count_appended(target.append(&mut pieces, self.write_error.is_some())?);
         self.stamped_s = now_s;

@@ -180,12 +180,15 @@ impl Folder {
             Manifest { history: replaced.cloned().collect(), base: Some(base_part), increments };
 
         let draft = self.draft(&manifest)?;
-        for (file, part) in moves {
-            file.install(&self.path.join(part.name))?;
+        let (files, parts): (Vec<_>, Vec<_>) = moves.into_iter().unzip();
+        let result = (files.into_iter().zip(&parts))
+            .try_for_each(|(file, part)| file.install(&self.path.join(&part.name)))
+            .and_then(|()| self.adopt(draft, manifest, &mut claim));
+        // After a failure they would waste room, or be taken for files that have lost their manifest.
+        for part in parts.iter().filter(|&part| claim.manifest.parts().all(|it| it != part)) {
+            _ = fs::remove_file(self.path.join(&part.name));
         }
-        self.adopt(draft, manifest, &mut claim)?;
-        self.measure(&claim.manifest);
-        Ok(())
+        result.map(|()| self.measure(&claim.manifest))
     }
 
     /// Deletes the files that a rewrite has replaced. What cannot be is tried again the next time.

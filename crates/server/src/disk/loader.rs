@@ -136,7 +136,9 @@ impl Loader {
     /// Cuts off a torn tail, which a crash can leave only in the last file to be written to.
     fn accept(&self, end: End, path: &Path, config: &Config) -> Result<()> {
         let End::Torn { sound_bytes, torn_bytes } = end else { return Ok(()) };
-        let is_last = self.done_bytes == self.total_bytes;
+        // A rewrite that failed may have listed an increment that was never used.
+        let is_increment = path.as_os_str().as_encoded_bytes().ends_with(b".incr.aof");
+        let is_last = self.files.is_empty() || is_increment && self.done_bytes == self.total_bytes;
         if !is_last || !config.aof_load_truncated {
             let why = if is_last { "aof-load-truncated is no" } else { "later files follow it" };
             return Err(unloadable(

@@ -123,3 +123,24 @@ fn the_single_file_of_redis_6_is_taken_over() {
         assert_eq!(server.connect().integer("INCR key"), expected);
     }
 }
+
+#[test]
+fn debug_loads_the_files_again() {
+    let server = Server::with("--enable-debug-command yes");
+    let mut client = server.connect();
+    add_every_type(&mut client, "first");
+    let expected = contents(&server);
+    client.ok("DEBUG RELOAD");
+    rewrite(&mut client);
+    client.ok("SET unlogged 1");
+    client.ok("DEBUG LOADAOF");
+    assert_holds(&server, &expected);
+
+    client.ok("CONFIG SET appendonly yes");
+    client.wait_for_saves();
+    for (count, reload) in [(1, "DEBUG RELOAD"), (2, "DEBUG LOADAOF"), (3, "DEBUG LOADAOF")] {
+        assert_eq!(client.integer("INCR count"), count);
+        client.ok(reload);
+    }
+    assert_eq!(client.integer("GET count"), 3);
+}

@@ -99,7 +99,7 @@ fn a_key_that_expired_meanwhile_is_not_loaded() {
 
 #[test]
 fn a_snapshot_keeps_how_each_key_has_been_used() {
-    for (policy, option, question) in [("lru", "IDLETIME", "IDLETIME"), ("lfu", "FREQ", "FREQ")] {
+    for (policy, option) in [("lru", "IDLETIME"), ("lfu", "FREQ")] {
         let flags = format!("--maxmemory 100mb --maxmemory-policy allkeys-{policy}");
         let mut server = Server::with(&flags);
         let mut client = server.connect();
@@ -111,7 +111,7 @@ fn a_snapshot_keeps_how_each_key_has_been_used() {
         server.shut_down("SAVE");
         server.restart();
         let [used, fresh] = ["used", "fresh"]
-            .map(|key| server.connect().integer(&format!("OBJECT {question} {key}")));
+            .map(|key| server.connect().integer(&format!("OBJECT {option} {key}")));
         assert!((90..140).contains(&used) && fresh < 40, "{policy}: {used} and {fresh}");
     }
 }

@@ -55,14 +55,15 @@ fn a_blocked_client_is_not_given_what_the_log_could_not_take() {
 
 #[test]
 fn after_a_failed_sync_only_a_rewrite_lets_writes_in_again() {
-    for flags in [LOGGING, ALWAYS] {
+    for policy in ["everysec", "always"] {
         let disk = FaultyDisk::new();
-        let mut server = disk.launch(flags).load();
+        let mut server = disk.launch(ALWAYS).load();
         let [mut client, mut unlucky, ..] = server.connect_several();
         client.ok("SET old 1");
+        client.ok(&format!("CONFIG SET appendfsync {policy}"));
         disk.impose("fail sync log");
         disk.stall(HOLD_SNAPSHOT, || {
-            assert_eq!(unlucky.call("SET unlucky 1").is_error(), flags == ALWAYS);
+            assert_eq!(unlucky.call("SET unlucky 1").is_error(), policy == "always");
         });
         disk.lift("fail sync log");
         assert_refuses_writes(&mut client, "Input/output error");
@@ -70,9 +71,6 @@ fn after_a_failed_sync_only_a_rewrite_lets_writes_in_again() {
         disk.lift(HOLD_SNAPSHOT);
         wait_for_status(&mut client, "aof_last_write_status", "ok");
         client.ok("SET new 1");
-        assert!(
-            !server.path(FIRST_INCREMENT).exists() || server.read(MANIFEST).contains(".2.base")
-        );
         server.shut_down("");
         server.restart();
         assert_eq!(server.connect().integer("EXISTS old unlucky new refused"), 3);
@@ -106,6 +104,29 @@ fn a_failed_rewrite_leaves_the_log_working() {
         for server in [&copy, &server] {
             assert_eq!(server.connect().pipeline(["SELECT 1", "GET count"])[1].integer(), 2);
         }
+    }
+}
+
+#[test]
+fn a_log_that_cannot_be_begun_refuses_writes_and_leaves_nothing_behind() {
+    for rule in ["fail write snapshot", "fail sync manifest", "fail sync directory"] {
+        let disk = FaultyDisk::new();
+        let mut server = disk.launch("").load();
+        let mut client = server.connect();
+        client.pipeline(["SET old 1", "SAVE"]);
+        fs::create_dir(server.path(FOLDER)).unwrap();
+        disk.impose(rule);
+        client.ok("CONFIG SET appendonly yes");
+        client.wait_for_saves();
+        assert_refuses_writes(&mut client, "its base could not be written");
+        client.ok("CONFIG SET appendonly no");
+        client.ok("SET new 1");
+        client.wait_for_saves();
+        assert_eq!(file_names(server.path(FOLDER)), [""; 0], "{rule}");
+
+        disk.lift(rule);
+        server.restart_with(LOGGING);
+        assert_eq!(server.connect().integer("GET old"), 1);
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Instant;
 
 use super::*;
+use crate::harness::PATIENCE;
 
 /// More than waits between the event loops and the disk, so that a stalled save has keys to go.
 const BULK_KEYS: usize = 4000;
@@ -43,9 +45,9 @@ fn concurrent_transfers_keep_their_sum_in_every_snapshot() {
     let mut client = server.connect();
     add_bulk(&mut client, BULK_KEYS);
     client.for_each(0..ACCOUNTS, |n| format!("SET account:{n} 100"));
-    let is_over = AtomicBool::new(false);
+    let (is_over, started) = (AtomicBool::new(false), Instant::now());
     let transfer = |mut client: Client| {
-        while !is_over.load(Ordering::Relaxed) {
+        while !is_over.load(Ordering::Relaxed) && started.elapsed() < PATIENCE {
             let [from, to] = [(); 2].map(|()| fastrand::usize(..ACCOUNTS));
             let (take, give) = (format!("DECR account:{from}"), format!("INCR account:{to}"));
             client.pipeline(["MULTI", &take, &give, "EXEC"].repeat(5));

@@ -128,9 +128,18 @@ fn a_folder_that_lacks_something_stops_start_up() {
     let (manifest, log) = (server.read(MANIFEST), server.read(FIRST_INCREMENT));
     let later = "appendonlydir/later.aof";
     let longer = format!("{manifest}file later.aof seq 2 type i\n");
+    let rebased = manifest.replace("appendonly.aof.1.base.rdb", "later.aof");
     for (changes, expected) in [
         (vec![(MANIFEST, None)], "manifest: it is missing"),
         (vec![(MANIFEST, Some("nonsense\n"))], "line 1"),
+        (
+            vec![
+                (later, Some(&log[..50])),
+                (FIRST_INCREMENT, Some("")),
+                (MANIFEST, Some(&rebased)),
+            ],
+            "later files follow it",
+        ),
         (vec![(FIRST_INCREMENT, None)], "1.incr.aof: No such file"),
         (vec![(FIRST_INCREMENT, Some("*1\r\n$4\r\nNOPE\r\n"))], "at offset 0: \"NOPE\" is not"),
         (
