@@ -197,6 +197,13 @@ impl Client {
         self.subscriptions.as_deref().map_or([0; 3], Subscriptions::counts)
     }
 
+    /// `CLIENT CACHING` lasts for one command, or one transaction.
+    pub(crate) fn end_caching_exception(&mut self) {
+        if let Some(tracking) = self.tracking.as_mut().filter(|_| self.transaction.is_none()) {
+            tracking.is_excepted = false;
+        }
+    }
+
     /// Whether its own commands may cause notices for it.
     #[inline]
     pub(crate) fn is_listening(&self) -> bool {

@@ -310,6 +310,7 @@ impl Reply {
 
     /// A line break in `text` would let it forge another reply, so each becomes a space.
     fn line(&mut self, marker: u8, text: &[u8]) {
+        self.buffer.reserve(text.len() + 3);
         self.buffer.push(marker);
         let flatten = |&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte };
         self.buffer.extend(text.iter().map(flatten));

@@ -259,6 +259,7 @@ const COMMAND_GETKEYS: Command = Command {
     summary: "Returns the keys that a command would use.",
     arity: AtLeast(3),
     flags: ANY_TIME,
+    is_secret: is_of_another_request,
     run: Handler::Server(|call, args, out| getkeys(call, args, false, out)),
     ..Command::DEFAULT
 };
@@ -269,9 +270,15 @@ const COMMAND_GETKEYSANDFLAGS: Command = Command {
     summary: "Returns the keys that a command would use, and how.",
     arity: AtLeast(3),
     flags: ANY_TIME,
+    is_secret: is_of_another_request,
     run: Handler::Server(|call, args, out| getkeys(call, args, true, out)),
     ..Command::DEFAULT
 };
+
+/// That command may have a secret name, and any of its arguments may be a password.
+fn is_of_another_request(_: levee_protocol::Args, position: usize) -> bool {
+    position > 1
+}
 
 fn getkeys(call: &mut Call, args: &mut Args, with_flags: bool, out: &mut Reply) -> Result {
     let request = args.rest();

@@ -101,11 +101,8 @@ impl Worker<'_> {
     }
 
     fn after_tracked(&self, client: &mut Client, request: &Request) {
-        if let Some(tracking) = &mut client.tracking
-            && client.transaction.is_none()
-            && request.target.command.container_name() != "client"
-        {
-            tracking.is_excepted = false;
+        if request.target.command.container_name() != "client" {
+            client.end_caching_exception();
         }
         self.broadcast_changes();
         if !matches!(self.access, Access::ShutOut(_)) {
@@ -135,6 +132,7 @@ impl Worker<'_> {
         if !args.is_empty() {
             client.last_command = None;
             self.refuse(client, "", self.engine.commands.unknown(args), out);
+            client.end_caching_exception();
         }
         client.replies.filter(start, out);
         Outcome::Done

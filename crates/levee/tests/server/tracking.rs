@@ -40,6 +40,7 @@ fn each_mode_hears_of_its_own_keys() {
         ("OPTIN", &["GET a", "CLIENT CACHING YES", "GET b", "GET c"], &["b"]),
         ("OPTIN", &["CLIENT CACHING YES", "MULTI", "GET a", "GET b", "EXEC", "GET c"], &["a", "b"]),
         ("OPTOUT", &["GET a", "CLIENT CACHING NO", "GET b", "GET c"], &["a", "c"]),
+        ("OPTOUT", &["CLIENT CACHING NO", "NOSUCH", "GET a"], &["a"]),
         ("BCAST", &[], &["a", "ab", "b", "c"]),
         ("BCAST PREFIX a PREFIX c", &["GET b"], &["a", "ab", "c"]),
         ("BCAST PREFIX ab", &["CLIENT TRACKING ON BCAST PREFIX b"], &["ab", "b"]),
