@@ -2,6 +2,8 @@
 
 use std::ptr;
 
+pub(crate) const LINE_BYTES: usize = 64;
+
 /// Two cache lines that are about to be needed. The addresses need not stay valid.
 ///
 /// A prefetch holds up what follows it until its address has been translated, and only those
@@ -32,6 +34,13 @@ impl Prefetch {
     #[inline(always)]
     pub fn start(self) {
         self.0.into_iter().for_each(start_loading);
+    }
+
+    #[inline]
+    pub(crate) fn start_all(bytes: &[u8]) {
+        for pair in bytes.chunks(2 * LINE_BYTES) {
+            Self::of(pair.as_ptr(), pair.as_ptr().wrapping_add(LINE_BYTES)).start();
+        }
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! A small collection is *packed*: its bytes are the value of its entry. A large one is an object
 //! made of reference-counted chunks of a few kilobytes, which are copied on write. So it grows and
-//! is freed in steps, and a clone costs a count for each chunk instead of a copy.
+//! is freed in steps, and a clone shares its memory. Where there are many chunks, their table is
+//! shared too, so that a clone takes little time at any size.
 
 pub mod bloom;
 
@@ -11,7 +12,9 @@ pub mod hash;
 
 pub mod list;
 
+mod orphans;
 pub mod pack;
+mod paged;
 pub mod stream;
 
 pub mod set;
@@ -73,6 +76,9 @@ pub trait Collection: Any + Send + Debug + Duplicate {
     /// Frees about `bytes` of it. It is good for nothing afterwards but more of this, and
     /// [`heap_bytes`](Self::heap_bytes).
     fn discard(&mut self, bytes: usize);
+
+    /// Makes room for it to grow to `len` elements, if that saves work. It may rebuild all of it.
+    fn reserve(&mut self, _len: usize) {}
 
     /// The name of Redis's nearest encoding.
     fn encoding(&self) -> &'static str;

@@ -12,7 +12,8 @@ use std::sync::LazyLock;
 use self::chunk::{Chunk, Position};
 use crate::hash::{Hasher, KeyHash};
 use crate::prefetch::Prefetch;
-use crate::types::Step;
+use crate::types::paged::Paged;
+use crate::types::{Step, orphans};
 
 /// The average number of entries in a chunk above which one is split, and below which two merge.
 const SPLIT_AT: usize = 40;
@@ -23,7 +24,7 @@ static HASHER: LazyLock<Hasher> = LazyLock::new(Hasher::random);
 /// A map from fields to values, or without `VALUES` a set of fields, whose values are all empty.
 #[derive(Debug, Clone)]
 pub struct Dict<const VALUES: bool> {
-    chunks: Vec<Chunk<VALUES>>,
+    chunks: Paged<Chunk<VALUES>>,
     len: usize,
     chunk_bytes: usize,
 }
@@ -68,6 +69,28 @@ impl<const VALUES: bool> Dict<VALUES> {
         Self { chunks, len: 0, chunk_bytes }
     }
 
+    /// Rebuilds it with the chunks for `len` entries like those that it has. Each starts a little
+    /// short of its likely size, so that few end with room to spare.
+    pub fn reserve(&mut self, len: usize) {
+        let (count, mut chunk_bytes) = (len.div_ceil(SPLIT_AT), 0);
+        if count <= self.chunks.len() || self.is_empty() {
+            return;
+        }
+        let usual_bytes = self.chunks.iter().map(Chunk::short_bytes).sum::<usize>() / self.len;
+        let with_room = |number| {
+            let entries = (0.85 * len as f64 * spiral::share(number, count)) as usize;
+            Chunk::with_room(entries, entries * usual_bytes, &mut chunk_bytes)
+        };
+        let mut chunks: Paged<_> = (0..count).map(with_room).collect();
+        while let Some(old) = self.chunks.pop() {
+            for position in old.positions() {
+                let number = Field::from(old.entry(position).0).chunk_among(count);
+                chunks[number].push_from(&old, position, &mut chunk_bytes);
+            }
+        }
+        (self.chunks, self.chunk_bytes) = (chunks, chunk_bytes);
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.len
@@ -80,7 +103,7 @@ impl<const VALUES: bool> Dict<VALUES> {
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        self.chunk_bytes + self.chunks.capacity() * size_of::<Chunk<VALUES>>()
+        self.chunk_bytes + self.chunks.heap_bytes()
     }
 
     /// What finding `field` will read at this step.
@@ -162,6 +185,14 @@ impl<const VALUES: bool> Dict<VALUES> {
         self.chunks.iter().flat_map(Chunk::iter)
     }
 
+    /// Visits every entry, and lets go of each chunk as soon as it can: see [`orphans`].
+    pub fn drain<E>(self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), E>) -> Result<(), E> {
+        orphans::drain(self.chunks.into_vec(), Chunk::is_orphan, |chunk| {
+            chunk.prefetch();
+            chunk.iter().try_for_each(|(field, value)| visit(field, value))
+        })
+    }
+
     /// Any entry, each as likely as the next.
     pub fn random(&self) -> Option<(&[u8], &[u8])> {
         self.random_place().map(|(number, position)| self.chunks[number].entry(position))
@@ -201,14 +232,11 @@ impl<const VALUES: bool> Dict<VALUES> {
 
     /// Frees about `bytes`. The dictionary is good for nothing else afterwards.
     pub fn discard(&mut self, bytes: usize) {
-        let target = self.chunk_bytes.saturating_sub(bytes);
-        while self.chunk_bytes > target
+        let target = self.heap_bytes().saturating_sub(bytes);
+        while self.heap_bytes() > target
             && let Some(chunk) = self.chunks.pop()
         {
             self.chunk_bytes -= chunk.heap_bytes();
-        }
-        if self.chunks.is_empty() {
-            self.chunks = Vec::new();
         }
     }
 
@@ -245,9 +273,6 @@ impl<const VALUES: bool> Dict<VALUES> {
         *meter -= old.heap_bytes();
         let [staying, leaving] = halves;
         self.chunks[spiral::twin(new)] = staying;
-        if self.chunks.len() == self.chunks.capacity() {
-            self.chunks.reserve_exact(self.chunks.len() / 4 + 1);
-        }
         self.chunks.push(leaving);
     }
 
@@ -259,9 +284,6 @@ impl<const VALUES: bool> Dict<VALUES> {
         last.positions()
             .for_each(|position| twin.push_from(&last, position, &mut self.chunk_bytes));
         self.chunk_bytes -= last.heap_bytes();
-        if count < self.chunks.capacity() / 2 {
-            self.chunks.shrink_to(count + count / 4);
-        }
     }
 }
 
@@ -281,6 +303,7 @@ mod tests {
         let (mut dict, mut model) = (Dict::<true>::default(), HashMap::new());
         for insert_percent in [90, 50, 10, 70, 0] {
             let (clone, model_then) = (dict.clone(), model.clone());
+            dict.reserve(2 * dict.len());
             for _ in 0..12_000 {
                 let number = random.usize(..2000);
                 let field =
@@ -299,7 +322,11 @@ mod tests {
                 }
             }
             assert!(dict.len() == model.len() && contents(&dict) == model);
-            assert!(contents(&clone) == model_then);
+            let mut drained = HashMap::new();
+            let once = clone.drain(|field, value| {
+                drained.insert(field.to_vec(), value.to_vec()).map_or(Ok(()), Err)
+            });
+            assert!(once.is_ok() && drained == model_then);
             assert_eq!(dict.chunk_bytes, dict.chunks.iter().map(Chunk::heap_bytes).sum());
         }
     }

@@ -54,6 +54,18 @@ impl Hash {
     pub fn is_small(&self) -> bool {
         matches!(self.0, Form::Timeline(_))
     }
+
+    /// As [`Dict::drain`], with the last millisecond of each field that has an expiry.
+    pub fn drain<E>(
+        self,
+        visit: impl FnMut(&[u8], &[u8], Option<i64>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        match self.0 {
+            Form::Timeline(timeline) => Table::of(timeline.pairs(), timeline.expiries_ms()),
+            Form::Table(table) => table,
+        }
+        .drain(visit)
+    }
 }
 
 impl Collection for Hash {
@@ -86,6 +98,12 @@ impl Collection for Hash {
         match &mut self.0 {
             Form::Timeline(timeline) => *timeline = Timeline::default(),
             Form::Table(table) => table.discard(bytes),
+        }
+    }
+
+    fn reserve(&mut self, len: usize) {
+        if let Form::Table(table) = &mut self.0 {
+            table.reserve(len);
         }
     }
 

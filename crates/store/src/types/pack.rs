@@ -75,11 +75,21 @@ impl Hash for Element<'_> {
 #[inline]
 pub fn as_integer(text: &[u8]) -> Option<i64> {
     match text {
-        b"0" | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] if text.len() <= 20 => {
-            str::from_utf8(text).ok()?.parse().ok()
-        }
+        b"0" => Some(0),
+        [b'1'..=b'9', ..] => magnitude(text)?.try_into().ok(),
+        [b'-', b'1'..=b'9', ..] => 0_i64.checked_sub_unsigned(magnitude(&text[1..])?),
         _ => None,
     }
+}
+
+#[inline]
+fn magnitude(digits: &[u8]) -> Option<u64> {
+    // Nineteen digits cannot overflow, and no integer has more.
+    let digits = Some(digits).filter(|digits| digits.len() <= 19)?;
+    digits.iter().try_fold(0, |sum, byte| {
+        let digit = byte.wrapping_sub(b'0');
+        (digit < 10).then(|| sum * 10 + u64::from(digit))
+    })
 }
 
 /// The fewest bytes that hold an integer with its sign.

@@ -66,6 +66,11 @@ impl<'a> Member<'a> {
 }
 
 impl Set {
+    /// As [`Dict::drain`].
+    pub fn drain<E>(self, mut visit: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+        self.0.drain(|member, _| visit(member))
+    }
+
     fn of<'m>(members: impl Iterator<Item = Member<'m>>, capacity: usize) -> Self {
         let mut set = Self(Dict::with_capacity(capacity));
         set.insert(members);
@@ -103,6 +108,10 @@ impl Collection for Set {
 
     fn discard(&mut self, bytes: usize) {
         self.0.discard(bytes);
+    }
+
+    fn reserve(&mut self, len: usize) {
+        self.0.reserve(len);
     }
 
     fn encoding(&self) -> &'static str {

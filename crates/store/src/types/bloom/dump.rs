@@ -110,12 +110,19 @@ impl Bloom {
         let (layer, block_bytes) = (&self.layers[layer], self.layers[layer].shape.block_bytes());
         let count = MAX_RUN_BLOCKS.min(layer.blocks.len() - first);
         let mut run = vec![0; count * block_bytes];
-        for (bytes, block) in run.chunks_exact_mut(block_bytes).zip(&layer.blocks[first..]) {
-            if let Some(block) = block {
+        for (bytes, position) in run.chunks_exact_mut(block_bytes).zip(first..) {
+            if let Some(block) = &layer.blocks[position] {
                 bytes.copy_from_slice(block);
             }
         }
         Some((start + count, run))
+    }
+
+    /// As [`dump_run`](Self::dump_run), and lets go of those blocks, which become zeroes.
+    pub fn take_run(&mut self, start: usize) -> Option<(usize, Vec<u8>)> {
+        let ((layer, first), (end, run)) = self.locate(start).zip(self.dump_run(start))?;
+        (first..first + end - start).for_each(|at| self.layers[layer].blocks[at] = None);
+        Some((end, run))
     }
 
     /// Puts back what [`dump_run`](Self::dump_run) gave. A failure changes nothing.
@@ -124,8 +131,8 @@ impl Bloom {
         let layer = &mut self.layers[layer];
         let loaded = run.chunks_exact(layer.shape.block_bytes());
         require(loaded.remainder().is_empty() && (1..=last + 1).contains(&loaded.len()))?;
-        for (block, bytes) in layer.blocks[last + 1 - loaded.len()..].iter_mut().zip(loaded) {
-            *block = Some(Arc::from(bytes));
+        for (position, bytes) in (last + 1 - loaded.len()..).zip(loaded) {
+            layer.blocks[position] = Some(Arc::from(bytes));
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ use triomphe::Arc;
 use super::Item;
 use crate::heap::allocation_bytes;
 use crate::prefetch::Prefetch;
+use crate::types::paged::Paged;
 
 const COUNT_BYTES: usize = size_of::<usize>();
 const MAX_BLOCK_BITS: usize = 8 * (4096 - COUNT_BYTES);
@@ -82,12 +83,12 @@ pub(super) struct Layer {
     pub(super) item_count: u64,
     /// The first of the draws that are this layer's own, so that layers err independently.
     first_draw: u64,
-    pub(super) blocks: Vec<Block>,
+    pub(super) blocks: Paged<Block>,
 }
 
 impl Layer {
     pub(super) fn new(position: usize, shape: Shape, item_count: u64) -> Self {
-        let blocks = vec![None; shape.blocks as usize];
+        let blocks = iter::repeat_n(None, shape.blocks as usize).collect();
         Self { shape, item_count, first_draw: (position as u64) << 8, blocks }
     }
 

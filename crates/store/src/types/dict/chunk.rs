@@ -78,6 +78,22 @@ impl<const VALUES: bool> Chunk<VALUES> {
         COUNT_BYTES + self.bytes.len() + long.map(long_heap_bytes).sum::<usize>()
     }
 
+    /// The room that its records take, but for those that live apart.
+    pub(super) fn short_bytes(&self) -> usize {
+        self.record_bytes as usize
+    }
+
+    /// Whether no other dictionary has it.
+    #[inline]
+    pub(super) fn is_orphan(&self) -> bool {
+        self.bytes.is_unique()
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        Prefetch::start_all(&self.bytes);
+    }
+
     #[inline]
     pub(super) fn slot_lines(&self) -> Prefetch {
         let start = self.bytes[..].as_ptr();

@@ -35,6 +35,15 @@ pub(in crate::types) fn twin(chunk: usize) -> usize {
     chunk_of_node(chunk)
 }
 
+/// About what share of all hashes a chunk holds.
+pub(super) fn share(chunk: usize, chunks: usize) -> f64 {
+    let mut node = 2 * chunk + 1;
+    while node < chunks {
+        node *= 2;
+    }
+    (1.0 + 1.0 / node as f64).log2()
+}
+
 /// The node, and how many bits of a point do not count towards it.
 #[inline]
 fn leaf_at(point: Point, chunks: usize) -> (u64, u32) {

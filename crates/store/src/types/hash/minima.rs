@@ -5,6 +5,7 @@
 use triomphe::Arc;
 
 use crate::heap::allocation_bytes;
+use crate::types::paged::Paged;
 
 /// With the count of its `Arc`, a block fills 256 bytes.
 const BLOCK_LEN: usize = 31;
@@ -14,14 +15,14 @@ type Block = [i64; BLOCK_LEN];
 
 #[derive(Debug, Clone)]
 pub(super) struct Minima {
-    blocks: Vec<Arc<Block>>,
+    blocks: Paged<Arc<Block>>,
     len: usize,
     above: Option<Box<Minima>>,
 }
 
 impl Minima {
     pub(super) fn of(first: i64) -> Self {
-        Self { blocks: vec![block_of(first)], len: 1, above: None }
+        Self { blocks: Paged::from_iter([block_of(first)]), len: 1, above: None }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -31,7 +32,7 @@ impl Minima {
     pub(super) fn heap_bytes(&self) -> usize {
         let above = |above: &Self| allocation_bytes(size_of::<Self>()) + above.heap_bytes();
         self.blocks.len() * allocation_bytes(size_of::<usize>() + size_of::<Block>())
-            + allocation_bytes(self.blocks.capacity() * size_of::<Arc<Block>>())
+            + self.blocks.heap_bytes()
             + self.above.as_deref().map_or(0, above)
     }
 
@@ -72,7 +73,6 @@ impl Minima {
                 above.pop();
                 self.above.take_if(|above| above.len == 1);
                 self.blocks.pop();
-                self.blocks.shrink_to(self.blocks.len().next_power_of_two() * 2);
             }
             _ => self.set(self.len, i64::MAX),
         }

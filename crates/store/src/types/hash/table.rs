@@ -97,6 +97,18 @@ impl Table {
         count
     }
 
+    pub(super) fn reserve(&mut self, len: usize) {
+        self.values.reserve(len);
+    }
+
+    pub(super) fn drain<E>(
+        self,
+        mut visit: impl FnMut(&[u8], &[u8], Option<i64>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let expiry_ms = |field: &[u8]| self.expiries.as_ref()?.get(field.into());
+        self.values.drain(|field, value| visit(field, value, expiry_ms(field)))
+    }
+
     pub(super) fn discard(&mut self, bytes: usize) {
         match &mut self.expiries {
             Some(expiries) if expiries.heap_bytes() > bytes => expiries.discard(bytes),

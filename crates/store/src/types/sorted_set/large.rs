@@ -6,9 +6,11 @@ use std::ops::Range;
 
 use super::Scored;
 use super::locator::{Locator, Pair};
-use super::tree::{Place, Tree};
+use super::run::{Record, Stored};
+use super::tree::{MAX_INLINE_MEMBER_BYTES, Place, Tree};
 use crate::prefetch::Prefetch;
 use crate::types::dict::Field;
+use crate::types::sieve::are_distinct;
 use crate::types::{Collection, Step, Type, View};
 
 /// A set is rebuilt to be rid of its tables only once it is small enough for that to be quick.
@@ -25,6 +27,37 @@ impl SortedSet {
         let mut set = Self::default();
         view.iter().for_each(|(member, score)| set.put(Field::from(&*member), score, None));
         set
+    }
+
+    /// Visits every member, and lets go of its memory on the way. They come in order, except for
+    /// those that a clone has changed meanwhile, which come early.
+    pub fn drain<E>(self, visit: impl FnMut(Scored) -> Result<(), E>) -> Result<(), E> {
+        drop(self.locator);
+        self.tree.drain(visit)
+    }
+
+    /// Adds a few members all at once if they are short, new, in order, and belong after the last.
+    /// Says whether they are.
+    pub fn append(&mut self, members: &[(Field, f64)]) -> bool {
+        let last = View::Large(&*self).iter().next_back();
+        let entries = members.iter().map(|&(member, score)| (score, member.bytes));
+        let are_fit = last.iter().map(|(it, score)| (*score, &**it)).chain(entries).is_sorted()
+            && are_distinct(members, |(member, _)| member.bytes)
+            && members.iter().all(|&(member, _)| {
+                member.bytes.len() <= MAX_INLINE_MEMBER_BYTES && self.find(member).is_none()
+            });
+        if are_fit {
+            let record = |&(it, score): &_| Record::new(it, Stored::of(it.bytes), score);
+            let (records, mut done) = (Vec::from_iter(members.iter().map(record)), 0);
+            while done < members.len() {
+                let (leaf, count) = self.tree.append(&records[done..], &mut self.locator);
+                for (member, _) in &members[done..done + count] {
+                    self.locator.insert(Pair { hash: member.short_hash(), leaf });
+                }
+                done += count;
+            }
+        }
+        are_fit
     }
 
     #[inline]
@@ -129,6 +162,10 @@ impl Collection for SortedSet {
             0 => self.tree.discard(bytes),
             _ => self.locator.discard(bytes),
         }
+    }
+
+    fn reserve(&mut self, len: usize) {
+        self.locator.reserve(len);
     }
 
     fn encoding(&self) -> &'static str {

@@ -8,7 +8,7 @@ use triomphe::Arc;
 use super::branch::Parent;
 use super::run::{self, Record, Run};
 use crate::heap::allocation_bytes;
-use crate::prefetch::Prefetch;
+use crate::prefetch::{LINE_BYTES, Prefetch};
 
 /// A leaf that has reached either of these is split before it takes more.
 const MAX_MEMBERS: usize = 64;
@@ -16,8 +16,6 @@ const MAX_BYTES: usize = 2048;
 
 /// What an `Arc` allocates for its count.
 pub(super) const ARC_BYTES: usize = size_of::<usize>();
-
-const LINE_BYTES: usize = 64;
 
 #[derive(Debug, Clone)]
 pub(super) struct Leaf {
@@ -56,9 +54,24 @@ impl Leaf {
 
     #[inline]
     fn prefetch_front(&self, bytes: usize) {
-        for pair in self.bytes[..bytes.min(self.bytes.len())].chunks(2 * LINE_BYTES) {
-            Prefetch::of(pair.as_ptr(), pair.as_ptr().wrapping_add(LINE_BYTES)).start();
-        }
+        Prefetch::start_all(&self.bytes[..bytes.min(self.bytes.len())]);
+    }
+
+    /// Whether no other tree has it.
+    #[inline]
+    pub(super) fn is_orphan(&self) -> bool {
+        self.bytes.is_unique()
+    }
+
+    /// How many of `records` it would take, one by one, before it was full.
+    pub(super) fn room_for(&self, records: &[Record]) -> usize {
+        let run = Run::new(&self.bytes);
+        let mut used = run.used_bytes();
+        let fits = |record: &&Record| {
+            used += record.bytes();
+            used - record.bytes() < MAX_BYTES
+        };
+        records.iter().take(MAX_MEMBERS.saturating_sub(run.len())).take_while(fits).count()
     }
 
     #[inline]

@@ -14,6 +14,7 @@ use super::leaf::{ARC_BYTES, Meter};
 use crate::heap::allocation_bytes;
 use crate::linear::Linear;
 use crate::prefetch::Prefetch;
+use crate::types::paged::Paged;
 
 /// The average number of pairs in a segment above which one is split, and below which two merge.
 const SPLIT_AT: usize = 256;
@@ -39,7 +40,7 @@ impl Pair {
 
 #[derive(Debug, Clone)]
 pub(super) struct Locator {
-    segments: Vec<Segment>,
+    segments: Paged<Segment>,
     layout: Linear,
     len: usize,
     segment_bytes: Meter,
@@ -48,14 +49,28 @@ pub(super) struct Locator {
 impl Default for Locator {
     fn default() -> Self {
         let mut segment_bytes = 0;
-        let segments = vec![Segment::of(0, iter::empty(), &mut segment_bytes)];
+        let segments = Paged::from_iter([Segment::of(0, iter::empty(), &mut segment_bytes)]);
         Self { segments, layout: Linear::new(1), len: 0, segment_bytes }
     }
 }
 
 impl Locator {
     pub(super) fn heap_bytes(&self) -> usize {
-        self.segment_bytes + self.segments.capacity() * size_of::<Segment>()
+        self.segment_bytes + self.segments.heap_bytes()
+    }
+
+    /// Rebuilds it with the segments for `len` pairs.
+    pub(super) fn reserve(&mut self, len: usize) {
+        // These are all of one size, and need no split on the way.
+        let count = len.div_ceil(SPLIT_AT).next_power_of_two();
+        if count > self.segments.len() {
+            let mut segment_bytes = 0;
+            let empty = |_| Segment::of(len / count, iter::empty(), &mut segment_bytes);
+            let segments = (0..count).map(empty).collect();
+            let mut new = Self { segments, layout: Linear::new(count), len: 0, segment_bytes };
+            self.segments.iter().flat_map(Segment::pairs).for_each(|pair| new.insert(pair));
+            *self = new;
+        }
     }
 
     /// The leaves that have a member with this hash.
@@ -141,9 +156,6 @@ impl Locator {
             freed += segment.heap_bytes();
         }
         self.segment_bytes -= freed;
-        if self.segments.is_empty() {
-            self.segments.shrink_to_fit();
-        }
     }
 
     #[inline]

@@ -13,13 +13,13 @@
 
 use std::ops::Range;
 
-use slab::Slab;
 use triomphe::Arc;
 
 use super::number::{Number, read_integer, read_score, score_bytes};
 use super::{Cut, Scored};
 use crate::types::dict::Field;
 use crate::types::pack::{Element, as_integer};
+use crate::types::paged::Numbered;
 
 const COUNT_BYTES: usize = 2;
 const MARK_BYTES: usize = 2;
@@ -33,9 +33,9 @@ const INTEGER: u16 = 1;
 const APART: u16 = 2;
 
 /// The members that are too long to be moved about with their records.
-pub(super) type LongMembers = Slab<Arc<[u8]>>;
+pub(super) type LongMembers = Numbered<Arc<[u8]>>;
 
-static NO_LONG_MEMBERS: LongMembers = Slab::new();
+static NO_LONG_MEMBERS: LongMembers = Numbered::new();
 
 /// What a record holds for its member.
 #[derive(Debug, Clone, Copy)]
@@ -43,7 +43,7 @@ pub(super) enum Stored<'a> {
     Text(&'a [u8]),
     Integer(i64),
     /// Its place among the [`LongMembers`].
-    Apart(usize),
+    Apart(u32),
 }
 
 impl<'a> Stored<'a> {
@@ -73,7 +73,7 @@ impl<'a> Record<'a> {
         let (form, member) = match stored {
             Stored::Text(text) => (TEXT, MemberBytes::Text(text)),
             Stored::Integer(value) => (INTEGER, MemberBytes::Number(Number::integer(value))),
-            Stored::Apart(number) => (APART, MemberBytes::Number(Number::integer(number as i64))),
+            Stored::Apart(number) => (APART, MemberBytes::Number(Number::integer(number.into()))),
         };
         Self { tag, form, score: Number::score(score), member }
     }
@@ -185,7 +185,7 @@ impl<'a> Run<'a> {
         match u16::from_le_bytes(self.marks[index]) & FORM_MASK {
             TEXT => Stored::Text(&self.bytes[start..end]),
             INTEGER => Stored::Integer(number()),
-            _ => Stored::Apart(number() as usize),
+            _ => Stored::Apart(number() as u32),
         }
     }
 

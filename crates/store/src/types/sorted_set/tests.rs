@@ -81,6 +81,28 @@ fn a_sorted_set_agrees_with_a_plain_map_and_leaves_its_clones_alone() {
 }
 
 #[test]
+fn members_are_appended_only_if_they_are_short_new_and_in_order() {
+    let (mut set, mut model) = (SortedSet::default(), Model::new());
+    let mut append = |members: &[(Vec<u8>, f64)]| {
+        set.append(&Vec::from_iter(members.iter().map(|(it, score)| (it[..].into(), *score))))
+    };
+    let short = (0..5000).map(|number| (member(number), (number / 7) as f64));
+    model.extend(short.filter(|(member, _)| member.len() < 256));
+    assert!(sorted(&model).chunks(90).all(&mut append));
+    for refused in [
+        [("x", 1e9), ("y", 1e8)],
+        [("x", 1.0), ("y", 1e9)],
+        [("x", 1e8), ("x", 1e9)],
+        [("x", 1e8), ("m20", 1e9)],
+        [("x", 1e8), (&"y".repeat(256), 1e9)],
+    ] {
+        assert!(!append(&refused.map(|(member, score)| (member.into(), score))), "{refused:?}");
+    }
+    set.reserve(20_000);
+    assert_agrees(View::Large(&set), &model);
+}
+
+#[test]
 fn a_scan_sees_every_lasting_member_while_the_set_grows_and_shrinks() {
     let mut random = fastrand::Rng::with_seed(2);
     let (mut body, mut len) = (Body::<SortedSet>::default(), 0);

@@ -12,20 +12,21 @@
 
 use std::ops::Range;
 
-use slab::Slab;
 use triomphe::Arc;
 
-use super::Cut;
 use super::branch::{Branch, Child, Parent};
 use super::leaf::{ARC_BYTES, Leaf, Meter};
 use super::locator::Locator;
-use super::run::{LongMembers, Record, Run, Stored};
+use super::run::{self, LongMembers, Record, Run, Stored};
+use super::{Cut, Scored};
 use crate::heap::allocation_bytes;
 use crate::types::dict::Field;
+use crate::types::orphans;
 use crate::types::pack::Element;
+use crate::types::paged::Numbered;
 
 /// A longer member lives apart from its leaf.
-const MAX_INLINE_MEMBER_BYTES: usize = 255;
+pub(super) const MAX_INLINE_MEMBER_BYTES: usize = 255;
 
 /// Where a member is, or would go. It is good until the tree is changed.
 #[derive(Debug, Clone, Copy)]
@@ -36,23 +37,21 @@ pub(super) struct Place {
 
 #[derive(Debug, Clone)]
 pub(super) struct Tree {
-    leaves: Slab<Leaf>,
-    branches: Slab<Branch>,
+    leaves: Numbered<Leaf>,
+    branches: Numbered<Branch>,
     long: LongMembers,
     root: u32,
     len: usize,
     /// What the leaves and the long members hold.
     chunk_bytes: Meter,
-    /// Leaves and long members with lower numbers have been discarded.
-    discarded: usize,
 }
 
 impl Default for Tree {
     fn default() -> Self {
-        let (mut leaves, mut branches, mut chunk_bytes) = (Slab::new(), Slab::new(), 0);
-        let id = add(&mut leaves, Leaf::new(&mut chunk_bytes));
-        let root = add(&mut branches, Branch::above(Child { id, count: 0, first_score: 0.0 }, 0));
-        Self { leaves, branches, long: Slab::new(), root, len: 0, chunk_bytes, discarded: 0 }
+        let (mut leaves, mut branches, mut chunk_bytes) = (Numbered::new(), Numbered::new(), 0);
+        let id = leaves.add(Leaf::new(&mut chunk_bytes));
+        let root = branches.add(Branch::above(Child { id, count: 0, first_score: 0.0 }, 0));
+        Self { leaves, branches, long: Numbered::new(), root, len: 0, chunk_bytes }
     }
 }
 
@@ -63,16 +62,16 @@ impl Tree {
         self.len
     }
 
-    /// About the most leaves that it has ever had.
+    /// The most leaves that it has ever had.
     pub(super) fn leaf_capacity(&self) -> usize {
         self.leaves.capacity()
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
         self.chunk_bytes
-            + table_bytes(&self.leaves)
-            + table_bytes(&self.branches)
-            + table_bytes(&self.long)
+            + self.leaves.heap_bytes()
+            + self.branches.heap_bytes()
+            + self.long.heap_bytes()
     }
 
     #[inline]
@@ -114,6 +113,21 @@ impl Tree {
         Place { leaf, index: self.run(leaf).count_before(cut) }
     }
 
+    /// Visits every member, and lets go of each leaf as soon as it can: see [`orphans`].
+    pub(super) fn drain<E>(self, mut visit: impl FnMut(Scored) -> Result<(), E>) -> Result<(), E> {
+        let mut ids = vec![self.root];
+        for _ in 0..=self.branch(self.root).level {
+            ids = ids.iter().flat_map(|&id| self.branch(id).ids()).copied().collect();
+        }
+        let in_order = ids.into_iter().map(|id| self.leaf(id).clone()).collect();
+        drop((self.leaves, self.branches));
+        orphans::drain(in_order, Leaf::is_orphan, |leaf| {
+            leaf.prefetch();
+            let run = Run::with_long_members(leaf.bytes(), &self.long);
+            (0..run.len()).try_for_each(|index| visit(run.get(index)))
+        })
+    }
+
     fn first_member(&self, branch: &Branch, slot: usize) -> Element<'_> {
         let child = branch.ids()[slot];
         let leaf = if branch.level == 0 { child } else { self.descend(child, |it| it.ids()[0]) };
@@ -134,12 +148,12 @@ impl Tree {
 
     #[inline]
     pub(super) fn leaf(&self, id: u32) -> &Leaf {
-        &self.leaves[id as usize]
+        &self.leaves[id]
     }
 
     #[inline]
     fn branch(&self, id: u32) -> &Branch {
-        &self.branches[id as usize]
+        &self.branches[id]
     }
 }
 
@@ -157,20 +171,41 @@ impl Tree {
         };
         let stored = if member.bytes.len() > MAX_INLINE_MEMBER_BYTES {
             self.chunk_bytes += long_bytes(member.bytes);
-            Stored::Apart(add(&mut self.long, Arc::from(member.bytes)) as usize)
+            Stored::Apart(self.long.add(Arc::from(member.bytes)))
         } else {
             Stored::of(member.bytes)
         };
         let record = Record::new(member, stored, score);
-        self.leaves[place.leaf as usize].insert(place.index, &record, &mut self.chunk_bytes);
+        self.leaves[place.leaf].insert(place.index, &record, &mut self.chunk_bytes);
         self.len += 1;
         self.recount(place.leaf, 1);
         place.leaf
     }
 
+    /// Adds as many of `records` after the last member as one leaf will take, which is at least
+    /// one. Returns that leaf, and how many.
+    pub(super) fn append(&mut self, records: &[Record], locator: &mut Locator) -> (u32, usize) {
+        let place = loop {
+            let leaf = self.descend(self.root, |branch| branch.ids()[branch.len() - 1]);
+            let place = Place { leaf, index: self.run(leaf).len() };
+            if !self.leaf(leaf).is_full() {
+                break place;
+            }
+            self.split_leaf(place, locator);
+        };
+        let count = self.leaf(place.leaf).room_for(records);
+        let bytes = records[..count].iter().map(Record::bytes).sum::<usize>();
+        let run = run::of(&records[..count], Run::new(&[]).used_bytes() + bytes);
+        let meter = &mut self.chunk_bytes;
+        self.leaves[place.leaf].insert_from(place.index, Run::new(&run), 0..count, meter);
+        self.len += count;
+        self.recount(place.leaf, count as i32);
+        (place.leaf, count)
+    }
+
     pub(super) fn remove(&mut self, leaf: u32, indexes: Range<usize>, locator: &mut Locator) {
-        if !self.long.is_empty() {
-            let run = Run::new(self.leaves[leaf as usize].bytes());
+        if self.long.len() > 0 {
+            let run = Run::new(self.leaves[leaf].bytes());
             for index in indexes.clone() {
                 if let Stored::Apart(number) = run.stored(index) {
                     self.chunk_bytes -= long_bytes(&self.long.remove(number));
@@ -178,7 +213,7 @@ impl Tree {
             }
         }
         let count = indexes.len();
-        self.leaves[leaf as usize].remove(indexes, &mut self.chunk_bytes);
+        self.leaves[leaf].remove(indexes, &mut self.chunk_bytes);
         self.len -= count;
         self.recount(leaf, -(count as i32));
         if self.leaf(leaf).is_sparse() && self.leaves.len() > 1 {
@@ -188,16 +223,12 @@ impl Tree {
 
     /// Frees about `bytes`. The tree is good for nothing else afterwards.
     pub(super) fn discard(&mut self, bytes: usize) {
-        let target = self.chunk_bytes.saturating_sub(bytes);
-        while self.chunk_bytes > target {
-            let (leaf, long) =
-                (self.leaves.try_remove(self.discarded), self.long.try_remove(self.discarded));
+        let target = self.heap_bytes().saturating_sub(bytes);
+        while self.heap_bytes() > target {
+            let (leaf, long) = (self.leaves.discard_last(), self.long.discard_last());
             self.chunk_bytes -= leaf.map_or(0, |leaf| leaf.heap_bytes());
             self.chunk_bytes -= long.map_or(0, |member| long_bytes(&member));
-            self.discarded += 1;
-        }
-        if self.chunk_bytes == 0 {
-            (self.leaves, self.branches, self.long) = Default::default();
+            self.branches.discard_last();
         }
     }
 
@@ -211,7 +242,7 @@ impl Tree {
     #[inline]
     fn adjust_from(&mut self, mut parent: Option<Parent>, gain: i32, mut first_score: f64) {
         while let Some(Parent { branch, slot }) = parent {
-            let branch = &mut self.branches[branch as usize];
+            let branch = &mut self.branches[branch];
             branch.adjust(slot as usize, gain, first_score);
             (parent, first_score) = (branch.parent, branch.first_score(0));
         }
@@ -238,7 +269,7 @@ impl Tree {
             0 => 1,
             _ => len / 2,
         };
-        let new = add(&mut self.leaves, Leaf::new(&mut self.chunk_bytes));
+        let new = self.leaves.add(Leaf::new(&mut self.chunk_bytes));
         self.move_members(place.leaf, kept..len, Place { leaf: new, index: 0 }, locator);
         let halves = [place.leaf, new].map(|id| self.leaf_as_child(id));
         self.replace_child(self.leaf(place.leaf).parent, halves);
@@ -248,7 +279,7 @@ impl Tree {
         match self.branch(id).parent {
             None => {
                 let root = Branch::above(self.branch(id).as_child(id), self.branch(id).level + 1);
-                self.root = add(&mut self.branches, root);
+                self.root = self.branches.add(root);
                 self.adopt(self.root, 0);
             }
             Some(parent) if self.branch(parent.branch).is_full() => {
@@ -256,15 +287,15 @@ impl Tree {
             }
             Some(_) => {}
         }
-        let later = self.branches[id as usize].split_off();
-        let new = add(&mut self.branches, later);
+        let later = self.branches[id].split_off();
+        let new = self.branches.add(later);
         self.adopt(new, 0);
         let halves = [id, new].map(|id| self.branch(id).as_child(id));
         self.replace_child(self.branch(id).parent.expect("it was just given one"), halves);
     }
 
     fn replace_child(&mut self, parent: Parent, [earlier, later]: [Child; 2]) {
-        let (branch, slot) = (&mut self.branches[parent.branch as usize], parent.slot as usize);
+        let (branch, slot) = (&mut self.branches[parent.branch], parent.slot as usize);
         branch.set(slot, earlier);
         branch.insert(slot + 1, later);
         self.adopt(parent.branch, slot + 1);
@@ -273,7 +304,7 @@ impl Tree {
     /// Tells a branch's children, from `first_slot` on, where they now hang.
     fn adopt(&mut self, branch: u32, first_slot: usize) {
         for slot in first_slot..self.branch(branch).len() {
-            let child = self.branch(branch).ids()[slot] as usize;
+            let child = self.branch(branch).ids()[slot];
             let parent = Parent { branch, slot: slot as u32 };
             match self.branch(branch).level {
                 0 => self.leaves[child].parent = parent,
@@ -299,18 +330,18 @@ impl Tree {
             self.recount(id, -(len as i32));
             self.recount(to.leaf, len as i32);
         }
-        let leaf = self.leaves.remove(id as usize);
+        let leaf = self.leaves.remove(id);
         self.chunk_bytes -= leaf.heap_bytes();
         self.remove_child(leaf.parent);
     }
 
     /// Forgets a child that has no members, and then any branch that is no longer needed.
     fn remove_child(&mut self, parent: Parent) {
-        let branch = &mut self.branches[parent.branch as usize];
+        let branch = &mut self.branches[parent.branch];
         branch.remove(parent.slot as usize);
         let (above, first_score) = (branch.parent, branch.first_score(0));
         if branch.len() == 0 {
-            self.branches.remove(parent.branch as usize);
+            self.branches.remove(parent.branch);
             return self.remove_child(above.expect("the root keeps a leaf"));
         }
         self.adopt(parent.branch, parent.slot as usize);
@@ -318,8 +349,8 @@ impl Tree {
         while let &[only] = self.branch(self.root).ids()
             && self.branch(self.root).level > 0
         {
-            self.branches.remove(self.root as usize);
-            self.branches[only as usize].parent = None;
+            self.branches.remove(self.root);
+            self.branches[only].parent = None;
             self.root = only;
         }
     }
@@ -328,24 +359,16 @@ impl Tree {
     fn move_members(&mut self, from: u32, indexes: Range<usize>, to: Place, locator: &mut Locator) {
         let run = self.run(from);
         locator.relocate_all(indexes.clone().map(|index| run.hash(index)), from, to.leaf);
-        let (source, target) =
-            self.leaves.get2_mut(from as usize, to.leaf as usize).expect("both are leaves");
-        let meter = &mut self.chunk_bytes;
-        target.insert_from(to.index, Run::new(source.bytes()), indexes.clone(), meter);
-        source.remove(indexes, meter);
+        let (source, meter) = (self.leaves[from].clone(), &mut self.chunk_bytes);
+        self.leaves[to.leaf].insert_from(
+            to.index,
+            Run::new(source.bytes()),
+            indexes.clone(),
+            meter,
+        );
+        drop(source);
+        self.leaves[from].remove(indexes, meter);
     }
-}
-
-/// Returns the number of the new item. The table grows by a quarter, where it would double.
-fn add<T>(table: &mut Slab<T>, item: T) -> u32 {
-    if table.len() == table.capacity() {
-        table.reserve_exact(table.len() / 4 + 1);
-    }
-    table.insert(item) as u32
-}
-
-fn table_bytes<T>(table: &Slab<T>) -> usize {
-    table.capacity() * size_of::<T>()
 }
 
 fn long_bytes(member: &[u8]) -> usize {
