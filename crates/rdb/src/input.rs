@@ -58,7 +58,7 @@ impl<R: BufRead> Input<R> {
     }
 
     /// The next bytes, of which there are none only at the end.
-    #[inline]
+    #[inline(always)]
     fn window(&mut self) -> Result<&[u8]> {
         if (self.at == 0 || self.source.fill_buf()?.len() == self.at) && !self.refill()? {
             return Ok(&[]);
@@ -145,6 +145,17 @@ impl<R: BufRead> Input<R> {
     #[inline]
     pub fn string(&mut self, text: &mut Vec<u8>) -> Result<()> {
         text.clear();
+        if let [len @ ..prefix::LENGTH_14_BITS, rest @ ..] = self.window()?
+            && let Some(short) = rest.get(..usize::from(*len))
+        {
+            text.extend_from_slice(short);
+            self.at += 1 + text.len();
+            return Ok(());
+        }
+        self.any_string(text)
+    }
+
+    fn any_string(&mut self, text: &mut Vec<u8>) -> Result<()> {
         let integer: i32 = match self.byte()? {
             prefix::INTEGER_8_BITS => i8::from_le_bytes(self.array()?).into(),
             prefix::INTEGER_16_BITS => i16::from_le_bytes(self.array()?).into(),

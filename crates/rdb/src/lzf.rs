@@ -15,6 +15,9 @@ const MAX_RATIO: usize = MAX_COPY_BYTES / 3;
 /// Its length comes before a compressed string, so all of it is held in memory.
 const MAX_COMPRESSED_BYTES: usize = 4 << 20;
 const TABLE_BITS: u32 = 12;
+/// A match begins with five bytes of a word. Shorter ones save little, and take as long.
+const UNHASHED_BITS: u32 = 24;
+const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Fills `text`, which is empty. `None` unless `compressed` stands for exactly `len` bytes.
 pub fn expand(mut compressed: &[u8], len: usize, text: &mut Vec<u8>) -> Option<()> {
@@ -22,33 +25,46 @@ pub fn expand(mut compressed: &[u8], len: usize, text: &mut Vec<u8>) -> Option<(
         return None;
     }
     text.reserve_exact(len);
+    text.resize(len, 0);
+    let (text, mut at) = (&mut text[..], 0);
     while let Some(&control) = compressed.split_off_first() {
-        let (room, low_bits) = (len - text.len(), usize::from(control & 0x1f));
-        let extra = match usize::from(control >> 5) {
+        let low_bits = usize::from(control & 0x1f);
+        let copy_bytes = match usize::from(control >> 5) {
             0 => {
-                text.extend_from_slice(
-                    compressed.split_off(..=low_bits).filter(|_| low_bits < room)?,
-                );
+                copy_short(compressed, text.get_mut(at..)?, low_bits + 1)?;
+                (compressed, at) = (compressed.get(low_bits + 1..)?, at + low_bits + 1);
                 continue;
             }
-            LONG_COPY => LONG_COPY + usize::from(*compressed.split_off_first()?),
-            short => short,
+            LONG_COPY => 2 + LONG_COPY + usize::from(*compressed.split_off_first()?),
+            short => 2 + short,
         };
         let distance = (low_bits << 8 | usize::from(*compressed.split_off_first()?)) + 1;
-        let start = text.len().checked_sub(distance).filter(|_| extra + 2 <= room)?;
-        let end = text.len() + extra + 2;
+        let (start, end) = (at.checked_sub(distance)?, at + copy_bytes);
         // A copy may overlap its own output, which doubles what there is to copy from each time.
-        while text.len() < end {
-            text.extend_from_within(start..text.len().min(start + end - text.len()));
+        while at < end {
+            let (earlier, room) = text.split_at_mut_checked(at)?;
+            let len = (end - at).min(at - start);
+            copy_short(&earlier[start..], room, len)?;
+            at += len;
         }
     }
-    (text.len() == len).then_some(())
+    (at == len).then_some(())
+}
+
+/// Copies `len` bytes, and perhaps more: a fixed size needs no call, and no branch on the length.
+#[inline(always)]
+fn copy_short(from: &[u8], to: &mut [u8], len: usize) -> Option<()> {
+    match (from.first_chunk::<MAX_LITERAL_BYTES>(), to.first_chunk_mut()) {
+        (Some(from), Some(to)) if len <= MAX_LITERAL_BYTES => *to = *from,
+        _ => to.get_mut(..len)?.copy_from_slice(from.get(..len)?),
+    }
+    Some(())
 }
 
 /// Keeps its memory from one string to the next. Its output depends on the string alone.
 #[derive(Debug, Default)]
 pub struct Compressor {
-    /// By the hash of four bytes, where they were last seen, counting from `origin`.
+    /// By the hash of a few bytes, where they were last seen, counting from `origin`.
     seen: Vec<u32>,
     /// Goes up with each string, so that `seen` needs no clearing.
     origin: u32,
@@ -61,33 +77,39 @@ impl Compressor {
         let origin = self.make_way(text.len())?;
         let seen: &mut [u32; 1 << TABLE_BITS] = self.seen.as_mut_slice().try_into().ok()?;
         let max_bytes = MAX_COMPRESSED_BYTES.min(text.len() - text.len() / 8);
-        let out = &mut self.compressed;
-        out.clear();
+        if self.compressed.len() < max_bytes {
+            self.compressed.resize(max_bytes, 0);
+        }
+        let mut room = &mut self.compressed[..max_bytes];
         let (mut at, mut written) = (0, 0);
-        while let Some(word) = text.get(at..).and_then(<[u8]>::first_chunk::<4>) {
-            let hash = u32::from_le_bytes(*word).wrapping_mul(0x9e37_79b1) >> (32 - TABLE_BITS);
-            let last = std::mem::replace(&mut seen[hash as usize], origin + at as u32);
-            let earlier = last.wrapping_sub(origin) as usize;
-            if last < origin || at - earlier > MAX_DISTANCE || !text[earlier..].starts_with(word) {
+        while let Some(word) = word_at(text, at) {
+            let hash = (word << UNHASHED_BITS).wrapping_mul(MULTIPLIER) >> (64 - TABLE_BITS);
+            let here = origin + at as u32;
+            let distance = (here - std::mem::replace(&mut seen[hash as usize], here)) as usize;
+            // A place in an earlier string would be before the start of this one.
+            let earlier = word_at(text, at.wrapping_sub(distance));
+            let Some(difference) = earlier
+                .map(|earlier| earlier ^ word)
+                .filter(|&difference| difference << UNHASHED_BITS == 0 && distance <= MAX_DISTANCE)
+            else {
                 // The longer nothing has matched, the less is tried.
-                at += 1 + ((at - written) / 32).min(64);
+                at += 1 + ((at - written) / 16).min(64);
                 continue;
-            }
-            if out.len() + at - written > max_bytes {
-                return None;
-            }
-            let len =
-                shared_bytes(&text[earlier..], &text[at..text.len().min(at + MAX_COPY_BYTES)]);
-            push_literal(out, &text[written..at]);
-            push_copy(out, at - earlier, len);
+            };
+            let len = match difference {
+                0 => shared_bytes(text, at, distance),
+                _ => difference.trailing_zeros() as usize / 8,
+            };
+            room = push_literal(room, &text[written..], at - written)?;
+            room = push_copy(room, distance, len)?;
             at += len;
             written = at;
         }
-        if out.len() + text.len() - written > max_bytes {
+        if text.len() - written > room.len() {
             return None;
         }
-        push_literal(out, &text[written..]);
-        (out.len() <= max_bytes).then_some(out)
+        let len = max_bytes - push_literal(room, &text[written..], text.len() - written)?.len();
+        Some(&self.compressed[..len])
     }
 
     /// The origin for a string of `len` bytes, which is above everything in `seen`.
@@ -102,30 +124,50 @@ impl Compressor {
     }
 }
 
-/// How many bytes the two begin with in common.
-#[inline]
-fn shared_bytes(a: &[u8], b: &[u8]) -> usize {
-    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
-    let whole = 8 * words.take_while(|(a, b)| a == b).count();
-    whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
+#[inline(always)]
+fn word_at(text: &[u8], at: usize) -> Option<u64> {
+    text.get(at..)?.first_chunk().copied().map(u64::from_le_bytes)
 }
 
-#[inline]
-fn push_literal(out: &mut Vec<u8>, literal: &[u8]) {
-    for run in literal.chunks(MAX_LITERAL_BYTES) {
-        out.push(run.len() as u8 - 1);
-        out.extend_from_slice(run);
+/// How many bytes from `at` one copy can stand for, given that a word of them can.
+#[inline(always)]
+fn shared_bytes(text: &[u8], at: usize, distance: usize) -> usize {
+    let mut len = size_of::<u64>();
+    while len < MAX_COPY_BYTES
+        && let Some((word, earlier)) =
+            word_at(text, at + len).zip(word_at(text, at + len - distance))
+    {
+        if word != earlier {
+            return len + (word ^ earlier).trailing_zeros() as usize / 8;
+        }
+        len += size_of::<u64>();
     }
+    len
 }
 
-#[inline]
-fn push_copy(out: &mut Vec<u8>, distance: usize, len: usize) {
+/// Writes the first `len` bytes of `text`. Like [`push_copy`], it returns the room that is left.
+#[inline(always)]
+fn push_literal<'r>(
+    mut room: &'r mut [u8],
+    mut text: &[u8],
+    mut len: usize,
+) -> Option<&'r mut [u8]> {
+    while len > 0 {
+        let (run, (control, rest)) = (len.min(MAX_LITERAL_BYTES), room.split_first_mut()?);
+        *control = run as u8 - 1;
+        copy_short(text, rest, run)?;
+        (room, text, len) = (rest.get_mut(run..)?, text.get(run..)?, len - run);
+    }
+    Some(room)
+}
+
+#[inline(always)]
+fn push_copy(room: &mut [u8], distance: usize, len: usize) -> Option<&mut [u8]> {
     let ([high, low], extra) = ((distance as u16 - 1).to_be_bytes(), len - 2);
     let control = (extra.min(LONG_COPY) as u8) << 5 | high;
-    match extra.checked_sub(LONG_COPY) {
-        Some(more) => out.extend_from_slice(&[control, more as u8, low]),
-        None => out.extend_from_slice(&[control, low]),
-    }
+    let (second, size) = if extra < LONG_COPY { (low, 2) } else { ((extra - LONG_COPY) as u8, 3) };
+    *room.first_chunk_mut()? = [control, second, low];
+    room.get_mut(size..)
 }
 
 #[cfg(test)]

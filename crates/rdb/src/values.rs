@@ -11,11 +11,14 @@ mod set;
 mod sorted_set;
 mod stream;
 
+use std::any::Any;
 use std::io::{self, BufRead, Write};
 use std::mem;
 
+use levee_store::types::bloom::Bloom;
 use levee_store::types::hash::Hash;
 use levee_store::types::list::ListpackLimit;
+use levee_store::types::stream::Stream;
 use levee_store::{
     Collection, Kind, MAX_INLINE_STRING_BYTES, NewValue, Object, PackLimits, Type, Value, View,
 };
@@ -26,6 +29,9 @@ use crate::error::{Problem, Result, unsupported};
 use crate::format::{Version, tag};
 use crate::input::Input;
 use crate::output::Output;
+
+/// A smaller collection is written before writers can have copied much.
+const MIN_DRAINED_BYTES: usize = 64 << 10;
 
 /// How large each kind of collection may be and stay packed.
 #[derive(Debug, Clone, Copy)]
@@ -163,6 +169,45 @@ pub fn write(
     out.string(text)
 }
 
+/// As [`write`], and lets go of each part of a large collection once that has been written.
+#[inline]
+pub fn drain(
+    value: NewValue,
+    version: Version,
+    out: &mut Output<impl Write>,
+    scratch: &mut Vec<u8>,
+) -> io::Result<()> {
+    match value {
+        NewValue::Object(Object::Collection(tag, any)) if any.heap_bytes() >= MIN_DRAINED_BYTES => {
+            drain_collection(tag, any, version, out, scratch)
+        }
+        _ => write(value.as_value(), version, out, scratch),
+    }
+}
+
+#[inline(never)]
+fn drain_collection(
+    tag: Type,
+    any: Box<dyn Any>,
+    version: Version,
+    out: &mut Output<impl Write>,
+    scratch: &mut Vec<u8>,
+) -> io::Result<()> {
+    match tag {
+        Type::List => list::drain(owned(any), out, scratch),
+        Type::Set => set::drain(owned(any), out),
+        Type::SortedSet => sorted_set::drain(owned(any), out),
+        Type::Hash => hash::drain(owned(any), version, out, scratch),
+        Type::Stream => stream::write(owned(any), out, scratch),
+        Type::Bloom => module::write_bloom(owned(any), out),
+        Type::String => unreachable!("a string is no collection"),
+    }
+}
+
+fn owned<T: Collection>(any: Box<dyn Any>) -> T {
+    *any.downcast().expect("a value is of the type that it says")
+}
+
 fn write_collection(
     value: Value,
     version: Version,
@@ -174,8 +219,8 @@ fn write_collection(
         Type::Set => set::write(view(value), out, scratch),
         Type::SortedSet => sorted_set::write(view(value), out, scratch),
         Type::Hash => hash::write(view(value), version, out, scratch),
-        Type::Stream => stream::write(large(value), out, scratch),
-        Type::Bloom => module::write_bloom(large(value), out),
+        Type::Stream => stream::write(large::<Stream>(value).clone(), out, scratch),
+        Type::Bloom => module::write_bloom(large::<Bloom>(value).clone(), out),
         Type::String => unreachable!("the caller writes strings"),
     }
 }

@@ -201,7 +201,8 @@ impl Snapshot {
             weight = queue.weight(&batch);
             let sink = file.database(batch.db as u64)?;
             for entry in batch.drain() {
-                encoder.key(sink, entry.key, entry.value.as_value(), contents.metadata(&entry))?;
+                let metadata = contents.metadata(&entry);
+                encoder.owned_key(sink, entry.key, entry.value, metadata)?;
             }
         }
         file.finish().map(drop)

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::io::{BufWriter, Result, Write};
 
-use levee_store::Value;
+use levee_store::{NewValue, Value};
 
 use super::{Metadata, Sizes};
 use crate::checksum::{self, Digest};
@@ -32,7 +32,7 @@ impl Encoder {
     }
 
     /// Writes a key to `sink`, which is a run in memory or [`Writer::database`]. A large value goes
-    /// a few bytes or a node at a time, and may be a clone that is written outside any lock.
+    /// a few bytes or a node at a time.
     ///
     /// It fails if `sink` does, or if the version cannot hold the value: 11 has no hash fields
     /// that expire. Part of the record may then have been written.
@@ -45,19 +45,37 @@ impl Encoder {
         metadata: Metadata,
     ) -> Result<()> {
         let out = &mut Output { sink, compressor: self.compressor.as_mut(), key: Some(key) };
-        if let Some(expiry_ms) = metadata.expiry_ms {
-            out.byte(opcode::EXPIRY_MS)?;
-            out.time_ms(expiry_ms)?;
-        }
-        if let Some(idle_s) = metadata.idle_s {
-            out.byte(opcode::IDLE_S)?;
-            out.length(idle_s)?;
-        }
-        if let Some(frequency) = metadata.frequency {
-            out.bytes(&[opcode::FREQUENCY, frequency])?;
-        }
+        write_metadata(metadata, out)?;
         values::write(value, self.version, out, &mut self.scratch)
     }
+
+    /// As [`key`](Self::key), for a clone whose original may be changing. Each part is let go once
+    /// it has been written, so that writers need not copy it.
+    #[inline]
+    pub fn owned_key(
+        &mut self,
+        sink: &mut impl Write,
+        key: &[u8],
+        value: NewValue,
+        metadata: Metadata,
+    ) -> Result<()> {
+        let out = &mut Output { sink, compressor: self.compressor.as_mut(), key: Some(key) };
+        write_metadata(metadata, out)?;
+        values::drain(value, self.version, out, &mut self.scratch)
+    }
+}
+
+#[inline]
+fn write_metadata(metadata: Metadata, out: &mut Output<impl Write>) -> Result<()> {
+    if let Some(expiry_ms) = metadata.expiry_ms {
+        out.byte(opcode::EXPIRY_MS)?;
+        out.time_ms(expiry_ms)?;
+    }
+    if let Some(idle_s) = metadata.idle_s {
+        out.byte(opcode::IDLE_S)?;
+        out.length(idle_s)?;
+    }
+    metadata.frequency.map_or(Ok(()), |frequency| out.bytes(&[opcode::FREQUENCY, frequency]))
 }
 
 /// Frames what [`Encoder`]s produce. It has its own buffer.

@@ -1,5 +1,7 @@
 //! The elements of a large collection, read a few at a time so that the cache misses of adding
 //! them overlap.
+//!
+//! Invariant: room is made for only a few times as many elements as have come.
 
 use std::io::BufRead;
 
@@ -9,7 +11,9 @@ use levee_store::{Body, Collection, Step};
 use crate::error::Result;
 use crate::input::Input;
 
-const LEN: usize = 16;
+const LEN: usize = 32;
+/// Room for a collection is made in steps, each this many times the last.
+const GROWTH: u64 = 8;
 /// A longer element ends its batch, and its memory is not kept.
 const MAX_KEPT_BYTES: usize = 64 << 10;
 /// A smaller collection is all in the cache.
@@ -40,45 +44,60 @@ impl Batch {
         &mut self.0[0].name
     }
 
-    /// Has `read` read `count` elements, and `add` add each of them to `body`.
+    /// Has `read` read `count` elements, and `add` add them to `body`, a few at a time.
     #[inline]
     pub fn fill<R: BufRead, T: Collection>(
         &mut self,
         body: &mut Body<T>,
         input: &mut Input<R>,
-        mut count: u64,
+        count: u64,
         mut read: impl FnMut(&mut Input<R>, &mut Slot) -> Result<()>,
-        mut add: impl FnMut(&mut Body<T>, &Slot) -> Result<()>,
+        mut add: impl FnMut(&mut Body<T>, &[Slot]) -> Result<()>,
     ) -> Result<()> {
-        while count > 0 {
+        let (mut done, mut room, allowance_bytes) = (0, 0, input.allowance_bytes);
+        while done < count {
             let mut len = 0;
-            for slot in &mut self.0[..count.min(LEN as u64) as usize] {
+            for slot in &mut self.0[..(count - done).min(LEN as u64) as usize] {
                 read(input, slot)?;
                 len += 1;
                 if slot.is_long() {
                     break;
                 }
             }
-            prefetch(body, &self.0[..len]);
-            self.0[..len].iter().try_for_each(|slot| add(body, slot))?;
+            add(body, &self.0[..len])?;
             if self.0[len - 1].is_long() {
                 self.0[len - 1] = Slot::default();
             }
-            count -= len as u64;
+            done += len as u64;
+            // Compressed elements are a multiple of what has come already.
+            if done >= room
+                && input.allowance_bytes == allowance_bytes
+                && let Body::Large(large) = body
+            {
+                // Counting down from the end keeps the last rebuild small.
+                room = count;
+                while room / GROWTH > done {
+                    room /= GROWTH;
+                }
+                large.reserve(room as usize);
+            }
         }
         Ok(())
     }
 }
 
 #[inline]
-fn prefetch<T: Collection>(body: &Body<T>, slots: &[Slot]) {
+pub fn names(slots: &[Slot]) -> Vec<Field<'_>> {
+    slots.iter().map(|slot| Field::from(&*slot.name)).collect()
+}
+
+#[inline]
+pub fn prefetch<T: Collection>(body: &Body<T>, names: &[Field]) {
     if let Body::Large(large) = body
         && large.heap_bytes() >= MIN_PREFETCHED_BYTES
     {
-        let names: [_; LEN] =
-            std::array::from_fn(|at| slots.get(at).map(|slot| Field::from(&*slot.name)));
-        for step in [Step::First, Step::Second] {
-            names.iter().flatten().for_each(|&name| large.lines(name, step).start());
+        for step in [Step::First, Step::Second, Step::Third] {
+            names.iter().for_each(|&name| large.lines(name, step).start());
         }
     }
 }

@@ -14,7 +14,7 @@ use levee_store::types::hash::{Hash, MAX_EXPIRY_MS, OldExpiry};
 use levee_store::{Body, Collection, PackLimits, View};
 
 use super::Source;
-use super::batch::Slot;
+use super::batch::{Slot, names, prefetch};
 use crate::compact::listpack::Listpack;
 use crate::compact::{Cell, Form, rows};
 use crate::error::{Problem, Result, ensure};
@@ -48,10 +48,13 @@ impl<R: BufRead> Source<'_, R> {
             };
             Ok(())
         };
-        self.batch.fill(&mut hash, self.input, count, read, |hash, slot| {
-            ensure(hash.set(&slot.name, &slot.value, OldExpiry::Keep, limits), REPEATED)?;
-            if slot.expiry_ms.is_some() {
-                hash.set_expiry(&slot.name, slot.expiry_ms);
+        self.batch.fill(&mut hash, self.input, count, read, |hash, slots| {
+            prefetch(hash, &names(slots));
+            for slot in slots {
+                ensure(hash.set(&slot.name, &slot.value, OldExpiry::Keep, limits), REPEATED)?;
+                if slot.expiry_ms.is_some() {
+                    hash.set_expiry(&slot.name, slot.expiry_ms);
+                }
             }
             Ok(())
         })?;
@@ -100,51 +103,93 @@ pub fn write(
     out: &mut Output<impl Write>,
     scratch: &mut Vec<u8>,
 ) -> io::Result<()> {
-    let (earliest_ms, is_small) = match hash {
-        View::Packed(_) => (None, true),
-        View::Large(large) => (large.next_expiry_ms().map(|at_ms| at_ms.max(1)), large.is_small()),
-    };
-    let tag = match (earliest_ms, is_small) {
-        (None, true) => tag::HASH_LISTPACK,
-        (None, false) => tag::HASH,
-        _ if version == Version::VALKEY_9 => tag::VALKEY_EXPIRING_HASH,
-        _ if version < Version::REDIS_7_4 => {
-            let why = format!("format {} has no hash fields that expire", version.number());
-            return Err(io::Error::new(ErrorKind::InvalidInput, why));
+    let (layout, mut fields) = (Layout::begin(hash, version, out)?, hash.iter_with_expiries());
+    if !layout.is_listpack() {
+        return fields
+            .try_for_each(|((field, value), at_ms)| layout.write(&field, &value, at_ms, out));
+    }
+    let mut listpack = Listpack::new(scratch);
+    fields.for_each(|((field, value), at_ms)| {
+        listpack.text(&field);
+        listpack.text(&value);
+        if layout.tag == tag::EXPIRING_HASH_LISTPACK {
+            listpack.integer(at_ms.map_or(NEVER_IN_REDIS, |at_ms| at_ms.max(layout.earliest_ms)));
         }
-        (_, true) => tag::EXPIRING_HASH_LISTPACK,
-        (_, false) => tag::EXPIRING_HASH,
-    };
-    let earliest_ms = earliest_ms.unwrap_or_default();
-    let mut fields = hash
-        .iter_with_expiries()
-        .map(|((field, value), at_ms)| (field, value, at_ms.map(|at_ms| at_ms.max(earliest_ms))));
+    });
+    out.string(listpack.finish()?)
+}
 
-    out.begin(tag)?;
-    if let tag::EXPIRING_HASH | tag::EXPIRING_HASH_LISTPACK = tag {
-        out.time_ms(earliest_ms)?;
+pub fn drain(
+    hash: Hash,
+    version: Version,
+    out: &mut Output<impl Write>,
+    scratch: &mut Vec<u8>,
+) -> io::Result<()> {
+    if hash.is_small() {
+        return write(View::Large(&hash), version, out, scratch);
     }
-    if let tag::HASH_LISTPACK | tag::EXPIRING_HASH_LISTPACK = tag {
-        let mut listpack = Listpack::new(scratch);
-        fields.for_each(|(field, value, at_ms)| {
-            listpack.text(&field);
-            listpack.text(&value);
-            if tag == tag::EXPIRING_HASH_LISTPACK {
-                listpack.integer(at_ms.unwrap_or(NEVER_IN_REDIS));
+    let layout = Layout::begin(View::Large(&hash), version, out)?;
+    hash.drain(|field, value, at_ms| layout.write(field, value, at_ms, out))
+}
+
+/// How the fields of one hash are written.
+#[derive(Clone, Copy)]
+struct Layout {
+    tag: u8,
+    earliest_ms: i64,
+}
+
+impl Layout {
+    /// Writes what comes before the fields.
+    fn begin(hash: View<Hash>, version: Version, out: &mut Output<impl Write>) -> io::Result<Self> {
+        let (earliest_ms, is_small) = match hash {
+            View::Packed(_) => (None, true),
+            View::Large(it) => (it.next_expiry_ms().map(|at_ms| at_ms.max(1)), it.is_small()),
+        };
+        let tag = match (earliest_ms, is_small) {
+            (None, true) => tag::HASH_LISTPACK,
+            (None, false) => tag::HASH,
+            _ if version == Version::VALKEY_9 => tag::VALKEY_EXPIRING_HASH,
+            _ if version < Version::REDIS_7_4 => {
+                let why = format!("format {} has no hash fields that expire", version.number());
+                return Err(io::Error::new(ErrorKind::InvalidInput, why));
             }
-        });
-        return out.string(listpack.finish()?);
-    }
-    out.count(hash.len())?;
-    fields.try_for_each(|(field, value, at_ms)| {
-        if tag == tag::EXPIRING_HASH {
-            out.length(at_ms.map_or(0, |at_ms| at_ms.abs_diff(earliest_ms) + 1))?;
+            (_, true) => tag::EXPIRING_HASH_LISTPACK,
+            (_, false) => tag::EXPIRING_HASH,
+        };
+        let layout = Self { tag, earliest_ms: earliest_ms.unwrap_or_default() };
+        out.begin(tag)?;
+        if let tag::EXPIRING_HASH | tag::EXPIRING_HASH_LISTPACK = tag {
+            out.time_ms(layout.earliest_ms)?;
         }
-        out.string(&field)?;
-        out.string(&value)?;
-        if tag == tag::VALKEY_EXPIRING_HASH {
+        if !layout.is_listpack() {
+            out.count(hash.len())?;
+        }
+        Ok(layout)
+    }
+
+    fn is_listpack(self) -> bool {
+        matches!(self.tag, tag::HASH_LISTPACK | tag::EXPIRING_HASH_LISTPACK)
+    }
+
+    /// A field that is not in a listpack.
+    #[inline]
+    fn write(
+        self,
+        field: &[u8],
+        value: &[u8],
+        at_ms: Option<i64>,
+        out: &mut Output<impl Write>,
+    ) -> io::Result<()> {
+        let at_ms = at_ms.map(|at_ms| at_ms.max(self.earliest_ms));
+        if self.tag == tag::EXPIRING_HASH {
+            out.length(at_ms.map_or(0, |at_ms| at_ms.abs_diff(self.earliest_ms) + 1))?;
+        }
+        out.string(field)?;
+        out.string(value)?;
+        if self.tag == tag::VALKEY_EXPIRING_HASH {
             out.time_ms(at_ms.unwrap_or(NEVER_IN_VALKEY))?;
         }
         Ok(())
-    })
+    }
 }

@@ -90,19 +90,36 @@ pub fn write(
     };
     out.begin(tag::LIST_LISTPACKS)?;
     out.count(lens.len())?;
-    for &len in lens {
-        let mut node = cells.by_ref().take(len).peekable();
-        if let Some(long) = node.next_if(|&cell| listpack::usual_bytes(cell) > MAX_NODE_BYTES) {
-            out.length(SINGLE)?;
-            out.string(&long.text())?;
-        } else {
-            let mut listpack = Listpack::new(scratch);
-            node.for_each(|cell| listpack.push(cell));
-            out.length(PACKED)?;
-            out.string(listpack.finish()?)?;
-        }
+    lens.iter().try_for_each(|&len| write_node(cells.by_ref().take(len), out, scratch))
+}
+
+pub fn drain(list: List, out: &mut Output<impl Write>, scratch: &mut Vec<u8>) -> io::Result<()> {
+    let mut list = Body::Large(Box::new(list));
+    let lens = node_lens(list.view().items_from(0).map(cell));
+    out.begin(tag::LIST_LISTPACKS)?;
+    out.count(lens.len())?;
+    for len in lens {
+        write_node(list.view().items_from(0).map(cell).take(len), out, scratch)?;
+        list.shorten(End::Front, len);
     }
     Ok(())
+}
+
+#[inline]
+fn write_node<'a>(
+    cells: impl Iterator<Item = Cell<'a>>,
+    out: &mut Output<impl Write>,
+    scratch: &mut Vec<u8>,
+) -> io::Result<()> {
+    let mut cells = cells.peekable();
+    if let Some(long) = cells.next_if(|&cell| listpack::usual_bytes(cell) > MAX_NODE_BYTES) {
+        out.length(SINGLE)?;
+        return out.string(&long.text());
+    }
+    let mut listpack = Listpack::new(scratch);
+    cells.for_each(|cell| listpack.push(cell));
+    out.length(PACKED)?;
+    out.string(listpack.finish()?)
 }
 
 /// How many elements go in each node. One that is too long for any has a node to itself.

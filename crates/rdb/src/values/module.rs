@@ -90,13 +90,13 @@ impl<R: BufRead> Source<'_, R> {
     }
 }
 
-pub fn write_bloom(bloom: &Bloom, out: &mut Output<impl Write>) -> io::Result<()> {
+pub fn write_bloom(mut bloom: Bloom, out: &mut Output<impl Write>) -> io::Result<()> {
     out.begin(tag::MODULE)?;
     out.length(BLOOM_ID)?;
     out.length(STRING)?;
     out.string(&bloom.dump_header())?;
     let mut start = 0;
-    while let Some((end, run)) = bloom.dump_run(start) {
+    while let Some((end, run)) = bloom.take_run(start) {
         out.length(UNSIGNED)?;
         out.count(end)?;
         out.length(STRING)?;

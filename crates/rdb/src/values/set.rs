@@ -1,7 +1,6 @@
 //! Sets.
 
 use std::io::{self, BufRead, Write};
-use std::iter;
 
 use levee_store::types::set::Set;
 use levee_store::{Body, View};
@@ -27,7 +26,10 @@ impl<R: BufRead> Source<'_, R> {
             self.input,
             count,
             |input, slot| input.string(&mut slot.name),
-            |set, slot| ensure(set.insert(iter::once(&*slot.name), limits) == 1, REPEATED),
+            |set, slots| {
+                let added = set.insert(slots.iter().map(|slot| &*slot.name), limits);
+                ensure(added == slots.len(), REPEATED)
+            },
         )?;
         Ok(set)
     }
@@ -45,6 +47,12 @@ impl<R: BufRead> Source<'_, R> {
         ensure(set.view().len() == members.len(), REPEATED)?;
         Ok(set)
     }
+}
+
+pub fn drain(set: Set, out: &mut Output<impl Write>) -> io::Result<()> {
+    out.begin(tag::SET)?;
+    out.count(View::Large(&set).len())?;
+    set.drain(|member| out.string(member))
 }
 
 pub fn write(

@@ -2,11 +2,11 @@
 
 use std::io::{self, BufRead, Write};
 
-use levee_store::types::sorted_set::SortedSet;
+use levee_store::types::sorted_set::{Scored, SortedSet};
 use levee_store::{Body, View};
 
 use super::Source;
-use super::batch::Slot;
+use super::batch::{Slot, names, prefetch};
 use crate::compact::listpack::Listpack;
 use crate::compact::{Cell, Form, rows};
 use crate::error::{Problem, Result, ensure};
@@ -35,8 +35,19 @@ impl<R: BufRead> Source<'_, R> {
             };
             Ok(())
         };
-        self.batch.fill(&mut set, self.input, count, read, |set, slot| {
-            ensure(set.insert(&slot.name, slot.score, limits).is_none(), REPEATED)
+        self.batch.fill(&mut set, self.input, count, read, |set, slots| {
+            let names = names(slots);
+            prefetch(set, &names);
+            let members =
+                Vec::from_iter(names.iter().zip(slots).map(|(&name, it)| (name, it.score)));
+            if let Body::Large(large) = set
+                && large.append(&members)
+            {
+                return Ok(());
+            }
+            let mut are_new =
+                slots.iter().map(|it| set.insert(&it.name, it.score, limits).is_none());
+            are_new.try_for_each(|is_new| ensure(is_new, REPEATED))
         })?;
         Ok(set)
     }
@@ -77,6 +88,18 @@ fn checked(score: f64) -> Result<f64> {
     if score.is_nan() { Err(NOT_A_NUMBER) } else { Ok(score) }
 }
 
+pub fn drain(set: SortedSet, out: &mut Output<impl Write>) -> io::Result<()> {
+    out.begin(tag::SORTED_SET)?;
+    out.count(View::Large(&set).len())?;
+    set.drain(|scored| write_member(scored, out))
+}
+
+#[inline]
+fn write_member((member, score): Scored, out: &mut Output<impl Write>) -> io::Result<()> {
+    out.string(&member)?;
+    out.bytes(&score.to_le_bytes())
+}
+
 pub fn write(
     set: View<SortedSet>,
     out: &mut Output<impl Write>,
@@ -86,10 +109,7 @@ pub fn write(
         out.begin(tag::SORTED_SET)?;
         out.count(set.len())?;
         // In ascending order, each member is loaded without moving any other.
-        return set.iter().try_for_each(|(member, score)| {
-            out.string(&member)?;
-            out.bytes(&score.to_le_bytes())
-        });
+        return set.iter().try_for_each(|scored| write_member(scored, out));
     }
     let mut listpack = Listpack::new(scratch);
     for (member, score) in set.iter() {

@@ -79,15 +79,16 @@ fn id_from_bytes(bytes: [u8; 16]) -> Id {
 }
 
 pub fn write(
-    stream: &Stream,
+    mut stream: Stream,
     out: &mut Output<impl Write>,
     scratch: &mut Vec<u8>,
 ) -> io::Result<()> {
-    let log = &stream.log;
+    let log = &mut stream.log;
+    let (len, first_id) = (log.len(), log.first_id());
     out.begin(tag::STREAM_3)?;
-    nodes::write(log, out, scratch)?;
-    out.count(log.len())?;
-    for id in [log.last_id, log.first_id(), log.max_deleted_id] {
+    nodes::drain(log, out, scratch)?;
+    out.count(len)?;
+    for id in [log.last_id, first_id, log.max_deleted_id] {
         write_id(id, out)?;
     }
     out.length(log.entries_added.cast_unsigned())?;

@@ -1,9 +1,11 @@
 //! Values come back from their payloads, and those of old servers are read.
 
+use std::collections::HashSet;
+
 use fastrand::Rng;
-use levee_rdb::{Limits, dump, restore};
+use levee_rdb::{Encoder, Limits, Metadata, Version, dump, restore};
 use levee_store::types::stream::{Id, NodeLimits, Stream};
-use levee_store::{Body, Object, Type, Value};
+use levee_store::{Body, NewValue, Object, Type, Value};
 
 use crate::model::{describe, round_trip, seal, view};
 use crate::samples::Samples;
@@ -22,6 +24,27 @@ fn any_value_comes_back_under_any_limits() {
         println!("seed {seed}");
         let (mut samples, mut buffer) = (Samples { rng: Rng::with_seed(seed), scale: 600 }, vec![]);
         round_trip(view(&samples.value(&mut buffer)), samples.limits());
+    }
+}
+
+#[test]
+fn a_clone_that_is_let_go_is_written_as_its_original_is() {
+    let (mut encoder, mut large) = (Encoder::new(Version::REDIS_7_4, false), HashSet::new());
+    for seed in 0..80 {
+        let (mut samples, mut buffer) =
+            (Samples { rng: Rng::with_seed(seed), scale: 5000 }, vec![]);
+        let value = samples.value(&mut buffer);
+        let [mut kept, mut drained, mut afterwards] = [vec![], vec![], vec![]];
+        encoder.key(&mut kept, b"k", view(&value), Metadata::default()).unwrap();
+        encoder.owned_key(&mut drained, b"k", value.clone(), Metadata::default()).unwrap();
+        encoder.key(&mut afterwards, b"k", view(&value), Metadata::default()).unwrap();
+        assert!(drained == kept && afterwards == kept, "seed {seed}");
+        if matches!(&value, NewValue::Object(object) if object.heap_bytes() > 64 << 10) {
+            large.insert(view(&value).type_of().name());
+        }
+    }
+    for name in ["list", "set", "zset", "hash", "stream"] {
+        assert!(large.contains(name), "no {name} was large");
     }
 }
 

@@ -12,7 +12,7 @@
 use std::io::{self, BufRead, Write};
 
 use levee_store::types::pack::Element;
-use levee_store::types::stream::{Entry, Id, Log, NodeLimits};
+use levee_store::types::stream::{Entry, Id, Log, NodeLimits, Threshold, Trim};
 
 use super::{Source, id_from_bytes, id_to_bytes};
 use crate::compact::listpack::Listpack;
@@ -104,14 +104,16 @@ fn total_bytes<'a>(names: impl Iterator<Item = Element<'a>>) -> usize {
     names.map(|name| name.len()).sum()
 }
 
-pub fn write(log: &Log, out: &mut Output<impl Write>, scratch: &mut Vec<u8>) -> io::Result<()> {
+/// Trims each node once it has been written, as the writers of a capped stream are doing.
+pub fn drain(log: &mut Log, out: &mut Output<impl Write>, scratch: &mut Vec<u8>) -> io::Result<()> {
     out.count(log.nodes().count())?;
-    let mut entries = Vec::new();
-    for node in log.nodes() {
-        entries.clear();
-        entries.extend(node);
+    while !log.is_empty() {
+        let mut entries = Vec::with_capacity(log.len() / log.node_count() + 1);
+        entries.extend(log.nodes().next().expect("there are entries"));
         out.string(&id_to_bytes(entries[0].id))?;
         out.string(pack(&entries, Listpack::new(scratch)).finish()?)?;
+        let threshold = Threshold::MaxLen(log.len() - entries.len());
+        log.trim(Trim { threshold, whole_nodes_up_to: None });
     }
     Ok(())
 }
