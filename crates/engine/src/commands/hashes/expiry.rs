@@ -94,18 +94,25 @@ impl Done {
         })
     }
 
-    fn log(&self, key: Key, log: &mut Effects) {
-        let (name, at_ms) = match self.action {
-            Some(Action::Expire { at_ms }) => ("HPEXPIREAT", Some(at_ms)),
-            Some(Action::Persist) => ("HPERSIST", None),
-            Some(Action::Delete) | None => return self.fields.log(log, "HDEL", key.bytes),
-        };
+    fn log(&self, db: &Keyspace, key: Key, log: &mut Effects) {
         for fields in self.fields.batches() {
-            let mut command = log.command(name);
-            at_ms.into_iter().fold(command.arg(key.bytes), |it, at_ms| it.number(at_ms));
-            fields
-                .iter()
-                .fold(command.arg("FIELDS").number(fields.len()), |it, field| it.arg(field));
+            match self.action {
+                Some(Action::Expire { at_ms }) => {
+                    let mut expire = log.command("HPEXPIREAT");
+                    expire.arg(key.bytes).number(at_ms).arg("FIELDS").number(fields.len());
+                    fields.iter().for_each(|field| _ = expire.arg(field));
+                }
+                // Redis 7.4 passes over an `HPERSIST` in a log if the old time has come since.
+                Some(Action::Persist) => {
+                    let hash = db.reread(key).and_then(View::<Hash>::of).unwrap_or_default();
+                    let mut set = log.command("HSET");
+                    set.arg(key.bytes);
+                    for field in fields {
+                        set.arg(field).arg(hash.get(field).as_deref().unwrap_or_default());
+                    }
+                }
+                Some(Action::Delete) | None => return self.fields.log(log, "HDEL", key.bytes),
+            }
         }
     }
 }
@@ -131,7 +138,7 @@ impl Rescheduling<'_> {
             Ok((change, it.done.event()))
         })?;
         db.count_expired_elements(done.deleted);
-        db.log_as(|log| done.log(key, log));
+        db.log_as(|log| done.log(db, key, log));
         Ok(())
     }
 

@@ -172,13 +172,17 @@ fn zrangestore(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (destination, source) = (args.key()?, args.key()?);
     let (query, limits) = (Query::parse(Form::Zrangestore, args)?, pack_limits(db.config()));
     let set = view(db, source)?;
-    let members = set.range(query.ranks(set));
-    out.integer(members.len());
+    let ranks = query.ranks(set);
+    out.integer(ranks.len());
     let mut copy = Body::default();
     if let Bounds::Positions { .. } = query.bounds {
-        copy.prepare_for(members.len(), 0, limits);
+        copy.prepare_for(ranks.len(), 0, limits);
     }
-    members.for_each(|(member, score)| _ = copy.insert(&member, score, limits));
+    // The order decides, as in Redis, which zeros arrive while the copy is small and lose their sign.
+    query
+        .order
+        .walk(set, ranks)
+        .for_each(|(member, score)| _ = copy.insert(&member, score, limits));
     db.put_collection(destination, copy, Event::ZRangeStore);
     // Among different scores, what a range of names finds depends on the set's layout.
     if query.by == By::Name {

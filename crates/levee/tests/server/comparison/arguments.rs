@@ -49,6 +49,10 @@ impl Arguments {
         Self { rng, keys, last_key: 0, lifetimes_drawn: 0 }
     }
 
+    pub fn keys(&self) -> &[Vec<u8>] {
+        &self.keys
+    }
+
     pub fn is_key(&self, arg: &[u8]) -> bool {
         self.keys.iter().any(|key| key == arg)
     }

@@ -23,6 +23,20 @@ impl Request {
         Self { args: Vec::new(), rule, is_answered: true }
     }
 
+    fn asks_for_keys(&self) -> bool {
+        !self.args.is_empty() && self.is("COMMAND")
+    }
+
+    /// Such as `+1` or `1.5` where a count of keys may be, which Redis's `COMMAND GETKEYS` takes.
+    fn has_loose_number(&self) -> bool {
+        self.args.iter().skip(1).take(2).any(|arg| {
+            let text = String::from_utf8_lossy(arg);
+            let is_plain = text.parse::<i32>().is_ok_and(|number| number.to_string() == text);
+            !is_plain
+                && text.trim_start_matches([' ', '+']).starts_with(|c: char| c.is_ascii_digit())
+        })
+    }
+
     pub fn is(&self, command: &str) -> bool {
         self.args[0].eq_ignore_ascii_case(command.as_bytes())
     }
@@ -96,7 +110,10 @@ impl Generator {
                     request.args.push(own.unwrap_or_else(|| self.arguments.draw(kind)));
                 }
                 Term::AnyCommand => {
-                    let command = self.simple_request();
+                    let mut command = self.simple_request();
+                    while request.asks_for_keys() && command.has_loose_number() {
+                        command = self.simple_request();
+                    }
                     if request.args.is_empty() {
                         request.rule = command.rule;
                     }

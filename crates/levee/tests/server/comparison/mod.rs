@@ -10,10 +10,12 @@
 
 mod arguments;
 mod command_table;
+mod contents;
 mod families;
 mod generator;
 mod grammar;
 mod listener;
+mod replay;
 mod rule;
 mod run;
 
@@ -21,6 +23,7 @@ use std::env;
 use std::ops::Range;
 
 use crate::harness::{Launch, Server};
+pub use contents::Contents;
 use families::{BASICS, Mix};
 use run::compare;
 
@@ -32,7 +35,11 @@ fn start(launch: Launch) -> Server {
 }
 
 fn seeds() -> Range<u64> {
-    let text = env::var("LEVEE_TEST_SEEDS").unwrap_or("0..8".into());
+    seeds_or(0..8)
+}
+
+fn seeds_or(default: Range<u64>) -> Range<u64> {
+    let Ok(text) = env::var("LEVEE_TEST_SEEDS") else { return default };
     let number = |text: &str| text.parse().expect("LEVEE_TEST_SEEDS is N or N..M");
     match text.split_once("..") {
         Some((first, end)) => number(first)..number(end),

@@ -77,7 +77,9 @@ fn draw(arguments: &mut Arguments, kind: &str) -> Option<Vec<u8>> {
     })
 }
 
+pub const MIX: Mix = Mix { syntaxes: &[ALL, AROUND_A_TYPE], draw };
+
 #[test]
 fn bitmaps_answer_as_in_redis() {
-    assert_answers_as_redis_does(Mix { syntaxes: &[ALL, AROUND_A_TYPE], draw }, &[""]);
+    assert_answers_as_redis_does(MIX, &[""]);
 }

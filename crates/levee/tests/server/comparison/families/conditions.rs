@@ -44,6 +44,8 @@ fn draw(arguments: &mut Arguments, kind: &str) -> Option<Vec<u8>> {
     })
 }
 
+pub const MIX: Mix = Mix { syntaxes: &[OF_REDIS, OF_VALKEY, AROUND_A_TYPE], draw };
+
 #[test]
 fn conditional_writes_answer_as_in_current_redis() {
     let mix = Mix { syntaxes: &[OF_REDIS, AROUND_A_TYPE], draw };

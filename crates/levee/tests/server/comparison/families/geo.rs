@@ -83,6 +83,9 @@ fn draw_near<const LON: i32, const LAT: i32>(
 
 const SETTINGS: &[&str] = &["", "--zset-max-listpack-entries 4"];
 
+pub const MIX: Mix =
+    Mix { syntaxes: &[PLACES, SEARCHES, AROUND_A_TYPE], draw: draw_near::<13, 38> };
+
 #[test]
 fn places_answer_as_in_redis() {
     let mix = Mix { syntaxes: &[PLACES, EDGES, AROUND_A_TYPE], draw: draw_near::<0, 0> };
@@ -91,8 +94,7 @@ fn places_answer_as_in_redis() {
 
 #[test]
 fn searches_answer_as_in_redis() {
-    let mix = Mix { syntaxes: &[PLACES, SEARCHES, AROUND_A_TYPE], draw: draw_near::<13, 38> };
-    assert_answers_as_redis_does(mix, SETTINGS);
+    assert_answers_as_redis_does(MIX, SETTINGS);
 }
 
 #[test]

@@ -130,6 +130,8 @@ const THRESHOLDS: &[&str] = &[
     "--hash-max-listpack-value 8",
 ];
 
+pub const MIX: Mix = Mix { syntaxes: &[SHARED, CLASSIC, NEWER, AROUND_A_TYPE], draw };
+
 #[test]
 fn hashes_answer_as_in_redis() {
     let mix = Mix { syntaxes: &[SHARED, CLASSIC, IN_ANY_ORDER, AROUND_A_TYPE], draw };

@@ -71,12 +71,13 @@ fn draw(Arguments { rng, .. }: &mut Arguments, kind: &str) -> Option<Vec<u8>> {
     })
 }
 
+pub const MIX: Mix = Mix { syntaxes: &[ALL, AROUND_A_TYPE], draw };
+
 #[test]
 fn hyperloglogs_answer_as_in_redis() {
     let limits =
         ["0", "60", "3000", "20000"].map(|bytes| format!("--hll-sparse-max-bytes {bytes}"));
-    let mix = Mix { syntaxes: &[ALL, AROUND_A_TYPE], draw };
-    assert_answers_as_redis_does(mix, &limits.each_ref().map(String::as_str));
+    assert_answers_as_redis_does(MIX, &limits.each_ref().map(String::as_str));
 }
 
 #[test]

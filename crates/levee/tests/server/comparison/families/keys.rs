@@ -5,6 +5,7 @@ use crate::comparison::rule::Unit::{Millis, Seconds};
 pub const ALL: &[Syntax] = &[
     syntax("COPY key key {DB db | REPLACE}").often(),
     syntax("DEL key {key}"),
+    syntax("DUMP key").compared(SameType),
     syntax("EXISTS key {key}"),
     syntax("EXPIRE key seconds {NX | XX | GT | LT}").often(),
     syntax("EXPIREAT key unix-seconds {NX | XX | GT | LT}"),
@@ -25,6 +26,8 @@ pub const ALL: &[Syntax] = &[
     syntax("RANDOMKEY").compared(SameType),
     syntax("RENAME key key"),
     syntax("RENAMENX key key"),
+    syntax("RESTORE key (0 | integer) junk {REPLACE | ABSTTL | IDLETIME integer | FREQ integer}")
+        .rarely(),
     syntax("SCAN 0 COUNT 100000 {MATCH pattern | TYPE (STRING | HASH | junk)}").compared(FirstPage),
     syntax("SCAN (0 | 17 | 18446744073709551615) {COUNT integer | MATCH pattern | NOVALUES}")
         .compared(SameType),

@@ -72,8 +72,9 @@ fn draw(arguments: &mut Arguments, kind: &str) -> Option<Vec<u8>> {
     })
 }
 
+pub const MIX: Mix = Mix { syntaxes: &[ENDS, MIDDLE, BLOCKING, AROUND_A_TYPE], draw };
+
 #[test]
 fn lists_answer_as_in_redis() {
-    let mix = Mix { syntaxes: &[ENDS, MIDDLE, BLOCKING, AROUND_A_TYPE], draw };
-    assert_answers_as_redis_does(mix, &["", "--list-max-listpack-size 2"]);
+    assert_answers_as_redis_does(MIX, &["", "--list-max-listpack-size 2"]);
 }

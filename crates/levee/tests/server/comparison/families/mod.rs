@@ -32,6 +32,22 @@ pub const BASICS: Mix = Mix {
     draw: |_, _| None,
 };
 
+/// Between them, every command that changes a key. None leaves a connection silent.
+pub const WRITERS: &[Mix] = &[
+    Mix { syntaxes: &[keys::ALL, strings::ALL, transactions::ALL], ..BASICS },
+    conditions::MIX,
+    bitmaps::MIX,
+    hyperloglog::MIX,
+    hashes::MIX,
+    lists::MIX,
+    sets::MIX,
+    sorted_sets::MIX,
+    sorted_sets::BY_NAME,
+    geo::MIX,
+    sort::MIX,
+    streams::WITHOUT_WRAPPING,
+];
+
 /// What goes with the commands of any one type, seldom enough that its values still grow.
 pub const AROUND_A_TYPE: &[Syntax] = &[
     syntax("COPY key key [REPLACE]").rarely(),

@@ -80,10 +80,11 @@ const SETTINGS: &[&str] = &[
     "--set-max-intset-entries 0 --set-max-listpack-entries 0",
 ];
 
+pub const MIX: Mix = Mix { syntaxes: &[MEMBERS, RANDOM, ALGEBRA, AROUND_A_TYPE], draw };
+
 #[test]
 fn sets_answer_as_in_redis() {
-    let syntaxes = &[MEMBERS, RANDOM, ALGEBRA, AROUND_A_TYPE];
-    assert_answers_as_redis_does(Mix { syntaxes, draw }, SETTINGS);
+    assert_answers_as_redis_does(MIX, SETTINGS);
 }
 
 #[test]

@@ -69,9 +69,11 @@ fn draw(arguments: &mut Arguments, kind: &str) -> Option<Vec<u8>> {
     })
 }
 
+pub const MIX: Mix = Mix { syntaxes: &[ALL], draw };
+
 #[test]
 fn sort_answers_as_in_redis() {
     let tiny = "--list-max-listpack-size 2 --set-max-intset-entries 2 --set-max-listpack-entries 2 \
                 --zset-max-listpack-entries 2 --hash-max-listpack-entries 1";
-    assert_answers_as_redis_does(Mix { syntaxes: &[ALL], draw }, &["", tiny]);
+    assert_answers_as_redis_does(MIX, &["", tiny]);
 }

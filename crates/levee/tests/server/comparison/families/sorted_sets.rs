@@ -136,13 +136,16 @@ const SETTINGS: &[&str] = &[
     "--zset-max-listpack-entries 0",
 ];
 
+pub const MIX: Mix =
+    Mix { syntaxes: &[MEMBERS, RANGES, POPS, SAMPLES, ALGEBRA, AROUND_A_TYPE], draw };
+pub const BY_NAME: Mix = Mix { syntaxes: &[NAMES, AROUND_A_TYPE], draw };
+
 #[test]
 fn sorted_sets_answer_as_in_redis() {
-    let syntaxes = &[MEMBERS, RANGES, POPS, SAMPLES, ALGEBRA, AROUND_A_TYPE];
-    assert_answers_as_redis_does(Mix { syntaxes, draw }, SETTINGS);
+    assert_answers_as_redis_does(MIX, SETTINGS);
 }
 
 #[test]
 fn ranges_of_names_answer_as_in_redis() {
-    assert_answers_as_redis_does(Mix { syntaxes: &[NAMES, AROUND_A_TYPE], draw }, SETTINGS);
+    assert_answers_as_redis_does(BY_NAME, SETTINGS);
 }

@@ -151,10 +151,21 @@ fn agree(actual: &Reply, expected: &Reply) -> bool {
     kind == expected_kind && actual.len() == expected.len() && (0..actual.len()).all(agrees_at)
 }
 
+const MIX: Mix = Mix { syntaxes: SYNTAXES, draw };
+
+/// No command can state a count that has wrapped around, so no log has one.
+pub const WITHOUT_WRAPPING: Mix = Mix {
+    draw: |arguments, kind| match draw(arguments, kind)? {
+        drawn if drawn == b"9223372036854775807" => Some("1000".into()),
+        drawn => Some(drawn),
+    },
+    ..MIX
+};
+
 #[test]
 fn streams_answer_as_in_redis() {
     let settings = ["", "--stream-node-max-entries 3", "--stream-node-max-entries 5"];
-    assert_answers_as_redis_does(Mix { syntaxes: SYNTAXES, draw }, &settings);
+    assert_answers_as_redis_does(MIX, &settings);
 }
 
 /// Each has a node to itself, since the servers would fill a node's bytes at different rates.
