@@ -120,6 +120,8 @@ fn claim_snapshot(path: &Path, lock: &Mutex<Option<File>>) -> Result<()> {
     if lock.is_none() {
         let name = path.with_added_extension("lock");
         let file = File::options().append(true).create(true).open(&name);
+        // Another user may have left it. Only over NFS must it be open for writing to be locked.
+        let file = file.or_else(|error| File::open(&name).map_err(|_| error));
         *lock = Some(files::lock(file.map_err(files::on("create", &name))?, path)?);
     }
     Ok(())

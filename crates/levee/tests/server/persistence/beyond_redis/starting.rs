@@ -227,3 +227,13 @@ fn two_servers_cannot_write_the_same_files() {
         first.restart();
     }
 }
+
+#[test]
+fn a_lock_file_that_cannot_be_written_still_locks() {
+    let mut first = Server::start();
+    // Permissions would not stop root from opening it for writing.
+    fs::create_dir(first.path("dump.rdb.lock")).unwrap();
+    first.restart_with(SAVING);
+    first.connect().ok("SAVE");
+    assert!(first.again().refusal().contains("another server is writing"));
+}
