@@ -53,6 +53,7 @@ pub struct Server {
     loops: Vec<Poll>,
     loader: Loader,
     signals: [Signal; 2],
+    has_logfile: bool,
 }
 
 /// Whether a signal to stop has come, and the setting that says how to.
@@ -104,8 +105,9 @@ impl Server {
             must_reload,
             waker,
         });
+        let has_logfile = config.logfile.is_some();
         let engine = Engine::new(config, machine, shared.clone())?;
-        Ok(Self { engine, shared, accepting, loops, loader, signals })
+        Ok(Self { engine, shared, accepting, loops, loader, signals, has_logfile })
     }
 
     /// Where it listens, for people to read.
@@ -124,7 +126,7 @@ impl Server {
 
     /// Loads the data, says that it is `ready`, and serves until `SHUTDOWN` or a signal.
     pub fn run(self, ready: impl FnOnce()) -> Result<(), StartError> {
-        let Self { engine, shared, accepting, loops, loader, signals } = self;
+        let Self { engine, shared, accepting, loops, loader, signals, has_logfile } = self;
         let mut loader = Some(loader);
         let result = thread::scope(|scope| {
             let (engine, shared) = (&engine, &*shared);
@@ -146,8 +148,13 @@ impl Server {
         });
         // The process is about to end, which frees gigabytes of keys faster than dropping them.
         std::mem::forget(engine);
-        result?;
-        shared.loaded.get().cloned().unwrap_or(Ok(())).map_err(StartError::Load)
+        let loaded = shared.loaded.get().cloned().unwrap_or(Ok(())).map_err(StartError::Load);
+        let result = result.map_err(StartError::from).and(loaded);
+        // By now this may be a daemon, which has no standard error to give the reason on.
+        if has_logfile && let Err(error) = &result {
+            tracing::error!("Stopping: {error}");
+        }
+        result
     }
 }
 

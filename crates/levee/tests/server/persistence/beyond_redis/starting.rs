@@ -1,7 +1,7 @@
 //! What a server makes of the files that it finds.
 
 use super::*;
-use crate::harness::encode;
+use crate::harness::{encode, free_port};
 
 const LOADING: &str = "-LOADING Redis is loading the dataset in memory\r\n";
 const SLOW_LOAD: &str = "slow read log";
@@ -236,4 +236,13 @@ fn a_lock_file_that_cannot_be_written_still_locks() {
     first.restart_with(SAVING);
     first.connect().ok("SAVE");
     assert!(first.again().refusal().contains("another server is writing"));
+}
+
+#[test]
+fn a_daemon_that_cannot_load_says_why_in_its_logfile() {
+    let launch = Launch::levee().flags("--daemonize yes --logfile levee.log");
+    let parent = launch.file(SNAPSHOT, "REDIS0011").spawn(free_port());
+    wait_until("the reason is logged", || {
+        parent.read("levee.log").contains("cannot load dump.rdb: at offset")
+    });
 }
