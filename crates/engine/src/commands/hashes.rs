@@ -61,9 +61,11 @@ fn log_kept_expiries<'f>(
 /// Reads the `FIELDS count field ...` that ends a request. Commands word a `bad_count` differently.
 fn field_list<'a>(
     args: &mut Args<'a>,
+    is_from_log: bool,
     bad_count: CommandError,
 ) -> Result<impl ExactSizeIterator<Item = &'a [u8]> + use<'a>> {
-    if args.keyword().as_deref() != Some(b"FIELDS") {
+    // Valkey takes any word there, and logs it.
+    if args.keyword().as_deref() != Some(b"FIELDS") && !is_from_log {
         return Err(FIELDS_MISSING);
     }
     let count = args.optional().and_then(parse_i64).filter(|&count| count > 0).ok_or(bad_count)?;

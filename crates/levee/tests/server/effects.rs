@@ -151,3 +151,18 @@ fn a_trim_that_levee_lacks_stops_the_load_by_name() {
     let output = Launch::levee().flags(LOGGING).on_copy_of(&redis).refusal();
     assert!(output.contains("DELREF"), "{output}");
 }
+
+#[test]
+fn a_count_that_has_wrapped_around_does_not_stop_the_load() {
+    let mut valkey = Launch::valkey().flags(LOGGING).load();
+    valkey.connect().pipeline([
+        "XADD x 1 f v",
+        "XADD x 2 f v",
+        "XGROUP CREATE x g 1 ENTRIESREAD 9223372036854775807",
+        "XREADGROUP GROUP g c STREAMS x >",
+    ]);
+    valkey.shut_down("");
+    assert!(logged(&valkey).last().unwrap().ends_with("ENTRIESREAD -9223372036854775808"));
+    let levee = Launch::levee().flags(LOGGING).on_copy_of(&valkey).load();
+    assert_eq!(levee.connect().integer("XACK x g 2"), 1);
+}

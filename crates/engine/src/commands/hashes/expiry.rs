@@ -261,7 +261,7 @@ fn expire(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply) -> Re
     Rescheduling::run(db, args.key()?, |rescheduling| {
         let at_ms = clock.parse_time(args, unit)?;
         let condition = Condition::parse(args);
-        let fields = field_list(args, NUM_FIELDS_NOT_POSITIVE)?;
+        let fields = field_list(args, clock.is_loading, NUM_FIELDS_NOT_POSITIVE)?;
         rescheduling.prepare();
         out.array(fields.len());
         fields.for_each(|field| out.integer(rescheduling.expire(field, at_ms, condition) as i8));
@@ -281,8 +281,9 @@ const HPERSIST: Command = Command {
 };
 
 fn hpersist(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    let is_from_log = db.is_loading();
     Rescheduling::run(db, args.key()?, |rescheduling| {
-        let fields = field_list(args, COUNT_NOT_POSITIVE)?;
+        let fields = field_list(args, is_from_log, COUNT_NOT_POSITIVE)?;
         out.array(fields.len());
         fields.for_each(|field| out.integer(rescheduling.persist(field) as i8));
         Ok(())
@@ -336,7 +337,7 @@ const HPEXPIRETIME: Command = Command {
 fn report(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply) -> Result {
     let (scale, origin_ms) = unit.scale_and_origin_ms(db.now_ms());
     let hash = read(db, args.key()?)?;
-    let fields = field_list(args, COUNT_NOT_POSITIVE)?;
+    let fields = field_list(args, false, COUNT_NOT_POSITIVE)?;
     out.array(fields.len());
     for field in fields {
         match current_expiry_ms(hash, field) {

@@ -34,9 +34,9 @@ const HGETDEL: Command = Command {
 };
 
 fn hgetdel(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    let (key, mut deleted) = (args.key()?, db.elements_to_log());
+    let (key, is_from_log, mut deleted) = (args.key()?, db.is_loading(), db.elements_to_log());
     db.edit(key, Event::HDel, |hash: &mut Body<Hash>| {
-        let (fields, mut is_changed) = (field_list(args, COUNT_NOT_POSITIVE)?, false);
+        let (fields, mut is_changed) = (field_list(args, is_from_log, COUNT_NOT_POSITIVE)?, false);
         out.array(fields.len());
         for field in fields {
             out.bulk_or_null(hash.view().get(field));

@@ -49,7 +49,7 @@ const XGROUP_CREATE: Command = Command {
 fn create(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, name, id) = (args.key()?, args.bytes()?, args.bytes()?);
     let has_too_many = args.len() > 3;
-    let Options { makes_stream, entries_read } = Options::parse(args, true)?;
+    let Options { makes_stream, entries_read } = Options::parse(db, args, true)?;
     db.edit::<Stream, _>(key, Event::XGroupCreate, |body| {
         let last_id = body.existing().map(|stream| stream.log.last_id);
         let last_delivered_id = match id {
@@ -80,7 +80,7 @@ const XGROUP_SETID: Command = Command {
 fn setid(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let (key, name, id) = (args.key()?, args.bytes()?, args.bytes()?);
     let has_too_many = args.len() > 2;
-    let Options { entries_read, .. } = Options::parse(args, false)?;
+    let Options { entries_read, .. } = Options::parse(db, args, false)?;
     edit_existing(db, key, name, Some(Event::XGroupSetId), |group, log| {
         let last_delivered_id = match id {
             _ if has_too_many => return Err(args.misused()),
@@ -100,13 +100,14 @@ struct Options {
 }
 
 impl Options {
-    fn parse(args: &mut Args, is_creating: bool) -> Result<Self> {
+    fn parse(db: &Keyspace, args: &mut Args, is_creating: bool) -> Result<Self> {
         let mut options = Self::default();
         while let Some(keyword) = args.keyword() {
             match (&*keyword, args.len()) {
                 (b"MKSTREAM", _) if is_creating => options.makes_stream = true,
                 (b"ENTRIESREAD", 1..) => match args.integer()? {
-                    ..-1 => return Err(NEGATIVE_ENTRIES_READ),
+                    // Redis and Valkey log a count that has wrapped around.
+                    ..-1 if !db.is_loading() => return Err(NEGATIVE_ENTRIES_READ),
                     count => options.entries_read = (count >= 0).then_some(count),
                 },
                 _ => return Err(args.misused()),

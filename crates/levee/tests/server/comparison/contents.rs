@@ -7,6 +7,8 @@ use crate::harness::{Client, Reply, Server, abridged, encode};
 /// Valkey lets a field live longer.
 const LAST_FIELD_EXPIRY_MS: i64 = (1 << 46) - 1;
 
+const ENTRIES_READ: &str = "entries read";
+
 /// The facts about each key, by database and name.
 pub struct Contents(BTreeMap<(usize, Vec<u8>), Vec<Fact>>);
 
@@ -23,6 +25,11 @@ impl Contents {
             }
         }
         Self(keys)
+    }
+
+    pub fn without_entries_read(mut self) -> Self {
+        self.0.values_mut().for_each(|facts| facts.retain(|(about, _)| *about != ENTRIES_READ));
+        self
     }
 
     pub fn len(&self) -> usize {
@@ -96,7 +103,8 @@ fn of_stream(info: &Reply) -> Vec<Fact> {
     let mut facts =
         vec![("counters", pick(info, &counters)), ("entries", pick(info, &["entries"]))];
     for group in info.field("groups").items() {
-        facts.push(("group", pick(group, &["name", "last-delivered-id", "entries-read"])));
+        facts.push(("group", pick(group, &["name", "last-delivered-id"])));
+        facts.push((ENTRIES_READ, pick(group, &["entries-read"])));
         for pending in group.field("pending").items() {
             facts.push(("pending", pending.items().to_vec()));
         }

@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::arguments::Arguments;
 use super::families::{Mix, WRITERS};
-use super::generator::Generator;
+use super::generator::{Generator, Request};
 use super::grammar::{Syntax, syntax};
 use super::{Contents, SHARED_FLAGS, requests_per_seed, seeds_or};
 use crate::harness::{Client, Launch, Server, encode, wait_until};
@@ -60,6 +60,17 @@ fn draw(arguments: &mut Arguments, kind: &str) -> Option<Vec<u8>> {
         "unread" => ">".into(),
         _ => return None,
     })
+}
+
+/// Valkey refuses a score in hexadecimal or after a space, and has its own use for negative offsets.
+fn is_read_otherwise_by_valkey(request: &Request) -> bool {
+    let is_odd = |[before, arg]: &[Vec<u8>; 2]| {
+        let score = arg.strip_prefix(b"(").unwrap_or(arg);
+        score.starts_with(b"0x")
+            || score.starts_with(b" ")
+            || before.eq_ignore_ascii_case(b"LIMIT") && arg.starts_with(b"-")
+    };
+    matches!(request.args[0][..], [b'Z' | b'z', ..]) && request.args.array_windows().any(is_odd)
 }
 
 type Words = Vec<Vec<u8>>;
@@ -131,7 +142,8 @@ impl Workload {
 
     fn step(&mut self, generator: &mut Generator) -> Vec<Words> {
         let generator = if self.rng.u8(..8) == 0 { &mut self.unrepeatable } else { generator };
-        let step = generator.step();
+        let mut step = generator.step();
+        step.retain(|request| !is_read_otherwise_by_valkey(request));
         // The element that such a command counts on may have expired, or gone to a waiter.
         let is_blocking = |name: &[u8]| matches!(name, [b'B', b'L' | b'R' | b'Z', ..]);
         let may_block = step.iter().any(|it| is_blocking(&it.args[0].to_ascii_uppercase()));
@@ -208,27 +220,32 @@ fn every_server_replays_the_log_to_what_levee_held() {
 
 /// These servers do not log all that they hold, such as a pending entry's being read again. Nor do
 /// they replay all that they log. So each key must be as it was before their restart, or after.
-fn assert_replays_the_log_of(peer: fn() -> Launch, default_seed: u64) {
+fn assert_replays_the_log_of(
+    peer: fn() -> Launch,
+    default_seed: u64,
+    shared: fn(Contents) -> Contents,
+) {
     for seed in seeds_or(default_seed..default_seed + 1) {
         let base = if seed % 3 == 0 { "" } else { "--aof-use-rdb-preamble no" };
         let (writer, held) = logged_by(peer().flags(base), seed);
-        let expected = replayed_by(peer(), &writer);
-        let actual = replayed_by(Launch::levee(), &writer);
-        actual.assert_same_as_either(&expected, &held, &format!("seed {seed}"));
+        let expected = shared(replayed_by(peer(), &writer));
+        let actual = shared(replayed_by(Launch::levee(), &writer));
+        actual.assert_same_as_either(&expected, &shared(held), &format!("seed {seed}"));
     }
 }
 
 #[test]
 fn levee_replays_the_log_of_redis() {
-    assert_replays_the_log_of(Launch::reference, 1);
+    assert_replays_the_log_of(Launch::reference, 1, |all| all);
 }
 
 #[test]
 fn levee_replays_the_log_of_current_redis() {
-    assert_replays_the_log_of(Launch::current_redis, 2);
+    // It logs an `ENTRIESREAD` that is more than the stream has had, and then lowers it.
+    assert_replays_the_log_of(Launch::current_redis, 2, Contents::without_entries_read);
 }
 
 #[test]
 fn levee_replays_the_log_of_valkey() {
-    assert_replays_the_log_of(Launch::valkey, 0);
+    assert_replays_the_log_of(Launch::valkey, 0, |all| all);
 }
