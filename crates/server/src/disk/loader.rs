@@ -174,6 +174,10 @@ fn cut(path: &Path, sound_bytes: u64) -> Result<PathBuf> {
 
 const ADVICE: &str = "Run 'levee check' on it";
 
+/// For commands outside any block, which only other servers write.
+const FOREIGN_ADVICE: &str =
+    "Run BGREWRITEAOF on the server that wrote this log, so that its data is in a snapshot";
+
 fn unloadable(path: &Path, reason: impl Display) -> FileError {
     FileError::Unloadable { path: path.to_owned(), reason: reason.to_string() }
 }
@@ -205,7 +209,10 @@ fn read_some(
             Entry::SnapshotEnd => continue,
             Entry::End(end) => return Ok(Some(end)),
         };
-        loaded.map_err(|error| format!("at offset {offset}: {error}"))?;
+        loaded.map_err(|error| match reader.counts().plain_commands {
+            0 => format!("at offset {offset}: {error}"),
+            _ => format!("at offset {offset}: {error}. {FOREIGN_ADVICE}"),
+        })?;
         if offset >= last_offset {
             break;
         }

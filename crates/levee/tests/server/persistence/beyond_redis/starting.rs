@@ -246,3 +246,10 @@ fn a_daemon_that_cannot_load_says_why_in_its_logfile() {
         parent.read("levee.log").contains("cannot load dump.rdb: at offset")
     });
 }
+
+#[test]
+fn a_command_that_only_another_server_has_is_refused_with_a_way_out() {
+    let log = String::from_utf8(encode(["XDELEX", "stream", "IDS", "1", "1-1"])).unwrap();
+    let refusal = Launch::levee().flags(LOGGING).file("appendonly.aof", &log).refusal();
+    assert!(refusal.contains("XDELEX") && refusal.contains("Run BGREWRITEAOF"), "{refusal}");
+}
