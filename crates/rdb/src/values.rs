@@ -74,14 +74,10 @@ impl Decoder {
         if tag != tag::STRING {
             return self.read_collection(tag, input, buffer);
         }
-        input.string(buffer)?;
-        if buffer.len() <= MAX_INLINE_STRING_BYTES {
-            return Ok(Some(NewValue::Inline(Kind::String, buffer)));
-        }
-        buffer.shrink_to_fit();
-        Ok(Some(NewValue::Object(Object::String(mem::take(buffer).into()))))
+        input.string(buffer).map(|()| Some(string(buffer)))
     }
 
+    #[inline(never)]
     fn read_collection<'b>(
         &mut self,
         tag: u8,
@@ -127,6 +123,16 @@ impl Decoder {
             _ => return Err(UNKNOWN_TAG),
         })
     }
+}
+
+/// The value of a string that has been read. A long one takes the allocation from `buffer`.
+#[inline]
+pub fn string(buffer: &mut Vec<u8>) -> NewValue<'_> {
+    if buffer.len() <= MAX_INLINE_STRING_BYTES {
+        return NewValue::Inline(Kind::String, buffer);
+    }
+    buffer.shrink_to_fit();
+    NewValue::Object(Object::String(mem::take(buffer).into()))
 }
 
 const UNKNOWN_TAG: Problem = Problem::Malformed("a value of no known type");

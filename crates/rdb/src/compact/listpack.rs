@@ -106,7 +106,7 @@ impl<'a> Listpack<'a> {
         self.push(Cell::Text(text));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self, integer: i64) {
         self.count += 1;
         match integer {

@@ -6,9 +6,9 @@ use levee_store::NewValue;
 
 use super::{Metadata, Sizes};
 use crate::error::{Error, Problem, Result, prerelease_function, unsupported};
-use crate::format::{Version, opcode};
+use crate::format::{Version, opcode, tag};
 use crate::input::Input;
-use crate::values::{Decoder, Limits, module};
+use crate::values::{self, Decoder, Limits, module};
 
 /// It borrows from its reader, so a small string key costs no allocation.
 #[derive(Debug)]
@@ -97,20 +97,27 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// `None` at the end, once the checksum has matched. After an error, the rest means nothing.
-    #[inline]
+    // Inlined into a loop, the record can be taken apart and moved a byte at a time.
+    #[inline(never)]
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>, Error> {
         let head =
             self.head().map_err(|problem| Error { offset: self.offset(), key: None, problem })?;
         let (db, key) = (self.db, &*self.name);
+        let in_key = |problem, input: &Input<R>| Error {
+            offset: input.offset(),
+            key: Some(key.to_vec()),
+            problem,
+        };
         Ok(Some(match head {
+            Head::Key(tag::STRING, metadata) => {
+                self.input.string(&mut self.value).map_err(|it| in_key(it, &self.input))?;
+                Record::Key { db, key, value: values::string(&mut self.value), metadata }
+            }
             Head::Key(tag, metadata) => {
                 match self.decoder.read(tag, &mut self.input, &mut self.value) {
                     Ok(Some(value)) => Record::Key { db, key, value, metadata },
                     Ok(None) => Record::EmptyKey { db, key },
-                    Err(problem) => {
-                        let (offset, key) = (self.input.offset(), Some(key.to_vec()));
-                        return Err(Error { offset, key, problem });
-                    }
+                    Err(problem) => return Err(in_key(problem, &self.input)),
                 }
             }
             Head::Sizes(sizes) => Record::Sizes { db, sizes },

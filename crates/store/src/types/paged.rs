@@ -108,9 +108,10 @@ impl<T> Index<usize> for Paged<T> {
 
     #[inline(always)]
     fn index(&self, at: usize) -> &T {
+        debug_assert!(at < self.len());
         match self.pages.get(at / PAGE_LEN) {
             Some(page) => &page[at % PAGE_LEN],
-            None => &self.tail[at - self.pages.len() * PAGE_LEN],
+            None => &self.tail[at % PAGE_LEN],
         }
     }
 }
@@ -118,9 +119,9 @@ impl<T> Index<usize> for Paged<T> {
 impl<T: Clone> IndexMut<usize> for Paged<T> {
     #[inline(always)]
     fn index_mut(&mut self, at: usize) -> &mut T {
-        let paged_len = self.pages.len() * PAGE_LEN;
+        debug_assert!(at < self.len());
         let Some(page) = self.pages.get_mut(at / PAGE_LEN) else {
-            return &mut self.tail[at - paged_len];
+            return &mut self.tail[at % PAGE_LEN];
         };
         if !page.is_unique() {
             unshare(page);

@@ -134,14 +134,14 @@ fn pack<'a>(entries: &[Entry], mut node: Listpack<'a>) -> Listpack<'a> {
         node.integer(if shares { SHARES_NAMES } else { 0 });
         node.integer(entry.id.ms.wrapping_sub(first.id.ms).cast_signed());
         node.integer(entry.id.sequence.wrapping_sub(first.id.sequence).cast_signed());
-        if !shares {
+        if shares {
+            entry.values().for_each(|value| node.push(value));
+        } else {
             node.integer(count);
-        }
-        for (name, value) in entry.fields() {
-            if !shares {
+            for (name, value) in entry.fields() {
                 node.text(&name);
+                node.text(&value);
             }
-            node.text(&value);
         }
         node.integer(3 + if shares { count } else { 1 + 2 * count });
     }

@@ -57,6 +57,13 @@ impl Leaf {
         Prefetch::start_all(&self.bytes[..bytes.min(self.bytes.len())]);
     }
 
+    /// Zero if it is empty.
+    #[inline]
+    pub(super) fn first_score(&self) -> f64 {
+        let run = Run::new(&self.bytes);
+        if run.len() == 0 { 0.0 } else { run.score(0) }
+    }
+
     /// Whether no other tree has it.
     #[inline]
     pub(super) fn is_orphan(&self) -> bool {

@@ -235,11 +235,11 @@ impl Tree {
     /// Tells the branches above a leaf that it has changed.
     #[inline]
     fn recount(&mut self, leaf: u32, gain: i32) {
-        let first_score = self.leaf_as_child(leaf).first_score;
-        self.adjust_from(Some(self.leaf(leaf).parent), gain, first_score);
+        let leaf = self.leaf(leaf);
+        self.adjust_from(Some(leaf.parent), gain, leaf.first_score());
     }
 
-    #[inline]
+    #[inline(always)]
     fn adjust_from(&mut self, mut parent: Option<Parent>, gain: i32, mut first_score: f64) {
         while let Some(Parent { branch, slot }) = parent {
             let branch = &mut self.branches[branch];
@@ -250,9 +250,7 @@ impl Tree {
 
     #[inline]
     fn leaf_as_child(&self, id: u32) -> Child {
-        let run = self.run(id);
-        let first_score = if run.len() == 0 { 0.0 } else { run.score(0) };
-        Child { id, count: run.len() as u32, first_score }
+        Child { id, count: self.run(id).len() as u32, first_score: self.leaf(id).first_score() }
     }
 
     /// Makes room in a leaf for a member that belongs at `place`.

@@ -19,6 +19,7 @@ use super::tree::Item;
 use super::{ARC_COUNT_BYTES, Id};
 use crate::heap::allocation_bytes;
 use crate::types::pack::{self, Element, Encoded};
+use crate::types::set::Member;
 
 const DELETED: u8 = 0x80;
 const OWN_NAMES: u8 = 0x40;
@@ -48,6 +49,17 @@ impl<'a> Entry<'a> {
     pub fn fields(&self) -> impl ExactSizeIterator<Item = (Element<'a>, Element<'a>)> + use<'a> {
         let (mut names, mut values) = (self.names.packed, self.values);
         (0..self.names.count).map(move |_| (take_element(&mut names), take_element(&mut values)))
+    }
+
+    /// Its values, without the cost of reading its names or of spelling integers.
+    #[inline]
+    pub fn values(&self) -> impl ExactSizeIterator<Item = Member<'a>> + use<'a> {
+        let mut values = self.values;
+        (0..self.names.count).map(move |_| {
+            let value = pack::first_integer(values).map_or_else(Member::Text, Member::Integer);
+            values = &values[pack::first_bytes(values)..];
+            value
+        })
     }
 
     #[inline]
