@@ -1,7 +1,6 @@
 //! Building the settings from a file, the files it includes, and flags.
 
 use std::ffi::OsString;
-use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 use std::{env, io, ptr};
 
@@ -141,16 +140,13 @@ impl Loader {
         {
             return self.apply_bloom_arguments(arguments, &place);
         }
-        let is_repeated = self.given.iter().any(|mention| {
-            ptr::eq(mention.setting, setting)
-                && discriminant(&mention.place) == discriminant(&place)
-        });
+        let is_repeated = self.given.iter().any(|mention| ptr::eq(mention.setting, setting));
         let earlier_points = (name == SAVE && is_repeated).then(|| self.config.save.clone());
         // A directive is refused whatever its words.
         if !setting.is_directive() {
             self.set(name, setting, values).map_err(|problem| place.error(problem))?;
         }
-        // As in Redis, each `save` adds to those before it, unless it is empty. Flags replace a file's.
+        // As in Redis, each `save` adds to those before it, unless it is empty.
         if let Some(earlier) = earlier_points.filter(|_| !self.config.save.is_empty()) {
             self.config.save.splice(..0, earlier);
         }

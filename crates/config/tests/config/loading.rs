@@ -130,12 +130,12 @@ fn an_unusable_file_is_explained() {
 }
 
 #[test]
-fn save_lines_add_up_and_flags_replace_them() {
+fn save_lines_and_flags_add_up() {
     for (text, flags, expected) in [
         ("", &[][..], "3600 1 300 100 60 10000"),
         ("save 900 1\nsave 1m 9 5 0\n", &[], "900 1 60 9 5 0"),
         ("save 900 1\nsave \"\"\nsave 60 9\n", &[], "60 9"),
-        ("save 900 1\n", &["--save", "1", "2", "--save", "3 4"], "1 2 3 4"),
+        ("save 900 1\n", &["--save", "1", "2", "--save", "3 4"], "900 1 1 2 3 4"),
     ] {
         assert_eq!(get(&Files::new(text).config(flags), "save"), expected, "{text:?} {flags:?}");
     }
