@@ -25,6 +25,9 @@ use crate::session::{Client, Context};
 const SPARE_SHARE: usize = 16;
 const SPARE_BYTES: usize = 4 * 1024 * 1024;
 
+/// How much of the machine's memory the data may take part-way through a log.
+const PEAK_PERCENT: u64 = 90;
+
 /// What cannot be loaded.
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -162,7 +165,15 @@ impl Worker<'_> {
     }
 
     /// Ends a step, by which `loaded_bytes` of the files have been read.
-    pub fn note_progress(&self, load: &mut Load, loaded_bytes: u64) -> Result<(), LoadError> {
+    ///
+    /// While the rest of a log `may_shrink` the data, it need only fit the machine: evictions come
+    /// after the write that caused them, and `maxmemory` may have been higher at the time.
+    pub fn note_progress(
+        &self,
+        load: &mut Load,
+        loaded_bytes: u64,
+        may_shrink: bool,
+    ) -> Result<(), LoadError> {
         self.add_arrivals(load)?;
         self.read_clock();
         load.progress.loaded_bytes = loaded_bytes;
@@ -173,7 +184,9 @@ impl Worker<'_> {
         {}
         let store = self.engine.store.memory_use();
         let needed = self.engine.used_bytes(store).saturating_sub(store.excess_bytes);
-        if needed > limit.saturating_add(limit / SPARE_SHARE + SPARE_BYTES) {
+        let peak =
+            if may_shrink { self.engine.machine.memory_bytes / 100 * PEAK_PERCENT } else { 0 };
+        if needed > limit.saturating_add(limit / SPARE_SHARE + SPARE_BYTES).max(peak as usize) {
             return Err(LoadError::TooLarge(self.config().maxmemory));
         }
         Ok(())

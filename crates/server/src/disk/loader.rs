@@ -114,7 +114,9 @@ impl Loader {
             read_some(reader, self.source, load, worker).map_err(|it| unloadable(&path, it))?;
         let loaded_bytes =
             self.done_bytes + if end.is_some() { len_bytes } else { reader.offset() };
-        worker.note_progress(load, loaded_bytes).map_err(|error| unloadable(&path, error))?;
+        let may_shrink = self.source != Source::Snapshot && (end.is_none() || self.files.len() > 1);
+        let noted = worker.note_progress(load, loaded_bytes, may_shrink);
+        noted.map_err(|error| unloadable(&path, error))?;
 
         if let Some(end) = end {
             self.files.pop_front();

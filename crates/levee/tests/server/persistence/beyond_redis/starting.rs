@@ -210,6 +210,23 @@ fn a_full_cache_starts_again_under_every_policy() {
 }
 
 #[test]
+fn a_log_is_held_to_maxmemory_only_once_its_evictions_have_been_replayed() {
+    let flags = format!("{LOGGING} --maxmemory 24mb --maxmemory-policy allkeys-lru");
+    let mut server = Server::with(&flags);
+    let mut client = server.connect();
+    add_bulk(&mut client, 25_000);
+    // Room for a large value is made after it has been stored.
+    assert!(client.call_binary(&[b"SET", b"large", &vec![b'x'; 9 * MB]]).is_status("OK"));
+    client.ok("CONFIG SET maxmemory 16mb");
+    wait_until("keys have been evicted", || client.stat("used_memory") <= 16 * MB);
+    server.shut_down("");
+    for limit in ["24mb", "16mb"] {
+        server.restart_with(&format!("--maxmemory {limit}"));
+        assert!(server.connect().integer("DBSIZE") > 0);
+    }
+}
+
+#[test]
 fn two_servers_cannot_write_the_same_files() {
     for flags in [SAVING, LOGGING] {
         let mut first = Server::with(flags);
