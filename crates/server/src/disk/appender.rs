@@ -326,12 +326,14 @@ impl Writer {
     }
 
     fn end_rewrite(&mut self, is_installed: bool) {
+        // Turning the log off cancels its rewrite, which is no fault.
+        let is_wanted = self.tail.config().appendonly;
         if is_installed && self.target.is_some() {
             if self.breakage.take().is_some() {
                 tracing::info!("The rewrite has mended the log");
             }
             self.is_sound.store(true, Ordering::Release);
-        } else if !self.is_sound.load(Ordering::Relaxed) {
+        } else if is_wanted && !self.is_sound.load(Ordering::Relaxed) {
             self.break_off("its base could not be written".to_owned());
         }
     }

@@ -209,3 +209,16 @@ fn a_forced_stop_acknowledges_nothing_that_was_not_synced() {
     assert!(client.read_until_closed().starts_with("-MISCONF"));
     server.kill();
 }
+
+#[test]
+fn turning_the_log_off_during_its_first_rewrite_is_no_failure() {
+    let server = Server::start();
+    let mut client = server.connect();
+    add_bulk(&mut client, 2000);
+    for _ in 0..40 {
+        client.pipeline(["CONFIG SET appendonly yes", "BGREWRITEAOF"]);
+        client.ok("CONFIG SET appendonly no");
+        client.wait_for_saves();
+    }
+    assert!(!server.output().contains("ERROR"), "{}", server.output());
+}
