@@ -82,7 +82,7 @@ fn load(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
         clash = Clash::Replace;
     }
     out.bulk(with_programs(call, |call, programs| {
-        programs.libraries.load(args.bytes()?, clash, &*call.worker.engine.host)
+        programs.libraries.load(args.bytes()?, clash, call.worker)
     })?);
     call.worker.count_change();
     Ok(())
@@ -252,9 +252,7 @@ fn restore(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
             _ => "ERR Failed loading library payload",
         })
     })?;
-    with_programs(call, |call, programs| {
-        programs.libraries.restore(&texts, clash, &*call.worker.engine.host)
-    })?;
+    with_programs(call, |call, programs| programs.libraries.restore(&texts, clash, call.worker))?;
     call.worker.count_change();
     out.ok();
     Ok(())

@@ -13,7 +13,7 @@ use super::interpreter::{Interpreter, NO_ROOM};
 use super::run::Program;
 use super::{Holding, Kind, ScriptFlags, registration};
 use crate::error::{CommandError, Result};
-use crate::host::Host;
+use crate::worker::Worker;
 
 /// About what the entries for a library or a function take.
 const RECORD_BYTES: usize = 256;
@@ -122,12 +122,12 @@ impl Libraries {
     }
 
     /// Adds a library, and gives its name.
-    pub(crate) fn load(&mut self, text: &[u8], clash: Clash, host: &dyn Host) -> Result<String> {
+    pub(crate) fn load(&mut self, text: &[u8], clash: Clash, worker: &Worker) -> Result<String> {
         let (name, _) = split_library(text)?;
         if clash == Clash::Refuse && self.by_name.contains_key(&name) {
             return Err(library_exists(&name));
         }
-        self.restore(&[text], clash, host).map(|()| name)
+        self.restore(&[text], clash, worker).map(|()| name)
     }
 
     /// Adds all of some libraries, or none.
@@ -135,12 +135,12 @@ impl Libraries {
         &mut self,
         texts: &[impl AsRef<[u8]>],
         clash: Clash,
-        host: &dyn Host,
+        worker: &Worker,
     ) -> Result {
         let mut draft = Draft::default();
         let outgoing = texts
             .iter()
-            .try_for_each(|text| self.add_to(&mut draft, text.as_ref(), host))
+            .try_for_each(|text| self.add_to(&mut draft, text.as_ref(), worker))
             .and_then(|()| self.make_way_for(&draft, clash));
         match outgoing {
             Ok(outgoing) => {
@@ -166,13 +166,13 @@ impl Libraries {
         true
     }
 
-    fn add_to(&mut self, draft: &mut Draft, text: &[u8], host: &dyn Host) -> Result {
+    fn add_to(&mut self, draft: &mut Draft, text: &[u8], worker: &Worker) -> Result {
         let (name, code) = split_library(text)?;
         if draft.by_name.contains_key(&name) {
             return Err(library_exists(&name));
         }
         let limit_bytes = self.room_bytes.saturating_sub(self.source_bytes + draft.bytes);
-        let functions = registration::run(&mut self.interpreter, code, limit_bytes, host)?;
+        let functions = registration::run(&mut self.interpreter, code, limit_bytes, worker)?;
         if let Some((_, twin)) = functions.iter().find(|it| draft.functions.contains_key(it.0)) {
             let error = function_exists(twin);
             self.interpreter.release(functions.into_values().map(|function| function.code));

@@ -8,8 +8,12 @@ use super::interpreter::{self, GLOBALS, Interpreter, NO_ROOM};
 use super::libraries::{Function, Functions};
 use super::{Kind, ScriptFlags, to_reply};
 use crate::error::{CommandError, Result};
+use crate::worker::Worker;
 
 const MAX_LOAD_MS: i64 = 500;
+
+/// A library from a file has been accepted once, and a busy machine must not keep the data out.
+const MAX_RELOAD_MS: i64 = 60_000;
 
 const NO_FUNCTIONS: CommandError = CommandError::Fixed("ERR No functions registered");
 
@@ -36,13 +40,15 @@ pub(super) fn run(
     interpreter: &mut Interpreter,
     code: &[u8],
     limit_bytes: usize,
-    host: &dyn crate::Host,
+    worker: &Worker,
 ) -> Result<Functions> {
+    let host = &worker.engine.host;
+    let max_ms = if worker.is_loading() { MAX_RELOAD_MS } else { MAX_LOAD_MS };
     interpreter.enter(limit_bytes, |lua| {
         let own_globals = push_globals(lua);
         interpreter::compile(lua, Kind::Function, code, own_globals, limit_bytes)?;
 
-        let deadline_ms = host.now_ms() + MAX_LOAD_MS;
+        let deadline_ms = host.now_ms() + max_ms;
         *lua.vm_state() = Some(Registered::default());
         let outcome = lua.run::<Deadline>(&mut || host.now_ms() > deadline_ms, 0, 0);
         let Registered { functions, .. } = lua.vm_state::<Option<_>>().take().unwrap_or_default();

@@ -103,7 +103,7 @@ impl Worker<'_> {
             Record::Function(source) => {
                 let engine = self.engine;
                 let loaded = engine.scripting.with(self.config().script_max_memory, |programs| {
-                    programs.libraries.load(source, Clash::Refuse, &*engine.host)
+                    programs.libraries.load(source, Clash::Refuse, self)
                 });
                 loaded.map_err(|error| LoadError::Library(error.to_string()))?;
             }

@@ -123,6 +123,22 @@ fn a_flipped_bit_stops_start_up_and_is_left_as_it_was() {
 }
 
 #[test]
+fn a_library_from_a_file_may_take_longer_to_load_than_one_from_a_client() {
+    let server = Server::start();
+    let mut client = server.connect();
+    let mut libraries = (18..40).map(|power| {
+        format!("#!lua name=slow\nfor i = 1, 2^{power} do end redis.register_function('f', function() end)")
+    });
+    let is_too_slow = |library: &String| {
+        let reply = client.call_binary(&[b"FUNCTION", b"LOAD", b"REPLACE", library.as_bytes()]);
+        reply.wire().contains("timeout")
+    };
+    let log = encode(["FUNCTION", "LOAD", &libraries.find(is_too_slow).unwrap()]);
+    let launch = Launch::levee().file("appendonly.aof", str::from_utf8(&log).unwrap());
+    assert!(launch.flags(LOGGING).load().connect().call("FCALL f 0").is_nil());
+}
+
+#[test]
 fn a_folder_that_lacks_something_stops_start_up() {
     let server = small_log();
     let (manifest, log) = (server.read(MANIFEST), server.read(FIRST_INCREMENT));
