@@ -16,6 +16,7 @@ pub const STEADY_ROUNDS: usize = 1;
 
 pub struct Bench {
     pub options: Options,
+    load_core: Core,
     server_core: Core,
 }
 
@@ -23,14 +24,17 @@ impl Bench {
     /// Moves this process to one core, and keeps another for the servers.
     pub fn new(options: Options) -> Result<Self> {
         let [load_core, server_core] = Core::two_allowed()?;
-        load_core.pin_caller()?;
+        Core::pin_caller(&[load_core])?;
         process::raise_file_limit()?;
-        Ok(Self { options, server_core })
+        Ok(Self { options, load_core, server_core })
     }
 
     pub fn start(&self, kind: Kind, setup: Setup) -> Result<Server> {
-        Server::start(kind, setup, &self.options, self.server_core)
-            .with_context(|| format!("starting {kind}"))
+        let cores = match setup {
+            Setup::OnTwoCores => vec![self.server_core, self.load_core],
+            _ => vec![self.server_core],
+        };
+        Server::start(kind, setup, &self.options, cores).with_context(|| format!("starting {kind}"))
     }
 
     pub fn wants(&self, row: &Row) -> bool {

@@ -24,10 +24,10 @@ impl Core {
         pair.map(Into::into).context("the benchmark needs two cores")
     }
 
-    /// Confines the calling thread, and whatever it goes on to start, to this core.
-    pub fn pin_caller(self) -> io::Result<()> {
+    /// Confines the calling thread, and whatever it goes on to start, to these cores.
+    pub fn pin_caller(cores: &[Self]) -> io::Result<()> {
         let mut set = CpuSet::new();
-        set.set(self.0);
+        cores.iter().for_each(|core| set.set(core.0));
         Ok(sched_setaffinity(None, &set)?)
     }
 }
@@ -42,12 +42,12 @@ pub fn raise_file_limit() -> io::Result<()> {
 pub struct Process(Child);
 
 impl Process {
-    /// Has whatever `command` starts run on `core`, and die with the benchmark.
+    /// Has whatever `command` starts run on `cores`, and die with the benchmark.
     #[expect(unsafe_code, reason = "only the child itself can ask to die with its parent")]
-    pub fn confine(command: &mut Command, core: Core) {
+    pub fn confine(command: &mut Command, cores: Vec<Core>) {
         let prepare = move || {
             set_parent_process_death_signal(Some(Signal::KILL))?;
-            core.pin_caller()
+            Core::pin_caller(&cores)
         };
         // SAFETY: `prepare` makes two system calls. It neither allocates nor takes a lock, so it
         // may run between fork and exec.

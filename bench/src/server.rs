@@ -80,6 +80,8 @@ pub enum Setup {
     Tls(tls::Key),
     /// As `Unbounded`, with a log that is synced every second and never rewritten.
     Logging,
+    /// As `Unbounded`, with the load's core too, for work that needs no load.
+    OnTwoCores,
     /// The one operation that the echo server is to answer.
     Answering(Operation),
 }
@@ -97,7 +99,7 @@ pub struct Server {
 
 impl Server {
     /// Returns once the server accepts connections.
-    pub fn start(kind: Kind, setup: Setup, options: &Options, core: Core) -> Result<Self> {
+    pub fn start(kind: Kind, setup: Setup, options: &Options, cores: Vec<Core>) -> Result<Self> {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let folder = TempDir::with_prefix("levee-bench-")?;
         let log = fs::File::create(folder.path().join(LOG_FILE))?;
@@ -118,7 +120,7 @@ impl Server {
             Kind::Echo => echo(setup, address),
         }?;
         command.current_dir(&folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        Process::confine(&mut command, core);
+        Process::confine(&mut command, cores);
         let process = Process::spawn(&mut command)?;
         let mut server = Self { kind, address, process, tls, command, folder };
         server.wait_until_listening()?;

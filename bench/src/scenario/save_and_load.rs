@@ -38,18 +38,25 @@ pub fn run(bench: &Bench) -> Result<Table> {
     let caption = format!(
         "Milliseconds (and milliseconds of server CPU) for `SAVE`, which spares the peers their \
          fork and includes the sync, and from starting a server until it answers `DBSIZE`. Each has \
-         one core for all its threads, compresses as it does by default, and loads its own file \
+         one core for all its threads unless the row says two, compresses as it does by default, and loads its own file \
          from the page cache. There are {keys} small strings of {SMALL_VALUE_BYTES} bytes, or \
          {DOCUMENTS} JSON documents. The mix has {} of each type.",
         MIX.map(|population| population.to_string()).join(", ")
     );
     let mut table = Table::new(caption, Better::Lower);
     let mut measure = |name: &str, fill: &dyn Fn(&Server) -> Result<()>| {
+        let filled = |kind, setup| {
+            let server = bench.start(kind, setup)?;
+            fill(&server).map(|()| server)
+        };
         let rows = ["Saving", "Loading"].map(|verb| Row::new(format!("{verb} {name}"), &[TARGET]));
         bench.measure_together(&mut table, rows, &Kind::REDIS_LIKE, NOISY_ROUNDS, |kind| {
-            let mut server = bench.start(kind, Setup::Unbounded)?;
-            fill(&server)?;
+            let mut server = filled(kind, Setup::Unbounded)?;
             Ok([save(&server)?, load(&mut server)?])
+        })?;
+        let row = Row::new(format!("Saving {name}, two cores"), &[TARGET]);
+        bench.measure(&mut table, row, &Kind::REDIS_LIKE, NOISY_ROUNDS, |kind| {
+            save(&filled(kind, Setup::OnTwoCores)?)
         })
     };
     let strings = Workload::new(Operation::set(SMALL_VALUE_BYTES), keys);

@@ -34,6 +34,6 @@ pub use saving::{SavePoint, Stop};
 pub use table::{Config, MAX_BLOOM_EXPANSION, Missing, is_secret};
 pub use tls::{ClientCertificates, TlsReload};
 pub use values::{
-    AppendFsync, BindAddress, ClientBudget, DebugAccess, LogLevel, Machine, MaxmemoryPolicy,
-    OutputLimit, OutputLimits, Secret, Supervised,
+    AppendFsync, BindAddress, ClientBudget, DebugAccess, Dialect, LogLevel, Machine,
+    MaxmemoryPolicy, OutputLimit, OutputLimits, Secret, Supervised,
 };

@@ -188,3 +188,11 @@ keywords! {
         Local = "local",
     }
 }
+
+keywords! {
+    /// Whose format is written where Redis's and Valkey's differ.
+    Dialect {
+        Redis = "redis",
+        Valkey = "valkey",
+    }
+}

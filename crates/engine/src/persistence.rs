@@ -11,10 +11,13 @@ mod schedule;
 mod snapshot;
 mod unsynced;
 
+use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossbeam_utils::CachePadded;
-use levee_config::Config;
+use levee_config::{Config, Dialect};
+use levee_rdb::Version;
+use levee_store::Value;
 use parking_lot::Mutex;
 
 pub(crate) use self::journal::{Effects, Journal};
@@ -51,6 +54,19 @@ pub trait Disk: Send + Sync {
 
     /// Loads what a job of this kind has written, all at once. If it cannot, it stops the server.
     fn reload(&self, job: Job, worker: &mut Worker);
+}
+
+/// The format for data that has hash fields with expiries, which Redis and Valkey do not agree on.
+pub(crate) fn format_for_expiring_fields(config: &Config) -> Version {
+    match config.rdb_dialect {
+        Dialect::Redis => Version::REDIS_7_4,
+        Dialect::Valkey => Version::VALKEY_9,
+    }
+}
+
+/// The payload of `DUMP`.
+pub(crate) fn payload(value: Value, config: &Config) -> io::Result<Vec<u8>> {
+    levee_rdb::dump(value, format_for_expiring_fields(config))
 }
 
 /// The size of the append-only folder.

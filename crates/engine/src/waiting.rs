@@ -140,6 +140,10 @@ pub(crate) enum State {
 }
 
 impl Waiter {
+    pub(crate) fn is_waiting(&self) -> bool {
+        matches!(*self.state.lock(), State::Waiting(_))
+    }
+
     /// The reply when time is up. Only `WAIT` waits on no key, and it counts replicas.
     pub(crate) fn write_timeout(&self, out: &mut Reply) {
         if self.keys.is_empty() { out.integer(0) } else { out.null_array() }

@@ -12,12 +12,12 @@ use crate::lzf::Compressor;
 use crate::output::Output;
 use crate::values::{self, Decoder, Limits};
 
-/// The payload of `DUMP`: in format 11, or 12 for a hash with fields that expire.
+/// The payload of `DUMP`: in format 11, or `for_expiring_fields` if it is a hash with any.
 ///
 /// It fails only for a stream entry of over 4 GB, which the format cannot hold.
-pub fn dump(value: Value) -> io::Result<Vec<u8>> {
+pub fn dump(value: Value, for_expiring_fields: Version) -> io::Result<Vec<u8>> {
     let expires = values::has_expiring_fields(value);
-    let version = if expires { Version::REDIS_7_4 } else { Version::PORTABLE };
+    let version = if expires { for_expiring_fields } else { Version::PORTABLE };
     seal(version, |output| values::write(value, version, output, &mut Vec::new()))
 }
 

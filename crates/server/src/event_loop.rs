@@ -9,7 +9,7 @@ use std::{io, mem, slice};
 use levee_config::{Config, Stop};
 use levee_engine::{Engine, Status, Worker};
 use mio::event::Event;
-use mio::{Events, Poll};
+use mio::{Events, Poll, Token};
 use slab::Slab;
 
 use crate::buffers::Buffers;
@@ -202,12 +202,16 @@ impl<'a> EventLoop<'a> {
         for (token, event) in mem::take(&mut self.missed) {
             self.alert(token, event.as_ref());
         }
+        let mut has_mail = false;
         for event in &events {
-            if event.token() == MAIL {
-                self.read_mail(worker);
-            } else {
-                self.alert(event.token().0, Some(event));
+            match event.token() {
+                MAIL => has_mail = true,
+                Token(token) => self.alert(token, Some(event)),
             }
+        }
+        // Subscribers then come after the publishers, and one write carries all their messages.
+        if has_mail {
+            self.read_mail(worker);
         }
         self.events = events;
         while let Some(&(at, token)) = self.timers.first()

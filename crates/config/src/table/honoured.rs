@@ -15,8 +15,8 @@ use crate::syntax::{
 };
 use crate::tls::{CLIENT_CERTIFICATES, ClientCertificates, OpenSslList, TlsReload};
 use crate::values::{
-    AppendFsync, BindAddress, ClientBudget, DebugAccess, LogLevel, Machine, MaxmemoryPolicy,
-    OutputLimits, Secret, Supervised,
+    AppendFsync, BindAddress, ClientBudget, DebugAccess, Dialect, LogLevel, Machine,
+    MaxmemoryPolicy, OutputLimits, Secret, Supervised,
 };
 
 const MAX_THREADS: usize = 256;
@@ -391,6 +391,11 @@ honoured! { |machine|
     /// Compress the longer strings in snapshots.
     rdbcompression: bool = true;
     "rdbcompression" as YesNo;
+
+    /// Which of the two can load a snapshot or a `DUMP` that has hash fields with expiries. Both
+    /// load any other, and levee loads either.
+    rdb_dialect: Dialect = Dialect::Redis;
+    "rdb-dialect" as Keyword(Dialect::NAMES, Dialect::ALL);
 
     /// Log every change, and load the log at start-up instead of the snapshot.
     appendonly: bool = false;

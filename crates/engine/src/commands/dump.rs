@@ -8,7 +8,7 @@ use levee_store::types::list::ListpackLimit;
 use super::prelude::*;
 use super::{hashes, sets, sorted_sets};
 use crate::events::Event;
-use crate::memory;
+use crate::{memory, persistence};
 
 pub(super) const COMMANDS: &[Command] = &[DUMP, RESTORE];
 
@@ -34,7 +34,9 @@ const DUMP: Command = Command {
 };
 
 fn dump(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    match db.read(args.key()?).map(levee_rdb::dump).transpose().map_err(CommandError::other)? {
+    let config = db.config();
+    let payload = db.read(args.key()?).map(|value| persistence::payload(value, config));
+    match payload.transpose().map_err(CommandError::other)? {
         Some(payload) => out.shared_bulk(payload.into()),
         None => out.null(),
     }

@@ -129,19 +129,21 @@ fn server(Facts { worker, engine, process, .. }: &Facts, report: &mut Report) {
 }
 
 fn clients(Facts { worker, engine, census, .. }: &Facts, report: &mut Report) {
-    let (mut connected, mut parked, mut watching, mut max_input, mut max_output) = (0, 0, 0, 0, 0);
+    let (mut connected, mut paused, mut watching, mut max_input, mut max_output) = (0, 0, 0, 0, 0);
     let (mut tracking, mut subscribed, mut waiters) = (0, 0, Vec::new());
     for client in engine.clients.all() {
         tracking += usize::from(client.route.lock().is_some());
         let details = client.details.lock();
         connected += 1;
         waiters.extend(details.waiter.clone());
-        parked += usize::from(details.activity.is_parked);
+        paused += usize::from(details.activity.is_parked && details.waiter.is_none());
         watching += usize::from(details.activity.watched_keys > 0);
         subscribed += usize::from(details.activity.subscriptions != [0; 3]);
         max_input = max_input.max(details.buffers.input_bytes);
         max_output = max_output.max(details.buffers.output_bytes);
     }
+    // One that has been answered is no longer blocked, though its thread may not know yet.
+    waiters.retain(|waiter| waiter.is_waiting());
     let with_deadline = waiters.iter().filter(|it| it.intent.deadline_ms.is_some());
     let woken_by_deletion: HashSet<_> = (waiters.iter())
         .filter(|it| it.intent.manner == Manner::ReadGroup)
@@ -152,7 +154,7 @@ fn clients(Facts { worker, engine, census, .. }: &Facts, report: &mut Report) {
     report.add("maxclients", worker.config().maxclients);
     report.add("client_recent_max_input_buffer", max_input);
     report.add("client_recent_max_output_buffer", max_output);
-    report.add("blocked_clients", parked);
+    report.add("blocked_clients", paused + waiters.len());
     report.add("tracking_clients", tracking);
     report.add("pubsub_clients", subscribed);
     report.add("watching_clients", watching);

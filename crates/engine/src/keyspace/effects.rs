@@ -6,6 +6,7 @@
 use levee_store::Key;
 
 use super::{Keyspace, Ttl};
+use crate::persistence;
 use crate::persistence::Effects;
 use crate::worker::Worker;
 
@@ -84,7 +85,7 @@ impl Keyspace<'_> {
     /// Logs whatever has just been stored under a key, or its deletion if nothing has.
     pub(crate) fn log_as_value(&self, key: Key, ttl: Ttl) {
         if self.worker.has_unlogged_changes() {
-            match self.reread(key).map(levee_rdb::dump) {
+            match self.reread(key).map(|value| persistence::payload(value, self.config())) {
                 Some(Ok(payload)) => self.log_as_payload(key, &payload, ttl),
                 // The request is the only form that such a value has.
                 Some(Err(_)) => {}

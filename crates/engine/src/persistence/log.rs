@@ -60,7 +60,13 @@ impl ChangeLog {
 
     #[inline]
     pub(super) fn take_number(&self) -> u64 {
-        self.next_number.fetch_add(1, Ordering::Relaxed)
+        if self.trays.len() > 1 {
+            return self.next_number.fetch_add(1, Ordering::Relaxed);
+        }
+        // An atomic addition would wait for the write to the key, which is often a cache miss.
+        let number = self.end();
+        self.next_number.store(number + 1, Ordering::Relaxed);
+        number
     }
 
     /// Every record that has begun is below this number.

@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::thread;
 
 use levee_rdb::{Encoder, Metadata, Sizes, Version, Writer};
 use levee_store::{Batch, Captured, Moment, Order, Sink};
@@ -22,6 +23,9 @@ use crate::{REDIS_VERSION, VERSION};
 const SHARE_OF_MEMORY: usize = 64;
 const MIN_QUEUE_BYTES: usize = 1024 * 1024;
 const MAX_QUEUE_BYTES: usize = 64 * 1024 * 1024;
+
+/// A larger batch is encoded straight into the file, while the other encoders wait for that.
+const MAX_RUN_BYTES: usize = 1024 * 1024;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum SnapshotOutcome {
@@ -46,6 +50,8 @@ struct State {
     /// Whether the writer is waiting for more.
     is_starved: bool,
     is_cancelled: bool,
+    /// Whether one encoder has failed, so that the others should stop.
+    is_abandoned: bool,
     outcome: Option<SnapshotOutcome>,
 }
 
@@ -116,6 +122,11 @@ impl Queue {
         self.drop_batches(&mut state);
     }
 
+    fn abandon(&self) {
+        self.state.lock().is_abandoned = true;
+        self.changed.notify_all();
+    }
+
     /// Returns once the walk should take a step, or with the outcome.
     pub(crate) fn wait(&self) -> Option<SnapshotOutcome> {
         let mut state = self.state.lock();
@@ -151,7 +162,11 @@ impl Queue {
     fn next(&self, done_weight: usize) -> io::Result<Option<Batch>> {
         let mut state = self.state.lock();
         self.release(done_weight);
-        while state.batches.is_empty() && !state.is_cancelled && !self.is_captured() {
+        while state.batches.is_empty()
+            && !state.is_cancelled
+            && !state.is_abandoned
+            && !self.is_captured()
+        {
             state.is_starved = true;
             self.changed.wait(&mut state);
         }
@@ -159,7 +174,7 @@ impl Queue {
         if state.is_cancelled {
             return Err(io::Error::other("it was cancelled"));
         }
-        Ok(state.batches.pop_front())
+        Ok(if state.is_abandoned { None } else { state.batches.pop_front() })
     }
 }
 
@@ -169,11 +184,13 @@ pub(crate) struct Contents {
     /// Whether the eviction policy has a use for each key's record of use.
     pub(crate) has_usage: bool,
     pub(crate) used_bytes: usize,
-    pub(crate) has_expiring_fields: bool,
+    pub(crate) version: Version,
     pub(crate) sizes: Vec<(usize, Sizes)>,
     pub(crate) libraries: Vec<Vec<u8>>,
     pub(crate) compresses: bool,
     pub(crate) is_log_base: bool,
+    /// How many threads are to encode it.
+    pub(crate) encoders: usize,
 }
 
 /// Every key as it was at one instant, to be written once and then [finished](Self::finish).
@@ -189,23 +206,40 @@ impl Snapshot {
     }
 
     /// Writes the keys as the event loops hand them over, so it must not be called on one.
-    pub fn write_to(&self, sink: impl Write) -> io::Result<()> {
+    pub fn write_to(&self, sink: impl Write + Send) -> io::Result<()> {
+        let mut file = Writer::new(sink, self.contents.version)?;
+        self.contents.write_preamble(&mut file)?;
+        let file = Mutex::new(file);
+        let encode = || self.encode(&file).inspect_err(|_| self.queue.abandon());
+        thread::scope(|scope| {
+            // One that cannot be started leaves its share to the others.
+            let start = |_| thread::Builder::new().spawn_scoped(scope, encode).ok();
+            let helpers: Vec<_> = (1..self.contents.encoders).filter_map(start).collect();
+            let own = encode();
+            helpers
+                .into_iter()
+                .map(|it| it.join().expect("a panic ends the process"))
+                .fold(own, Result::and)
+        })?;
+        file.into_inner().finish().map(drop)
+    }
+
+    fn encode(&self, file: &Mutex<Writer<impl Write>>) -> io::Result<()> {
         let Self { queue, contents, .. } = self;
-        let version =
-            if contents.has_expiring_fields { Version::REDIS_7_4 } else { Version::PORTABLE };
-        let (mut file, mut encoder) =
-            (Writer::new(sink, version)?, Encoder::new(version, contents.compresses));
-        contents.write_preamble(&mut file)?;
-        let mut weight = 0;
+        let mut encoder = Encoder::new(contents.version, contents.compresses);
+        let (mut weight, mut run) = (0, Vec::new());
         while let Some(mut batch) = queue.next(weight)? {
             weight = queue.weight(&batch);
-            let sink = file.database(batch.db as u64)?;
-            for entry in batch.drain() {
-                let metadata = contents.metadata(&entry);
-                encoder.owned_key(sink, entry.key, entry.value, metadata)?;
+            let db = batch.db as u64;
+            if contents.encoders == 1 || batch.heap_bytes() > MAX_RUN_BYTES {
+                contents.write_batch(&mut batch, &mut encoder, file.lock().database(db)?)?;
+            } else {
+                run.clear();
+                contents.write_batch(&mut batch, &mut encoder, &mut run)?;
+                file.lock().database(db)?.write_all(&run)?;
             }
         }
-        file.finish().map(drop)
+        Ok(())
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -247,6 +281,18 @@ impl Contents {
         }
         self.sizes.iter().for_each(|&(db, sizes)| file.expect(db as u64, sizes));
         self.libraries.iter().try_for_each(|source| file.function(source))
+    }
+
+    fn write_batch(
+        &self,
+        batch: &mut Batch,
+        encoder: &mut Encoder,
+        sink: &mut impl Write,
+    ) -> io::Result<()> {
+        batch.drain().try_for_each(|entry| {
+            let metadata = self.metadata(&entry);
+            encoder.owned_key(sink, entry.key, entry.value, metadata)
+        })
     }
 
     #[inline]

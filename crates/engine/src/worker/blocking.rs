@@ -139,7 +139,7 @@ impl Worker<'_> {
                 true
             });
         }
-        if matches!(*waiter.state.lock(), State::Waiting(_)) {
+        if waiter.is_waiting() {
             return;
         }
         if let Some(tracking) = &mut client.tracking {

@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use levee_config::{Config, Stop};
-use levee_rdb::Sizes;
+use levee_rdb::{Sizes, Version};
 
 use super::{Access, Worker};
 use crate::engine::Pause;
 use crate::persistence::{
     ChangeLog, Contents, Disk, Job, Queue, Running, Schedule, Snapshot, SnapshotOutcome,
+    format_for_expiring_fields,
 };
+
+/// More would only wait for the walk, or for the disk.
+const MAX_ENCODERS: usize = 8;
 
 impl Worker<'_> {
     pub(crate) fn disk(&self) -> &dyn Disk {
@@ -25,7 +29,7 @@ impl Worker<'_> {
     pub(crate) fn start_due_job(&mut self) {
         let start = |worker: &mut Self| {
             worker.catch_up();
-            worker.due_job().into_iter().for_each(|job| _ = worker.start(job));
+            worker.due_job().into_iter().for_each(|job| worker.start(job));
         };
         match self.access {
             Access::Alone => start(self),
@@ -47,10 +51,14 @@ impl Worker<'_> {
 
     /// Takes a snapshot of this instant. The worker must be alone and between commands that change
     /// anything, and no job may be running.
-    pub(crate) fn start(&mut self, job: Job) -> Arc<Queue> {
+    pub(crate) fn start(&mut self, job: Job) {
+        self.start_with(job, 1);
+    }
+
+    fn start_with(&mut self, job: Job, encoders: usize) -> Arc<Queue> {
         let engine = self.engine;
         let (queue, sink) = Queue::new(self.used_bytes(), engine.host.clone());
-        let snapshot = Snapshot::new(queue.clone(), self.contents(job));
+        let snapshot = Snapshot::new(queue.clone(), self.contents(job, encoders));
         engine.store.each_shard().for_each(|mut shard| shard.begin_capture(&sink));
         let (started_ms, change_count) = (self.now_ms(), engine.persistence.change_count());
         self.with_schedule(|it| {
@@ -72,7 +80,7 @@ impl Worker<'_> {
         queue
     }
 
-    fn contents(&self, job: Job) -> Contents {
+    fn contents(&self, job: Job, encoders: usize) -> Contents {
         let (mut sizes, mut has_expiring_fields) = (BTreeMap::new(), false);
         for shard in self.engine.store.each_shard() {
             for (db, table) in shard.tables() {
@@ -89,11 +97,16 @@ impl Worker<'_> {
             moment: self.moment(),
             has_usage: self.policy.is_some(),
             used_bytes: self.used_bytes(),
-            has_expiring_fields,
+            version: if has_expiring_fields {
+                format_for_expiring_fields(self.config())
+            } else {
+                Version::PORTABLE
+            },
             sizes: sizes.into_iter().collect(),
             libraries,
             compresses: self.config().rdbcompression,
             is_log_base: job == Job::Rewrite,
+            encoders,
         }
     }
 
@@ -142,7 +155,8 @@ impl Worker<'_> {
     /// Does a whole job while everyone waits, after any that is running. The worker must be alone.
     pub(crate) fn run_job(&mut self, job: Job) -> Result<(), String> {
         self.finish_job();
-        let queue = self.start(job);
+        // The other loops are waiting, so their cores are free.
+        let queue = self.start_with(job, self.config().threads.min(MAX_ENCODERS));
         if let SnapshotOutcome::Failed(reason) = self.see_through(&queue) {
             Err(reason)
         } else {

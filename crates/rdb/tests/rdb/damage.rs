@@ -1,7 +1,7 @@
 //! Input that no server wrote is refused, or else gives a value that is consistent.
 
 use fastrand::Rng;
-use levee_rdb::dump;
+use levee_rdb::{Version, dump};
 
 use crate::files::SAVED;
 use crate::model::{describe_file, view};
@@ -102,7 +102,7 @@ fn mutated_payloads_are_refused_or_consistent() {
     for seed in 0..300 {
         println!("seed {seed}");
         let mut samples = Samples { rng: Rng::with_seed(seed), scale: 12 };
-        let payload = dump(view(&samples.value(&mut Vec::new()))).unwrap();
+        let payload = dump(view(&samples.value(&mut Vec::new())), Version::REDIS_7_4).unwrap();
         for _ in 0..60 {
             let mut body = payload[..payload.len() - 10].to_vec();
             mutate(&mut body, &mut samples.rng);

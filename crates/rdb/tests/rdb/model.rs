@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use levee_rdb::{Error, Limits, Reader, Record, dump, restore};
+use levee_rdb::{Error, Limits, Reader, Record, Version, dump, restore};
 use levee_store::types::bloom::{Bloom, Item};
 use levee_store::types::hash::Hash;
 use levee_store::types::list::List;
@@ -101,7 +101,9 @@ fn describe_stream(stream: &Stream) -> Vec<String> {
 /// Describes a value, and checks that it comes back the same from its payload.
 pub fn round_trip(value: Value, limits: Limits) -> String {
     let (description, mut buffer) = (describe(value), Vec::new());
-    let restored = restore(&dump(value).unwrap(), limits, usize::MAX, &mut buffer).unwrap();
+    let restored =
+        restore(&dump(value, Version::REDIS_7_4).unwrap(), limits, usize::MAX, &mut buffer)
+            .unwrap();
     assert_eq!(describe(view(&restored)), description);
     description
 }

@@ -72,8 +72,8 @@ fn a_stream_keeps_its_nodes_even_if_they_are_huge_and_their_names_long() {
     }
     let Body::Large(stream) = stream else { unreachable!() };
     let (original, mut buffer) = (Object::Collection(Type::Stream, stream), Vec::new());
-    let payload = dump(Value::Object(&original)).unwrap();
+    let payload = dump(Value::Object(&original), Version::REDIS_7_4).unwrap();
     let restored = restore(&payload, Limits::default(), usize::MAX, &mut buffer).unwrap();
     assert_eq!(describe(view(&restored)), describe(Value::Object(&original)));
-    assert!(dump(view(&restored)).unwrap() == payload);
+    assert!(dump(view(&restored), Version::REDIS_7_4).unwrap() == payload);
 }

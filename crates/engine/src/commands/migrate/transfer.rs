@@ -127,8 +127,9 @@ impl<'a, 'k> Transfer<'a, 'k> {
             Some(Ttl::Until(at_ms)) => at_ms.saturating_sub(self.host.now_ms()).max(1),
             _ => 0,
         };
+        let config = db.config();
         let value = db.read_for_write(key).ok_or(CommandError::NoSuchKey)?;
-        let payload = levee_rdb::dump(value).map_err(CommandError::other)?;
+        let payload = crate::persistence::payload(value, config).map_err(CommandError::other)?;
         let mut restore = RequestWriter::new(&mut self.requests, "RESTORE");
         restore.arg(key.bytes).number(ttl_ms).arg(payload);
         if self.plan.replaces {

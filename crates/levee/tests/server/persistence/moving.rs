@@ -53,17 +53,30 @@ mod beyond_redis {
         assert_holds(&Launch::levee().flags(LOGGING).on_copy_of(&redis).load(), &expected);
     }
 
+    const EXPIRING_FIELDS: [&str; 2] = ["HSET h a 1 b 2", "HEXPIREAT h 4000000000 FIELDS 1 a"];
+    const EXPIRIES: (&str, &str) = ("HEXPIRETIME h FIELDS 2 a b", "*2\r\n:4000000000\r\n:-1\r\n");
+
     #[test]
-    fn fields_that_expire_come_from_every_server_and_go_back_to_redis() {
+    fn fields_that_expire_come_from_every_server_and_go_back_in_either_dialect() {
         for source in [Launch::reference(), Launch::current_redis(), Launch::valkey()] {
             let mut server = source.start();
-            server.connect().pipeline(["HSET h a 1 b 2", "HEXPIREAT h 4000000000 FIELDS 1 a"]);
-            for next in [Launch::levee(), Launch::reference()] {
+            server.connect().pipeline(EXPIRING_FIELDS);
+            let for_valkey = Launch::levee().flags("--rdb-dialect valkey");
+            for next in [for_valkey, Launch::valkey(), Launch::levee(), Launch::reference()] {
                 server.shut_down("SAVE");
                 server = next.on_copy_of(&server).load();
-                let expiries = ("HEXPIRETIME h FIELDS 2 a b", "*2\r\n:4000000000\r\n:-1\r\n");
-                server.connect().check(&[expiries]);
+                server.connect().check(&[EXPIRIES]);
             }
         }
+    }
+
+    #[test]
+    fn the_dialect_applies_to_payloads_too() {
+        let (levee, valkey) = (Server::with("--rdb-dialect valkey"), Launch::valkey().start());
+        let (mut from, mut to) = (levee.connect(), valkey.connect());
+        from.pipeline(EXPIRING_FIELDS);
+        let payload = from.call("DUMP h");
+        assert!(to.call_binary(&[b"RESTORE", b"h", b"0", payload.bytes()]).is_status("OK"));
+        to.check(&[EXPIRIES]);
     }
 }

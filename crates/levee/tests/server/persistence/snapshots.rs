@@ -3,7 +3,17 @@
 use rustix::process::Signal;
 
 use super::*;
-use crate::harness::wait_until;
+use crate::harness::{Launch, wait_until};
+
+#[test]
+fn flushing_everything_is_saved_at_once() {
+    let mut server = Server::with("--save 3600 1");
+    let mut client = server.connect();
+    client.pipeline(["SET k v", "SAVE", "FLUSHALL"]);
+    wait_until("the flush is saved", || client.stat("rdb_changes_since_last_save") == 0);
+    server.shut_down("NOSAVE");
+    assert_eq!(Launch::levee().on_copy_of(&server).load().connect().integer("DBSIZE"), 0);
+}
 
 #[test]
 fn a_snapshot_holds_every_type_database_and_library() {
