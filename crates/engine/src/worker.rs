@@ -4,6 +4,7 @@ mod batch;
 mod blocking;
 mod dispatch;
 mod gates;
+mod holding;
 mod housekeeping;
 mod listening;
 mod loading;
@@ -13,6 +14,7 @@ mod recording;
 mod saving;
 mod scripts;
 mod sessions;
+mod stopping;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;

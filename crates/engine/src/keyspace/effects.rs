@@ -6,8 +6,7 @@
 use levee_store::Key;
 
 use super::{Keyspace, Ttl};
-use crate::persistence;
-use crate::persistence::Effects;
+use crate::persistence::{self, Effects};
 use crate::worker::Worker;
 
 /// The most elements that one command of our own making names.

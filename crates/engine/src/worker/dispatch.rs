@@ -20,8 +20,8 @@ pub(super) enum Outcome {
 }
 
 impl Worker<'_> {
-    /// Whether [`dispatch`](Self::dispatch) would simply run or queue any command on keys that the client
-    /// sent, given the right number of arguments, room in memory and its user's permission.
+    /// Whether [`dispatch`](Self::dispatch) would simply run or queue any command on keys that the
+    /// client sent, given the right number of arguments, room in memory and its user's permission.
     #[inline]
     pub(super) fn is_plain(&self, client: &Client) -> bool {
         self.is_calm

@@ -1,13 +1,11 @@
-//! Starting snapshots and seeing them through, opening and closing the log, and stopping.
+//! Starting snapshots and seeing them through, and opening, cutting and closing the log.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use levee_config::{Config, Stop};
 use levee_rdb::{Sizes, Version};
 
 use super::{Access, Worker};
-use crate::engine::Pause;
 use crate::persistence::{
     ChangeLog, Contents, Disk, Job, Queue, Running, Schedule, Snapshot, SnapshotOutcome,
     format_for_expiring_fields,
@@ -135,7 +133,7 @@ impl Worker<'_> {
     }
 
     /// Sees the running job through, if there is one, while everyone waits.
-    fn finish_job(&mut self) {
+    pub(super) fn finish_job(&mut self) {
         if let Some(queue) = self.with_schedule(|it| Some(it.running.as_ref()?.queue.clone())) {
             self.see_through(&queue);
         }
@@ -207,7 +205,7 @@ impl Worker<'_> {
     }
 
     /// Succeeds only if a restart would find everything that has been posted to the log.
-    fn sync_sound_log(&self) -> Result<(), String> {
+    pub(super) fn sync_sound_log(&self) -> Result<(), String> {
         self.disk().sync_log()?;
         self.disk().log_sizes().map(drop).ok_or_else(|| "there is no complete log".to_owned())
     }
@@ -235,74 +233,5 @@ impl Worker<'_> {
             self.cancel(Job::Rewrite);
             self.close_log();
         }
-    }
-}
-
-/// Stopping.
-impl Worker<'_> {
-    /// Stops the server as a signal asks, and says whether that is settled, one way or the other.
-    /// It is not while a script that has written is running and there is something to save.
-    pub fn stop_for_signal(&mut self, how: impl Fn(&Config) -> Stop) -> bool {
-        let mut is_settled = false;
-        self.alone(|worker| {
-            worker.catch_up();
-            _ = worker.stop(how(worker.config()));
-            is_settled = true;
-        });
-        let how = how(self.config());
-        if !is_settled && !self.would_save(how) {
-            _ = self.stop(how);
-            return true;
-        } else if !is_settled {
-            self.engine.scripting.overdue.kill_any();
-        }
-        is_settled
-    }
-
-    pub(crate) fn would_save(&self, how: Stop) -> bool {
-        how.saves.unwrap_or(!self.config().save.is_empty()) && !self.rules.is_loading
-    }
-
-    /// Puts the data on disk and stops the server, or logs why it cannot. Unless the worker is
-    /// alone, only the log is written.
-    pub(crate) fn stop(&mut self, how: Stop) -> Result<(), String> {
-        if self.rules.is_stopped {
-            // A script may have been cut short since, and what it left must not be saved.
-            return Ok(());
-        } else if let Err(reason) = self.secure_data(how) {
-            if !how.is_forced {
-                tracing::error!("Not stopping, since data would be lost: {reason}");
-                return Err(reason);
-            }
-            tracing::warn!("Stopping though data will be lost: {reason}");
-        }
-        // The rules keep the log, so replies that wait for what it never took are not let out.
-        self.disk().close_log();
-        // Nothing may be acknowledged from here on.
-        let pause = Some(Pause { until_ms: i64::MAX, reads_too: true });
-        self.change_rules(|rules| (rules.pause, rules.is_stopped) = (pause, true));
-        self.engine.host.shut_down();
-        Ok(())
-    }
-
-    fn secure_data(&mut self, how: Stop) -> Result<(), String> {
-        if self.rules.is_loading {
-            return Ok(());
-        } else if self.access != Access::Alone {
-            return if self.config().appendonly { self.sync_sound_log() } else { Ok(()) };
-        }
-        self.post_records();
-        self.cancel(Job::Save);
-        if self.disk().log_sizes().is_some() {
-            self.cancel(Job::Rewrite);
-        }
-        self.finish_job();
-        let logged = if self.config().appendonly && self.sync_sound_log().is_err() {
-            self.run_job(Job::Rewrite)
-        } else {
-            Ok(())
-        };
-        let saved = if self.would_save(how) { self.run_job(Job::Save) } else { Ok(()) };
-        logged.and(saved)
     }
 }

@@ -22,7 +22,7 @@ mod run;
 use std::env;
 use std::ops::Range;
 
-use crate::harness::{Launch, Server};
+use crate::harness::{Launch, Server, seeds_or};
 pub use contents::Contents;
 use families::{BASICS, Mix};
 use run::compare;
@@ -36,15 +36,6 @@ fn start(launch: Launch) -> Server {
 
 fn seeds() -> Range<u64> {
     seeds_or(0..8)
-}
-
-fn seeds_or(default: Range<u64>) -> Range<u64> {
-    let Ok(text) = env::var("LEVEE_TEST_SEEDS") else { return default };
-    let number = |text: &str| text.parse().expect("LEVEE_TEST_SEEDS is N or N..M");
-    match text.split_once("..") {
-        Some((first, end)) => number(first)..number(end),
-        None => number(&text)..number(&text) + 1,
-    }
 }
 
 fn requests_per_seed() -> usize {

@@ -10,8 +10,8 @@ use super::arguments::Arguments;
 use super::families::{Mix, WRITERS};
 use super::generator::{Generator, Request};
 use super::grammar::{Syntax, syntax};
-use super::{Contents, SHARED_FLAGS, requests_per_seed, seeds_or};
-use crate::harness::{Client, Launch, Server, encode, wait_until};
+use super::{Contents, SHARED_FLAGS, requests_per_seed};
+use crate::harness::{Client, Launch, Server, encode, seeds_or, wait_until};
 
 const LOGGING: &str = "--appendonly yes --appendfsync no --auto-aof-rewrite-percentage 0";
 

@@ -7,6 +7,8 @@ mod process;
 mod reply;
 mod server;
 
+use std::env;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -46,4 +48,14 @@ pub fn noise(len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     fastrand::Rng::with_seed(len as u64).fill(&mut bytes);
     bytes
+}
+
+/// The seeds that `LEVEE_TEST_SEEDS` names, as `N` or `N..M`, or else the `default`.
+pub fn seeds_or(default: Range<u64>) -> Range<u64> {
+    let Ok(text) = env::var("LEVEE_TEST_SEEDS") else { return default };
+    let number = |text: &str| text.parse().expect("LEVEE_TEST_SEEDS is N or N..M");
+    match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    }
 }

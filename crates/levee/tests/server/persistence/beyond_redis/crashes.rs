@@ -1,14 +1,15 @@
 //! `kill -9` and power cuts at seeded moments: while starting, writing, saving and rewriting.
 //!
-//! `LEVEE_TEST_SEEDS=200` runs that many directories under each policy.
+//! `LEVEE_TEST_SEEDS=0..200` runs that many directories under each policy.
 
 use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::{env, io, thread};
+use std::{io, thread};
 
 use fastrand::Rng;
 
 use super::*;
+use crate::harness::seeds_or;
 
 const CRASHES_PER_SEED: usize = 12;
 const ACCOUNTS: usize = 8;
@@ -134,8 +135,7 @@ fn crash_repeatedly(policy: &str, seed: u64) {
 }
 
 fn crash_under(policy: &str, seeds: u64) {
-    let seeds = env::var("LEVEE_TEST_SEEDS").map_or(seeds, |count| count.parse().unwrap());
-    (0..seeds).for_each(|seed| crash_repeatedly(policy, seed * 10 + policy.len() as u64));
+    seeds_or(0..seeds).for_each(|seed| crash_repeatedly(policy, seed * 10 + policy.len() as u64));
 }
 
 #[test]
