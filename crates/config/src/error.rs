@@ -8,6 +8,7 @@ use std::{fmt, io};
 use thiserror::Error;
 
 use crate::load::{MAX_FILES, MAX_INCLUDE_DEPTH};
+use crate::namespace::NamespaceError;
 use crate::table::Missing;
 use crate::text::MAX_FILE_BYTES;
 
@@ -109,6 +110,9 @@ pub enum LoadError {
     Unreadable { path: PathBuf, error: FileError },
     #[error("{place}: {problem}")]
     Invalid { place: Place, problem: Problem },
+    /// A fault that shows only once every line has been read.
+    #[error(transparent)]
+    Namespaces(#[from] NamespaceError),
     /// Every refusal at once, a line each, so that one round of edits is enough.
     #[error("{}", .0.iter().map(Refusal::to_string).collect::<Vec<_>>().join("\n"))]
     Refused(Vec<Refusal>),
@@ -177,6 +181,8 @@ pub enum Problem {
     TrailingComment(&'static str),
     #[error("'{name}': {error}{}", hint(takes.as_deref()))]
     Value { name: &'static str, error: ValueError, takes: Option<String> },
+    #[error(transparent)]
+    Namespace(#[from] NamespaceError),
     #[error("RedisBloom's argument '{0}' is refused: levee has only its Bloom filters")]
     BloomArgument(String),
     #[error("only one file may be given, and the settings after it start with '--'")]

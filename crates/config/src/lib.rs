@@ -13,6 +13,7 @@ mod events;
 mod flags;
 mod load;
 mod modules;
+mod namespace;
 mod quantity;
 #[cfg(test)]
 mod reference;
@@ -30,6 +31,9 @@ pub use error::{
 };
 pub use events::{EventClass, EventClasses};
 pub use load::Loaded;
+pub use namespace::{
+    MAX_NAMESPACES, MAX_PRIORITY, Namespace, NamespaceError, NamespacesDraft, Scope,
+};
 pub use saving::{SavePoint, Stop};
 pub use table::{Config, MAX_BLOOM_EXPANSION, Missing, is_secret};
 pub use tls::{ClientCertificates, TlsReload};

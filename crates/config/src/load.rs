@@ -7,6 +7,7 @@ use std::{env, io, ptr};
 use crate::directive::{Directive, RENAME_COMMAND, USER};
 use crate::error::{FileError, LoadError, Place, Problem, Refusal};
 use crate::flags::CommandLine;
+use crate::namespace::{NAMESPACE, Namespace, NamespacesDraft};
 use crate::syntax::as_path;
 use crate::table::{self, Config, Role, Setting};
 use crate::values::Machine;
@@ -69,6 +70,7 @@ pub(crate) struct Loader {
     pub config: Config,
     /// The last mention of each setting.
     given: Vec<Mention>,
+    namespaces: NamespacesDraft,
     /// The files being read, outermost first.
     reading: Vec<PathBuf>,
     files_included: usize,
@@ -85,7 +87,13 @@ impl Loader {
         let mut config = Config::new(machine);
         config.dir = start_dir.to_owned();
         config.start_dir = start_dir.to_owned();
-        Self { config, given: Vec::new(), reading: Vec::new(), files_included: 0 }
+        Self {
+            config,
+            given: Vec::new(),
+            namespaces: NamespacesDraft::default(),
+            reading: Vec::new(),
+            files_included: 0,
+        }
     }
 
     /// Applies `text`, the contents of `file`.
@@ -100,7 +108,8 @@ impl Loader {
         Ok(())
     }
 
-    pub(crate) fn finish(self) -> Result<Loaded, LoadError> {
+    pub(crate) fn finish(mut self) -> Result<Loaded, LoadError> {
+        self.config.namespaces = self.namespaces.finish(self.config.databases)?;
         let (mut unused, mut refusals) = (Vec::new(), Vec::new());
         for Mention { setting, name, place } in self.given {
             if let Some(missing) = setting.refusal(&self.config) {
@@ -132,6 +141,8 @@ impl Loader {
         } else if name.eq_ignore_ascii_case(RENAME_COMMAND.as_bytes()) {
             self.config.renamings.push(Directive::new(words, place));
             return Ok(());
+        } else if name.eq_ignore_ascii_case(NAMESPACE.as_bytes()) {
+            return self.apply_namespace(values).map_err(|problem| place.error(problem));
         }
 
         let (name, setting) = table::find(name).ok_or_else(|| place.error(unknown(name)))?;
@@ -153,6 +164,25 @@ impl Loader {
         self.given.retain(|mention| !ptr::eq(mention.setting, setting));
         self.given.push(Mention { setting, name, place });
         Ok(())
+    }
+
+    fn apply_namespace(&mut self, words: &[Vec<u8>]) -> Result<(), Problem> {
+        match words {
+            // A flag may bring the whole line as one argument.
+            [line] if line.contains(&b' ') => {
+                let words = text::words(line).map_err(|_| Problem::UnbalancedQuotes)?;
+                Ok(self.namespaces.apply(&words)?)
+            }
+            _ if words.iter().skip(1).step_by(2).any(|option| option.starts_with(b"#")) => {
+                Err(Problem::TrailingComment(NAMESPACE))
+            }
+            _ => Ok(self.namespaces.apply(words)?),
+        }
+    }
+
+    /// The namespaces as they stand, whether or not they are whole.
+    pub(crate) fn namespaces(&self) -> &[Namespace] {
+        self.namespaces.as_slice()
     }
 
     fn apply_bloom_arguments(&mut self, words: &[Vec<u8>], place: &Place) -> Result<(), LoadError> {
@@ -247,7 +277,8 @@ fn unknown(word: &[u8]) -> Problem {
         .take_while(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte))
         .map(|byte| char::from(byte.to_ascii_lowercase()))
         .collect();
-    let known = table::all().flat_map(Setting::names).chain([INCLUDE, USER, RENAME_COMMAND]);
+    let known =
+        table::all().flat_map(Setting::names).chain([INCLUDE, USER, RENAME_COMMAND, NAMESPACE]);
     match known.min_by_key(|known| strsim::osa_distance(&name, known)) {
         Some(nearest) if nearest == name => Problem::Separator(nearest),
         Some(nearest) if !name.is_empty() => Problem::Unknown { name, nearest },

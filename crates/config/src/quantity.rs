@@ -14,8 +14,13 @@ pub(crate) const MINUTE: Duration = Duration::from_secs(60);
 /// The upper bound that Redis gives most of its numbers.
 pub(crate) const INT_MAX: i64 = i32::MAX as i64;
 
-const TIME_UNITS: &[(&str, Duration)] =
-    &[("ms", MILLISECOND), ("s", SECOND), ("m", MINUTE), ("h", Duration::from_secs(3600))];
+const TIME_UNITS: &[(&str, Duration)] = &[
+    ("ms", MILLISECOND),
+    ("s", SECOND),
+    ("m", MINUTE),
+    ("h", Duration::from_hours(1)),
+    ("d", Duration::from_hours(24)),
+];
 
 const SIZE_UNITS: &[(&str, u64)] = &[
     ("", 1),
@@ -58,6 +63,20 @@ pub(crate) fn time(text: &[u8], unit: Duration, step: Duration) -> Result<i128, 
     };
     let (micros, step) = (count * unit.as_micros().cast_signed(), step.as_micros().cast_signed());
     Ok((micros + step - 1).div_euclid(step))
+}
+
+/// A length of time that has its unit.
+pub(crate) fn duration(text: &[u8]) -> Option<Duration> {
+    let (count, unit) = with_unit(text, TIME_UNITS)?;
+    Some(Duration::from_millis(count.checked_mul(unit.as_millis() as u64)?))
+}
+
+/// In the largest unit that it is a whole number of.
+pub(crate) fn spell_duration(duration: Duration) -> String {
+    let millis = duration.as_millis();
+    let mut units = TIME_UNITS.iter().rev().map(|(name, unit)| (name, unit.as_millis()));
+    let whole = units.find(|&(_, unit)| millis > 0 && millis.is_multiple_of(unit));
+    whole.map_or_else(|| "0s".to_owned(), |(name, unit)| format!("{}{name}", millis / unit))
 }
 
 /// Narrows `number`, if it lies in `min..=max`.

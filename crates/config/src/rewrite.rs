@@ -14,6 +14,7 @@ use std::ptr;
 use crate::directive::{Directive, RENAME_COMMAND, USER};
 use crate::error::{FileError, LoadError, RewriteError};
 use crate::load::{Loader, SAVE};
+use crate::namespace::{NAMESPACE, Namespace};
 use crate::quantity::items;
 use crate::table::{self, Config, Setting};
 use crate::text;
@@ -33,14 +34,25 @@ impl Config {
 
         let mut draft = Draft::new(&old);
         draft.replace_users(users);
-        for setting in self.differences(&self.reload(file, &old)?.config) {
+        let before = self.reload(file, &old)?;
+        for outdated in before.namespaces().iter().filter(|it| !self.namespaces.contains(it)) {
+            let running = self.namespaces.iter().find(|it| it.name == outdated.name);
+            let line = running.map(|it| namespace_line(it, &Namespace::default()));
+            draft.replace_namespace(&outdated.name, line.as_deref());
+        }
+        for setting in self.differences(&before.config) {
             // Later relative paths start from a `dir` line, so that one is only ever overridden.
             if setting.name != "dir" {
                 draft.replace(setting, &self.line(setting));
             }
         }
         // What still differs has no line in this file, or is set again by a later include.
-        let drafted = self.reload(file, &draft.text())?.config;
+        let drafted = self.reload(file, &draft.text())?;
+        for missing in self.namespaces.iter().filter(|it| !drafted.namespaces().contains(it)) {
+            let included = drafted.namespaces().iter().find(|it| it.name == missing.name);
+            draft.append(&namespace_line(missing, &included.cloned().unwrap_or_default()));
+        }
+        let drafted = drafted.config;
         for setting in self.differences(&drafted) {
             if setting.name == SAVE && !self.save.is_empty() {
                 draft.append("save \"\"");
@@ -83,6 +95,8 @@ impl Config {
             Some(USER)
         } else if words_of(&loaded.renamings) != words_of(&self.renamings) {
             Some(RENAME_COMMAND)
+        } else if loaded.namespaces != self.namespaces {
+            Some(NAMESPACE)
         } else {
             self.differences(loaded).first().map(|setting| setting.name)
         }
@@ -101,6 +115,11 @@ impl Config {
 
 fn words_of(directives: &[Directive]) -> Vec<Words> {
     directives.iter().map(|directive| directive.words().map(Vec::from).collect()).collect()
+}
+
+/// The line that turns `base` into `namespace`.
+fn namespace_line(namespace: &Namespace, base: &Namespace) -> String {
+    format!("{NAMESPACE} {}", spell(&namespace.words_beyond(base)))
 }
 
 fn spell(words: &Words) -> String {
@@ -142,9 +161,22 @@ impl Draft {
 
     /// Puts `new` where the setting's last line is, if it has one, and drops its earlier lines.
     fn replace(&mut self, setting: &Setting, new: &str) {
-        let Some(last) = self.lines.iter().rposition(|line| line.sets(setting)) else { return };
-        self.lines[last] = Line::new([new, self.ending].concat());
-        self.lines.extract_if(..last, |line| line.sets(setting)).for_each(drop);
+        self.replace_lines(|line| line.sets(setting), Some(new));
+    }
+
+    /// Likewise for a namespace's lines, which all go if there is no `new` one.
+    fn replace_namespace(&mut self, name: &str, new: Option<&str>) {
+        let declares = |line: &Line| {
+            matches!(text::words(&line.text).as_deref(), Ok([first, second, ..])
+                if first.eq_ignore_ascii_case(NAMESPACE.as_bytes()) && second == name.as_bytes())
+        };
+        self.replace_lines(declares, new);
+    }
+
+    fn replace_lines(&mut self, is_old: impl Fn(&Line) -> bool, new: Option<&str>) {
+        let Some(last) = self.lines.iter().rposition(&is_old) else { return };
+        self.lines.splice(last..=last, new.map(|new| Line::new([new, self.ending].concat())));
+        self.lines.extract_if(..last, |line| is_old(line)).for_each(drop);
     }
 
     /// Makes each `user` line the one of that name among `users`, or drops it if there is none.

@@ -20,9 +20,10 @@ mod user;
 
 pub(crate) use self::accounts::{Account, Accounts, DEFAULT_USER, Login, MAX_USERS};
 pub(crate) use self::declarations::{Declared, lines_for_config, lines_for_file};
-pub(crate) use self::denial::{HeldRequest, Reason};
+pub(crate) use self::denial::{Denial, HeldRequest, Reason};
 pub(crate) use self::log::{Incident, Log, Origin};
 pub(crate) use self::password::hex;
+pub(crate) use self::patterns::Rights;
 pub(crate) use self::rules::is_word;
 pub(crate) use self::selector::Selector;
 pub(crate) use self::user::User;

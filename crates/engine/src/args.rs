@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Deref;
 
 use levee_protocol::{SharedInput, parse_i64};
-use levee_store::{Blob, Hint, Key, KeyHash, NewValue, Object};
+use levee_store::{Blob, Hint, Key, KeyHash, NewValue, Object, Route};
 
 use crate::acl::REDACTED;
 use crate::command::{Command, Target};
@@ -49,19 +49,20 @@ impl<'a> Request<'a> {
 pub(crate) struct KeyArg {
     pub(crate) position: usize,
     pub(crate) hash: KeyHash,
-    /// The database that it is expected in, and where a prefetch found it there.
-    pub(crate) db: usize,
+    /// The table that it is expected in, and where a prefetch found it there.
+    pub(crate) route: Route,
     pub(crate) hint: Cell<Option<Hint>>,
 }
 
 impl KeyArg {
     #[inline]
     fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
-        Key { bytes, hash: self.hash, hint: self.hint.get() }
+        Key { bytes, hash: self.hash, hint: self.hint.get(), route: self.route }
     }
 }
 
 /// The arguments that a handler has yet to read. Reading past the last is a syntax error.
+#[derive(Clone)]
 pub(crate) struct Args<'a> {
     request: &'a Request<'a>,
     position: usize,
@@ -72,6 +73,10 @@ impl<'a> Args<'a> {
     #[inline]
     pub(crate) fn new(request: &'a Request<'a>) -> Self {
         Self { request, position: request.target.name_args, keys: request.keys }
+    }
+
+    pub(crate) fn request(&self) -> &'a Request<'a> {
+        self.request
     }
 
     pub(crate) fn command(&self) -> &'static Command {

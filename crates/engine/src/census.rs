@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use levee_store::Shelf;
+
 use crate::engine::Engine;
 use crate::memory::STARTUP_BYTES;
 
@@ -41,8 +43,9 @@ impl Census {
         for shard in engine.store.each_shard() {
             awaited_keys += shard.annex.waiters.key_count();
             watched_keys += shard.annex.watchers.key_count();
-            for (number, table) in shard.tables().filter(|(_, table)| !table.is_empty()) {
-                let database = databases.entry(number).or_default();
+            let visible = shard.tables().filter(|(id, _)| id.space.shelf() == Shelf::Values);
+            for (id, table) in visible.filter(|(_, table)| !table.is_empty()) {
+                let database = databases.entry(id.db).or_default();
                 let ((expiring_keys, expiry_sum_ms), footprint) =
                     (table.expiring(), table.footprint());
                 database.keys += table.len();

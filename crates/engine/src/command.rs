@@ -43,6 +43,9 @@ pub(crate) struct Command {
     pub(crate) tips: &'static [&'static str],
     /// Which arguments, by position, must be left out wherever commands are recorded.
     pub(crate) is_secret: fn(levee_protocol::Args, usize) -> bool,
+    /// Takes a short step of work that comes before its handler, and says whether there are more.
+    /// Other clients are served in between. In a transaction or a script it is not called.
+    pub(crate) prepare: Option<fn(&mut Call, &mut Args) -> bool>,
     pub(crate) subcommands: &'static [Command],
     pub(crate) run: Handler,
 }
@@ -112,6 +115,12 @@ pub(crate) enum Flag {
     Unqueued,
     /// A RESP2 client may send it while it has subscriptions.
     WhileSubscribed,
+    /// Never takes the short way past `dispatch`, though it has only one key.
+    Unhurried,
+    /// It drops cache entries, and changes nothing else.
+    OnlyPurges,
+    /// It may write to a database other than its client's.
+    LeavesDatabase,
 }
 
 /// The flags that `COMMAND` reports, in Redis's order. The rest are levee's own.
@@ -194,6 +203,7 @@ impl Command {
         categories: &[],
         tips: &[],
         is_secret: |_, _| false,
+        prepare: None,
         subcommands: &[],
         run: Handler::Container,
     };
@@ -279,6 +289,7 @@ pub(crate) const CATEGORIES: &[&str] = &[
     "geo",
     "stream",
     "bloom",
+    "cache",
     "pubsub",
     "admin",
     "fast",

@@ -59,7 +59,7 @@ impl Count {
         self.0.store(self.get() + amount, Ordering::Relaxed);
     }
 
-    fn reset(&self) {
+    pub(crate) fn reset(&self) {
         self.0.store(0, Ordering::Relaxed);
     }
 }

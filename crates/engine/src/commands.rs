@@ -3,6 +3,7 @@
 mod acl;
 mod bitmaps;
 mod bloom;
+mod cache;
 mod client;
 mod client_list;
 mod command;
@@ -121,6 +122,12 @@ pub(crate) static FAMILIES: &[Family] = &[
             migrate::COMMANDS,
             databases::COMMANDS,
         ],
+    },
+    Family {
+        title: "Protecting the database",
+        group: "cache",
+        category: Some("cache"),
+        commands: cache::COMMANDS,
     },
     Family { title: "Sorting", group: "generic", category: None, commands: &[sort::COMMANDS] },
     Family {

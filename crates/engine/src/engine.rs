@@ -9,6 +9,7 @@ use levee_store::Store;
 use parking_lot::Mutex;
 
 use crate::acl::{self, Accounts, Declared};
+use crate::cache::{Cache, Namespaces};
 use crate::clients::Clients;
 use crate::command::CommandTable;
 use crate::command_stats::CommandStats;
@@ -41,6 +42,7 @@ pub struct Engine {
     pub(crate) readers: CachePadded<ReadersTotal>,
     pub(crate) scripting: Scripting,
     pub(crate) persistence: Persistence,
+    pub(crate) cache: Cache,
     pub(crate) memory: Memory,
     pub(crate) stats: Stats,
     /// One for each thread.
@@ -61,6 +63,7 @@ pub struct Engine {
 #[derive(Clone)]
 pub(crate) struct Rules {
     pub(crate) config: Arc<Config>,
+    pub(crate) namespaces: Arc<Namespaces>,
     pub(crate) pause: Option<Pause>,
     /// The snapshot that is being captured.
     pub(crate) snapshot: Option<Arc<Queue>>,
@@ -88,8 +91,11 @@ impl Engine {
     pub fn new(config: Config, machine: Machine, host: Arc<dyn Host>) -> Result<Self, AccessError> {
         let commands = CommandTable::new(&config.renamings).map_err(|it| AccessError(vec![it]))?;
         let users = Declared::load(&config, &*host).map_err(AccessError)?;
+        let cache = Cache::new(config.threads);
+        let namespaces = Arc::new(Namespaces::new(&config.namespaces, config.threads, &cache));
         Ok(Self {
             machine,
+            cache,
             store: Store::new(config.threads, machine.memory_bytes),
             gates: Gates::new(config.threads),
             // Requests refer to it for as long as the process runs.
@@ -115,6 +121,7 @@ impl Engine {
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
             rules: Mutex::new(Rules {
                 config: Arc::new(config),
+                namespaces,
                 pause: None,
                 snapshot: None,
                 log: None,

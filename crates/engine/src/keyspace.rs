@@ -4,107 +4,41 @@
 //! interested. Handlers have no other way to write, and each write names its [`Event`], so none
 //! can forget. The events that follow from a write, such as `new` and `del`, are added here.
 //!
-//! Invariant: no handler sees a key that has expired. Finding one removes it.
+//! Invariant: no handler sees a key that has expired or been purged. Finding one removes it.
 
+mod annex;
 mod collections;
+mod databases;
 mod effects;
+mod leases;
+mod lifetimes;
 mod locking;
+mod shelves;
 mod writing;
 
 use bytes::Bytes;
 use levee_config::Config;
 use levee_protocol::Reply;
 use levee_store::{
-    Entry, Found, Key, Kind, Moment, Object, Removal, Shard, ShardGuard, Store, Value,
+    Entry, Found, Key, Kind, MAX_INLINE_STRING_BYTES, Moment, Object, Shard, ShardGuard, Sighting,
+    TableId, Value,
 };
 
+pub(crate) use self::annex::{Annex, Cause};
 pub(crate) use self::collections::{Change, view_as};
+pub(crate) use self::databases::{flush, holds, swap};
 pub(crate) use self::effects::{Elements, MAX_LOGGED_ELEMENTS};
+pub(crate) use self::leases::{Answer, TOO_MANY_TAGS};
+pub(crate) use self::shelves::{shelve, stale_copy};
 use crate::error::{CommandError, Result};
 use crate::events::Event;
 use crate::memory;
-use crate::persistence::Unsynced;
 use crate::session::Context;
 use crate::stats::Counter;
-use crate::tracking::Readers;
-use crate::waiting::Waiters;
-use crate::watch::Watchers;
 use crate::worker::Worker;
 
 /// How long a log's commands may make a string, whatever the setting is now.
 const MAX_LOADED_STRING_BYTES: u64 = u32::MAX as u64;
-
-/// What the engine keeps about a shard's keys, under the shard's lock.
-#[derive(Default)]
-pub(crate) struct Annex {
-    pub(crate) watchers: Watchers,
-    pub(crate) waiters: Waiters,
-    pub(crate) readers: Readers,
-    pub(crate) unsynced: Unsynced,
-    /// The time at which the last command ran here.
-    last_ms: i64,
-}
-
-impl Annex {
-    /// For a key that is being expired or evicted.
-    pub(crate) fn key_dropped(&mut self, Removal { db, key, expired }: Removal, worker: &Worker) {
-        worker.count(if expired { Counter::ExpiredKeys } else { Counter::EvictedKeys }, 1);
-        worker.announce(db, key, if expired { Event::Expired } else { Event::Evicted });
-        self.key_changed(db, key, None, worker);
-        worker.log_effects(db, |log| _ = log.command("DEL").arg(key));
-    }
-
-    /// For a key that has lost elements to expiry. It `is_spent` if they were its last.
-    pub(crate) fn elements_expired(
-        &mut self,
-        db: usize,
-        key: &[u8],
-        (count, is_spent): (usize, bool),
-        names: &Elements,
-        worker: &Worker,
-    ) {
-        worker.count(Counter::ExpiredElements, count);
-        worker.announce(db, key, Event::HExpired);
-        if is_spent {
-            worker.announce(db, key, Event::Del);
-        }
-        self.key_changed(db, key, None, worker);
-        worker.log_effects(db, |log| match is_spent {
-            true => _ = log.command("DEL").arg(key),
-            false => names.log(log, "HDEL", key),
-        });
-    }
-
-    /// Removes a key's expired elements, and says whether they were its last.
-    #[cold]
-    fn expire_elements(&mut self, db: usize, key: Key, found: &mut Found, worker: &Worker) -> bool {
-        let mut names = Elements::for_log_of(worker);
-        let (count, is_spent) =
-            found.expire_elements(worker.expiry_clock_ms(), &mut |name| names.note(name));
-        if count > 0 {
-            self.elements_expired(db, key.bytes, (count, is_spent), &names, worker);
-        }
-        is_spent
-    }
-
-    /// `by` is the id of the client that has changed it, if that client is tracking.
-    #[inline(always)]
-    fn key_changed(&mut self, db: usize, key: &[u8], by: Option<u64>, worker: &Worker) {
-        self.watchers.key_changed(db, key);
-        self.readers.key_changed(key, by, worker.engine);
-        if worker.engine.broadcasts.is_used() {
-            worker.gather_change(key, by);
-        }
-        if self.waiters.on(db, key).is_some() {
-            worker.note_changed(db, key);
-        }
-    }
-
-    /// For a change to a whole database.
-    fn wake_all(&self, db: usize, worker: &Worker) {
-        self.waiters.keys(db).for_each(|key| worker.note_changed(db, key));
-    }
-}
 
 /// What becomes of a key's expiry when its value is replaced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -136,6 +70,15 @@ impl<'a> Str<'a> {
             Value::Object(Object::String(blob)) => Self::Shared(blob.bytes()),
             _ => return Err(CommandError::WrongType),
         })
+    }
+
+    /// A short one is copied into a reply more cheaply than it is shared with it.
+    pub(crate) fn of_shared(bytes: &'a Bytes) -> Self {
+        if bytes.len() > MAX_INLINE_STRING_BYTES {
+            Self::Shared(bytes)
+        } else {
+            Self::Inline(bytes)
+        }
     }
 
     #[inline]
@@ -201,8 +144,9 @@ impl<'a> Keyspace<'a> {
         self.worker.expiry_clock_ms()
     }
 
-    pub(crate) fn moment(&self) -> Moment {
-        self.worker.moment()
+    /// How a key's uses are recorded.
+    pub(crate) fn moment(&self, key: Key) -> Moment {
+        self.worker.moment().within(self.home(key).space)
     }
 
     /// Refuses to let a value grow by more than there is room for, given its size before and after.
@@ -239,14 +183,19 @@ impl<'a> Keyspace<'a> {
     /// Looks a key up for a client to see. It counts as a use, and as a hit or a miss.
     #[inline(always)]
     pub(crate) fn read(&mut self, key: Key) -> Option<Value<'_>> {
-        let (db, worker) = (self.db, self.worker);
-        reported(worker, db, key, self.read_for_write(key))
+        let (worker, home) = (self.worker, self.home(key));
+        let touch = self.touches.then_some(worker.moment());
+        let found = self.find_in(home, key);
+        worker.count_read(home, key, found.is_some());
+        Some(found?.into_value(touch))
     }
 
     /// Looks up the facts about a key. It counts as a hit or a miss, but not as a use.
     pub(crate) fn read_entry(&mut self, key: Key) -> Option<Entry<'_>> {
-        let (db, worker) = (self.db, self.worker);
-        reported(worker, db, key, self.find(key, false).map(Found::into_entry))
+        let (worker, home) = (self.worker, self.home(key));
+        let found = self.find_in(home, key);
+        worker.count_read(home, key, found.is_some());
+        found.map(Found::into_entry)
     }
 
     /// The same for someone who is examining the server, whose miss is no event.
@@ -302,83 +251,54 @@ impl<'a> Keyspace<'a> {
         &mut self.shard(key).annex
     }
 
+    /// The table that a key's value belongs in.
+    #[inline(always)]
+    fn home(&self, key: Key) -> TableId {
+        self.worker.home(self.db, key)
+    }
+
     #[inline(always)]
     fn find(&mut self, key: Key, touch: bool) -> Option<Found<'_>> {
-        let (db, worker) = (self.db, self.worker);
-        let (table, annex) = self.shard(key).table_and_annex(db);
-        let mut found = table?.find(key)?;
-        if found.is_expired(worker.expiry_clock_ms()) {
-            annex.key_dropped(Removal { db, key: key.bytes, expired: true }, worker);
-            found.remove();
-            return None;
-        }
-        if found.is_object()
-            && found.has_expired_elements(worker.expiry_clock_ms())
-            && annex.expire_elements(db, key, &mut found, worker)
-        {
-            found.remove();
-            return None;
-        }
+        let worker = self.worker;
+        let mut found = self.find_in(self.home(key), key)?;
         if touch {
             found.touch(worker.moment());
         }
         Some(found)
     }
+
+    #[inline(always)]
+    fn find_in(&mut self, table: TableId, key: Key) -> Option<Found<'_>> {
+        let (worker, shard) = (self.worker, self.shard(key));
+        let sighting = shard.locate(table, key)?;
+        let is_alive = sighting.is_plainly_alive(worker.expiry_clock_ms())
+            || survives(shard, sighting, table, key, worker);
+        is_alive.then(|| shard.revisit(sighting).0)
+    }
 }
 
-/// Counts a hit, or counts and announces a miss.
-#[inline(always)]
-fn reported<T>(worker: &Worker, db: usize, key: Key, found: Option<T>) -> Option<T> {
-    if found.is_some() {
-        worker.counters.add(Counter::Hits, 1);
-    } else {
-        worker.counters.add(Counter::Misses, 1);
-        worker.announce(db, key.bytes, Event::KeyMiss);
+/// Removes a key if it has expired or been purged, or else any of its elements that have expired.
+#[inline(never)]
+fn survives(
+    shard: &mut Shard<Annex>,
+    sighting: Sighting,
+    table: TableId,
+    key: Key,
+    worker: &Worker,
+) -> bool {
+    let ((mut found, annex), now_ms) = (shard.revisit(sighting), worker.expiry_clock_ms());
+    let mut stale = None;
+    if found.is_expired(now_ms) {
+        stale = stale_copy(table, found.entry(), worker);
+        annex.key_dropped(table, key.bytes, Cause::Expired, worker);
+    } else if worker.engine.cache.tags.hide(found.note()) {
+        annex.key_dropped(table, key.bytes, Cause::Purged, worker);
+    } else if !(found.has_expired_elements(now_ms)
+        && annex.expire_elements(table.db, key, &mut found, worker))
+    {
+        return true;
     }
-    found
-}
-
-/// Empties one database, or all of them. The caller must be running alone.
-pub(crate) fn flush(worker: &Worker, only: Option<usize>) {
-    let store = &worker.engine.store;
-    for mut shard in store.each_shard() {
-        let in_use: Vec<usize> = shard.tables().map(|(db, _)| db).collect();
-        for db in in_use.into_iter().filter(|&db| only.is_none_or(|only| only == db)) {
-            shard.annex.watchers.keys_changed(db, |key| holds(store, &shard, db, key));
-            shard.annex.wake_all(db, worker);
-            shard.flush(db);
-        }
-    }
-    worker.count_change();
-    worker.invalidate_everything();
-}
-
-/// Exchanges two databases. The caller must be running alone.
-pub(crate) fn swap(worker: &Worker, a: usize, b: usize) {
-    let store = &worker.engine.store;
-    // A watched key that has expired goes first, so that its arrival is not taken for a change.
-    let mut watched = Vec::new();
-    for shard in store.each_shard() {
-        watched.extend(shard.annex.watchers.keys().map(<[u8]>::to_vec));
-    }
-    for db in [a, b] {
-        let mut keyspace = Keyspace::lock_all(worker, db, false);
-        for key in &watched {
-            keyspace.contains(store.key(key));
-        }
-    }
-    for mut shard in store.each_shard() {
-        let in_either = |key: &[u8]| holds(store, &shard, a, key) || holds(store, &shard, b, key);
-        for db in [a, b] {
-            shard.annex.watchers.keys_changed(db, in_either);
-            shard.annex.wake_all(db, worker);
-        }
-        shard.swap(a, b);
-    }
-    worker.count_change();
-    worker.invalidate_everything();
-}
-
-fn holds(store: &Store<Annex>, shard: &Shard<Annex>, db: usize, key: &[u8]) -> bool {
-    shard.table(db).is_some_and(|table| table.get(store.key(key)).is_some())
+    found.remove();
+    stale.into_iter().for_each(|copy| shelve(shard, table, copy, worker));
+    false
 }

@@ -9,6 +9,7 @@
 mod acl;
 mod args;
 mod bits;
+mod cache;
 mod census;
 mod clients;
 mod command;
@@ -42,10 +43,11 @@ mod waiting;
 mod watch;
 mod worker;
 
+pub use cache::BadAnnotation;
 pub use clients::{ClientAddress, Peer, Refusal};
 pub use engine::{AccessError, Engine};
 pub use host::{Destination, Host, Link, Process};
-pub use persistence::{Disk, Job, LogSizes, LogTail, Snapshot};
+pub use persistence::{Disk, Job, LogSizes, LogTail, Snapshot, Trust};
 pub use session::{Session, Status};
 pub use stats::Counter;
 pub use worker::{Load, LoadError, StandIn, Worker};

@@ -1,11 +1,14 @@
 //! `maxmemory`: what counts against it, and making room under it.
 
+mod caches;
+
 use std::mem;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use levee_config::{Config, MaxmemoryPolicy};
-use levee_store::{MemoryUse, Order, Policy};
+use levee_store::{Evictor, MemoryUse, NamespaceId, Order, Policy};
 
+pub(crate) use self::caches::max_purged_tags;
 use crate::engine::Engine;
 use crate::error::{CommandError, Result};
 use crate::latency::Event;
@@ -24,6 +27,13 @@ const MAX_EVICTED_AHEAD_BYTES: usize = 16 * 1024;
 /// The room between the allocator's blocks that the fixed part allows for.
 const USUAL_HEAP_WASTE_BYTES: usize = MAX_FIXED_BYTES / 2;
 
+/// Under a policy that evicts, keys in no namespace make the room until namespaces together have
+/// one part in this many of `maxmemory`. Otherwise a full server would never give them any.
+const NAMESPACES_SHARE: usize = 4;
+
+const OVER_QUOTA: CommandError =
+    CommandError::Fixed("OOM the value is larger than the 'maxmemory' of its namespace.");
+
 #[inline]
 fn used_bytes(store: MemoryUse) -> usize {
     let data_bytes = store.charged_bytes + store.excess_bytes;
@@ -36,6 +46,8 @@ pub(crate) struct Memory {
     /// then need only stay under this, while housekeeping brings it down.
     ceiling_bytes: AtomicUsize,
     peak_bytes: AtomicUsize,
+    /// The number of the namespace that last needed room, which housekeeping goes on making for it.
+    last_writer: AtomicUsize,
     /// Room between the allocator's blocks, which nothing compacts.
     heap_waste_bytes: AtomicUsize,
 }
@@ -102,15 +114,56 @@ impl Worker<'_> {
     /// A large write may yet fail, and its bytes are in memory already. So keys are evicted for it
     /// only once it has been stored, by calling this again with nothing incoming.
     #[inline]
-    pub(crate) fn make_room(&mut self, incoming_bytes: usize) -> Result {
+    pub(crate) fn make_room(&mut self, incoming_bytes: usize, writer: NamespaceId) -> Result {
+        if writer != NamespaceId::NONE || self.engine.store.absence_bytes() > 0 {
+            self.keep_to_shares(writer, incoming_bytes);
+        }
         if self.has_room(incoming_bytes) {
             return Ok(());
         }
         check_fits_alone(incoming_bytes, self.config())?;
-        let ahead_bytes = if self.policy.is_some() { MAX_EVICTED_AHEAD_BYTES } else { usize::MAX };
-        self.timed(Event::EvictionCycle, |worker| {
-            worker.reclaim_for(incoming_bytes.min(ahead_bytes))
-        })
+        let last_writer = &self.engine.memory.last_writer;
+        if last_writer.load(Ordering::Relaxed) != writer.number() {
+            last_writer.store(writer.number(), Ordering::Relaxed);
+        }
+        // No cache is emptied for a write that would be refused all the same.
+        let (ahead_bytes, writer) =
+            match writer != NamespaceId::NONE || self.can_fit(incoming_bytes) {
+                true => (incoming_bytes.min(MAX_EVICTED_AHEAD_BYTES), Some(writer)),
+                false => (incoming_bytes, None),
+            };
+        self.timed(Event::EvictionCycle, |worker| worker.reclaim_for(ahead_bytes, writer))
+    }
+
+    /// The same for a namespace, where a write that finds no room is evicted once it has been made.
+    /// Only one that `is_one_value` and could never be kept is refused.
+    pub(crate) fn make_room_in_cache(
+        &mut self,
+        incoming_bytes: usize,
+        writer: NamespaceId,
+        is_one_value: bool,
+    ) -> Result {
+        let quota = self.namespaces().get(writer).options.maxmemory;
+        if is_one_value && quota.is_some_and(|quota| incoming_bytes as u64 > quota) {
+            return Err(OVER_QUOTA);
+        }
+        check_fits_alone(incoming_bytes, self.config())?;
+        _ = self.make_room(incoming_bytes, writer);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn may_evict(&self) -> bool {
+        self.policy.is_some() || self.engine.store.cache_bytes() > 0 && !self.is_loading()
+    }
+
+    /// Whether evicting all that may be evicted would make this much room.
+    pub(crate) fn can_fit(&self, incoming_bytes: usize) -> bool {
+        let store = &self.engine.store;
+        let charged_bytes = store.memory_use().charged_bytes.saturating_sub(store.cache_bytes());
+        let kept_bytes = self.engine.used_bytes(MemoryUse { charged_bytes, excess_bytes: 0 });
+        self.policy.is_some()
+            || store.cache_bytes() > 0 && kept_bytes + incoming_bytes <= limit_bytes(self.config())
     }
 
     /// What is still being freed is counted here, so that writes cannot outrun the freeing.
@@ -127,8 +180,11 @@ impl Worker<'_> {
             return Ok(());
         }
         let (limit, growth) = (limit_bytes(self.config()), new_bytes.saturating_sub(old_bytes));
-        let ceiling =
-            self.target_bytes().saturating_add(if self.policy.is_some() { limit } else { 0 });
+        let ceiling = self.target_bytes().saturating_add(if self.policy.is_some() {
+            limit
+        } else {
+            self.engine.store.cache_bytes()
+        });
         if growth > MAX_EVICTED_AHEAD_BYTES && self.used_bytes().saturating_add(growth) > ceiling {
             return Err(CommandError::OutOfMemory);
         }
@@ -161,12 +217,15 @@ impl Worker<'_> {
     /// Takes a step back towards the limit, and says whether it took one.
     pub(crate) fn reclaim_in_background(&mut self) -> bool {
         let over_bytes = self.used_bytes().saturating_sub(limit_bytes(self.config()));
-        let stepped = over_bytes > 0 && self.reclaim(over_bytes);
+        let last_writer = NamespaceId::new(self.engine.memory.last_writer.load(Ordering::Relaxed));
+        let mut writers = [last_writer, NamespaceId::NONE].into_iter();
+        let stepped =
+            over_bytes > 0 && writers.any(|writer| self.reclaim(over_bytes, Some(writer)));
         let ceiling = &self.engine.memory.ceiling_bytes;
         if ceiling.load(Ordering::Relaxed) > 0 {
             ceiling.fetch_min(if stepped { self.used_bytes() } else { 0 }, Ordering::Relaxed);
         }
-        stepped
+        stepped | (self.engine.store.cache_bytes() > 0 && !self.is_loading() && self.trim_caches())
     }
 
     #[inline]
@@ -174,7 +233,7 @@ impl Worker<'_> {
         self.engine.used_bytes(self.engine.store.memory_use())
     }
 
-    fn reclaim_for(&mut self, incoming_bytes: usize) -> Result {
+    fn reclaim_for(&mut self, incoming_bytes: usize, writer: Option<NamespaceId>) -> Result {
         let (store, limit, target) =
             (&self.engine.store, limit_bytes(self.config()), self.target_bytes());
         while self.used_bytes() + store.garbage_bytes() + incoming_bytes > target
@@ -184,28 +243,51 @@ impl Worker<'_> {
             return Ok(());
         }
         let mut over_bytes = (self.used_bytes() + incoming_bytes).saturating_sub(target);
-        while self.reclaim(over_bytes.max(1)) {
+        while self.reclaim(over_bytes.max(1), writer) {
             over_bytes = (self.used_bytes() + incoming_bytes).saturating_sub(target);
             if over_bytes == 0 {
                 return Ok(());
             }
+        }
+        if writer.is_some_and(|writer| writer != NamespaceId::NONE) {
+            return Err(CommandError::OutOfMemory);
         }
         // The running total lags a little, and a refusal must not rest on that.
         let fits = self.engine.used_bytes(store.settle()) + incoming_bytes <= limit;
         if fits { Ok(()) } else { Err(CommandError::OutOfMemory) }
     }
 
-    /// Takes one step towards freeing `wanted_bytes`, unless there is none to take.
-    fn reclaim(&mut self, wanted_bytes: usize) -> bool {
-        // The evictor is lent out, so that the keys it drops can be reported to this worker.
-        let (store, mut evictor) = (&self.engine.store, mem::take(&mut self.evictor));
-        let stepped = store.memory_use().excess_bytes > 0 && evictor.compact(store)
-            || self.policy.is_some_and(|policy| {
-                evictor.evict(store, policy, self.now_ms(), wanted_bytes, |annex, removal| {
-                    annex.key_dropped(removal, self);
-                    self.end_step();
+    /// Takes one step towards freeing `wanted_bytes`, unless there is none to take. Keys are evicted
+    /// only for a `writer`.
+    fn reclaim(&mut self, wanted_bytes: usize, writer: Option<NamespaceId>) -> bool {
+        let store = &self.engine.store;
+        if store.memory_use().excess_bytes > 0 && self.evictor.compact(store) {
+            return true;
+        }
+        let Some(writer) = writer.filter(|_| !self.is_loading()) else { return false };
+        let are_caches_small = store.cache_bytes() < limit_bytes(self.config()) / NAMESPACES_SHARE;
+        are_caches_small && self.evict_by_policy(wanted_bytes)
+            || self.evict_from_caches(writer, wanted_bytes)
+            || !are_caches_small
+                && writer == NamespaceId::NONE
+                && self.evict_by_policy(wanted_bytes)
+    }
+
+    fn evict_by_policy(&mut self, wanted_bytes: usize) -> bool {
+        self.policy.is_some_and(|policy| {
+            self.with_evictor(|worker, evictor| {
+                let (store, now_ms) = (&worker.engine.store, worker.now_ms());
+                evictor.evict(store, policy, now_ms, wanted_bytes, |annex, removal| {
+                    annex.key_evicted(removal, worker);
                 })
-            });
+            })
+        })
+    }
+
+    /// The evictor is lent out, so that the keys it drops can be reported to this worker.
+    fn with_evictor(&mut self, evict: impl FnOnce(&Self, &mut Evictor) -> bool) -> bool {
+        let mut evictor = mem::take(&mut self.evictor);
+        let stepped = evict(self, &mut evictor);
         self.evictor = evictor;
         stepped
     }

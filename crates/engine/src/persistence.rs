@@ -12,7 +12,7 @@ mod snapshot;
 mod unsynced;
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crossbeam_utils::CachePadded;
 use levee_config::{Config, Dialect};
@@ -28,6 +28,7 @@ pub(crate) use self::schedule::{Running, Schedule};
 pub use self::snapshot::Snapshot;
 pub(crate) use self::snapshot::{Contents, Queue, SnapshotOutcome};
 pub(crate) use self::unsynced::Unsynced;
+use crate::cache::Latch;
 use crate::command_stats::Count;
 use crate::worker::Worker;
 
@@ -52,8 +53,32 @@ pub trait Disk: Send + Sync {
     /// There are none unless the folder's files lead up to what the log is adding.
     fn log_sizes(&self) -> Option<LogSizes>;
 
+    /// Records, for the next start-up, that what a job of this kind has written lacks nothing.
+    fn vouch(&self, job: Job, config: &Config) -> Result<(), String>;
+
+    /// Takes that back. If nothing was recorded, it records the opposite only if it `must_mark`.
+    fn withdraw(&self, job: Job, config: &Config, must_mark: bool) -> Result<(), String>;
+
     /// Loads what a job of this kind has written, all at once. If it cannot, it stops the server.
     fn reload(&self, job: Job, worker: &mut Worker);
+}
+
+/// What the last run has [recorded](Disk::vouch) of the files that are being loaded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    Whole,
+    /// They may lack invalidations.
+    Behind,
+    Unknown,
+}
+
+/// How many times something has happened to the log that only a rewrite puts right.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Arrears {
+    /// Changes to a cache that were left out while it was failing.
+    pub(crate) unlogged: u64,
+    /// Purges, which Redis would pass over.
+    pub(crate) purges: u64,
 }
 
 /// The format for data that has hash fields with expiries, which Redis and Valkey do not agree on.
@@ -85,6 +110,8 @@ pub(crate) struct Progress {
     pub(crate) total_bytes: u64,
     pub(crate) loaded_keys: u64,
     pub(crate) expired_keys: u64,
+    /// Cache entries that could not be trusted.
+    pub(crate) skipped_keys: u64,
 }
 
 pub(crate) struct Persistence {
@@ -92,6 +119,13 @@ pub(crate) struct Persistence {
     pub(crate) progress: Mutex<Progress>,
     /// How many changes each thread has made.
     pub(crate) changes: Box<[CachePadded<Count>]>,
+    pub(crate) is_log_vouched: Latch,
+    /// Held while that is changed.
+    pub(crate) vouching: Mutex<()>,
+    /// Whether keys have been evicted or purged since the last save began. Those are not changes.
+    pub(crate) has_unsaved_drops: Latch,
+    unlogged: AtomicU64,
+    logged_purges: AtomicU64,
     /// A copy of the schedule's, which every batch reads.
     has_failed_to_save: CachePadded<AtomicBool>,
 }
@@ -102,8 +136,28 @@ impl Persistence {
             schedule: Mutex::new(Schedule::new(now_ms)),
             progress: Mutex::default(),
             changes: (0..threads).map(|_| CachePadded::default()).collect(),
+            is_log_vouched: Latch::default(),
+            vouching: Mutex::default(),
+            has_unsaved_drops: Latch::default(),
+            unlogged: AtomicU64::new(0),
+            logged_purges: AtomicU64::new(0),
             has_failed_to_save: CachePadded::default(),
         }
+    }
+
+    /// Since start-up.
+    pub(crate) fn arrears(&self) -> Arrears {
+        let [unlogged, purges] =
+            [&self.unlogged, &self.logged_purges].map(|it| it.load(Ordering::Relaxed));
+        Arrears { unlogged, purges }
+    }
+
+    pub(crate) fn count_unlogged(&self) {
+        self.unlogged.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(crate) fn count_logged_purge(&self) {
+        self.logged_purges.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Since start-up.

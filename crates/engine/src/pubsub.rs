@@ -60,6 +60,31 @@ impl Hub {
         }
     }
 
+    /// Publishes on a channel, to the subscribers that are `wanted` under the name that they gave.
+    pub(crate) fn publish_to_some(
+        &self,
+        channel: &[u8],
+        text: &[u8],
+        host: &dyn Host,
+        wanted: impl Fn(&[u8], &Profile) -> bool,
+    ) {
+        let topics = self.0.lock();
+        let send = |audience: &Audience, items: &[&[u8]]| {
+            let notice = Arc::new(Notice::Push(items.len(), Encoded::of_bulks(items)));
+            audience
+                .iter()
+                .filter(|it| wanted(items[1], it))
+                .for_each(|it| _ = it.deliver(&notice, host));
+        };
+        topics[Topic::Channel as usize]
+            .get(channel)
+            .into_iter()
+            .for_each(|it| send(it, &[b"message", channel, text]));
+        let matching =
+            topics[Topic::Pattern as usize].iter().filter(|(it, _)| glob::matches(it, channel));
+        matching.for_each(|(pattern, it)| send(it, &[b"pmessage", pattern, channel, text]));
+    }
+
     /// `confirm` is called before any message can be left for the new subscription.
     pub(crate) fn add(
         &self,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use levee_protocol::{Input, Mark, Reply, Resp};
 
 use crate::acl::Login;
+use crate::cache::{Holder, Survey};
 use crate::clients::{Activity, Buffers, Profile};
 use crate::pubsub::Subscriptions;
 use crate::tracking::Tracking;
@@ -38,7 +39,7 @@ pub enum Status {
     Parked,
     /// Its next command must be run by a worker that is [alone](crate::Worker::alone).
     Exclusive,
-    /// Its next command must wait a moment for the disk.
+    /// Its next command must wait a moment, for the disk or to let others have a turn.
     Throttled,
     /// Its last command is waiting for a key.
     Blocked,
@@ -70,6 +71,12 @@ pub(crate) struct Client {
     pub(crate) held: Option<Held>,
     /// What it is blocked on, and whether it wants the reply.
     pub(crate) waiting: Option<(Arc<Waiter>, bool)>,
+    /// How much of its input is known to repeat the request that it is waiting on.
+    pub(crate) repeated_bytes: usize,
+    /// There is none until it has had to do with a lease, or while its requests are being run.
+    pub(crate) holder: Option<Arc<Holder>>,
+    /// The work so far for a `CACHE.BIGKEYS`.
+    pub(crate) survey: Option<Box<Survey>>,
     pub(crate) last_command: Option<&'static str>,
     pub(crate) last_active_ms: i64,
 }
@@ -156,6 +163,9 @@ impl Client {
             needs_synced: 0,
             held: None,
             waiting: None,
+            repeated_bytes: 0,
+            holder: None,
+            survey: None,
             last_command: None,
             last_active_ms: profile.connected_ms,
             profile,
@@ -216,5 +226,6 @@ impl Client {
             + self.watches.as_deref().map_or(0, Watches::heap_bytes)
             + self.subscriptions.as_deref().map_or(0, Subscriptions::heap_bytes)
             + self.tracking.as_deref().map_or(0, |tracking| tracking.prefixes.heap_bytes())
+            + self.waiting.as_ref().map_or(0, |(waiter, _)| waiter.heap_bytes())
     }
 }

@@ -14,6 +14,7 @@ use levee_protocol::{Reply, Resp};
 use levee_store::{Key, KeyHash, Type};
 use parking_lot::Mutex;
 
+use crate::cache::Reader;
 use crate::clients::Profile;
 use crate::error::{CommandError, Result};
 use crate::keyspace::Keyspace;
@@ -57,6 +58,15 @@ pub(crate) enum Manner {
     Read,
     /// The same, but it is also tried when the key goes or changes type, so that it can fail.
     ReadGroup,
+    /// Waits for someone else to load the key, and is tried whatever becomes of it.
+    Load,
+}
+
+impl Manner {
+    /// Whether it is tried even when the key does not hold what it awaits.
+    pub(crate) fn is_always_tried(self) -> bool {
+        matches!(self, Self::ReadGroup | Self::Load)
+    }
 }
 
 /// Tries to answer from one key, and says whether it has. If not, it must have written nothing.
@@ -88,13 +98,32 @@ pub(crate) struct Wait {
     pub(crate) keys: Vec<OwnedKey>,
     pub(crate) intent: Intent,
     pub(crate) attempt: Box<dyn Attempt>,
+    pub(crate) reader: Option<Reader>,
 }
 
 impl Wait {
     /// What a handler fails with in order to wait. It must have changed nothing.
     pub(crate) fn on(keys: &[Key], intent: Intent, attempt: impl Attempt) -> CommandError {
         let keys = keys.iter().map(|&key| key.into()).collect();
-        CommandError::MustWait(Box::new(Self { keys, intent, attempt: Box::new(attempt) }))
+        CommandError::MustWait(Box::new(Self {
+            keys,
+            intent,
+            attempt: Box::new(attempt),
+            reader: None,
+        }))
+    }
+
+    /// The same for a `reader` behind a lease. Its attempt must answer once it is impatient.
+    pub(crate) fn for_load(
+        key: Key,
+        reader: Reader,
+        deadline_ms: i64,
+        attempt: impl Attempt,
+    ) -> CommandError {
+        let intent =
+            Intent { awaits: Type::String, manner: Manner::Load, deadline_ms: Some(deadline_ms) };
+        let (keys, attempt) = (vec![key.into()], Box::new(attempt));
+        CommandError::MustWait(Box::new(Self { keys, intent, attempt, reader: Some(reader) }))
     }
 
     /// Tries each key in turn, and waits for them all if none will do.
@@ -122,6 +151,7 @@ pub(crate) struct Waiter {
     pub(crate) ticket: u64,
     pub(crate) keys: Vec<OwnedKey>,
     pub(crate) intent: Intent,
+    pub(crate) reader: Option<Reader>,
     /// The number of its command, for the statistics.
     pub(crate) command: usize,
     /// Whether its client will cache what it reads.
@@ -142,6 +172,11 @@ pub(crate) enum State {
 impl Waiter {
     pub(crate) fn is_waiting(&self) -> bool {
         matches!(*self.state.lock(), State::Waiting(_))
+    }
+
+    /// Roughly what it holds, with its places in the shards.
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.keys.iter().map(|key| 3 * key.bytes.len() + 512).sum()
     }
 
     /// The reply when time is up. Only `WAIT` waits on no key, and it counts replicas.
@@ -172,7 +207,7 @@ pub(crate) struct Queue {
     db: usize,
     by_ticket: BTreeMap<u64, Arc<Waiter>>,
     /// How many have each [`Manner`].
-    manners: [usize; 4],
+    manners: [usize; 5],
 }
 
 impl Queue {
@@ -201,9 +236,9 @@ impl Waiters {
         self.0.values().map(Vec::len).sum()
     }
 
-    /// The keys of a database that have waiters.
-    pub(crate) fn keys(&self, db: usize) -> impl Iterator<Item = &[u8]> {
-        self.0.keys().map(|key| &**key).filter(move |key| self.on(db, key).is_some())
+    /// The keys that have waiters, with their databases.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        self.0.iter().flat_map(|(key, queues)| queues.iter().map(|queue| (queue.db, &**key)))
     }
 
     pub(crate) fn add(&mut self, key: &[u8], waiter: &Arc<Waiter>) {
@@ -211,7 +246,7 @@ impl Waiters {
         let position =
             queues.iter().position(|queue| queue.db == waiter.db).unwrap_or(queues.len());
         if position == queues.len() {
-            queues.push(Queue { db: waiter.db, by_ticket: BTreeMap::new(), manners: [0; 4] });
+            queues.push(Queue { db: waiter.db, by_ticket: BTreeMap::new(), manners: [0; 5] });
         }
         let queue = &mut queues[position];
         if queue.by_ticket.insert(waiter.ticket, waiter.clone()).is_none() {

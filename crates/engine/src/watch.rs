@@ -70,9 +70,11 @@ impl Watchers {
         self.0.keys().map(AsRef::as_ref)
     }
 
-    /// For a change to a whole database, which affects the keys that `changed` picks.
-    pub(crate) fn keys_changed(&self, db: usize, changed: impl Fn(&[u8]) -> bool) {
-        self.0.iter().filter(|(key, _)| changed(key)).for_each(|(_, watchers)| raise(watchers, db));
+    /// For a change to many keys at once: those that `is_changed` picks by database and name.
+    pub(crate) fn keys_changed(&self, is_changed: impl Fn(usize, &[u8]) -> bool) {
+        for (key, watchers) in &self.0 {
+            watchers.iter().filter(|(db, _)| is_changed(*db, key)).for_each(|(_, it)| it.raise());
+        }
     }
 }
 

@@ -2,32 +2,38 @@
 
 mod batch;
 mod blocking;
+mod caching;
 mod dispatch;
 mod gates;
 mod holding;
 mod housekeeping;
+mod lease_waits;
 mod listening;
 mod loading;
 mod logging;
+mod namespaces;
 mod permissions;
+mod purging;
 mod recording;
 mod saving;
 mod scripts;
 mod sessions;
 mod stopping;
+mod vouching;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use levee_config::Config;
-use levee_store::{Evictor, Moment, Order, Policy};
+use levee_store::{Evictor, Moment, NamespaceId, Order, Policy};
 use parking_lot::MutexGuard;
 
 use self::batch::Batch;
 pub use self::gates::StandIn;
 pub(crate) use self::gates::{Access, Busy, Gates};
 pub use self::loading::{Load, LoadError};
+use crate::cache::{Holder, Sampler};
 use crate::command_stats::{Calls, CommandStats, Count};
 use crate::engine::{Engine, Pause, Rules};
 use crate::events::Events;
@@ -65,11 +71,21 @@ pub struct Worker<'e> {
     change_count: &'e Count,
     logged_count: Cell<u64>,
     journal: RefCell<Journal>,
+    /// Encoded commands, with their databases, that follow whatever is logged for those changes.
+    postscripts: RefCell<Vec<(usize, Vec<u8>)>>,
+    /// That of the client whose requests are being run.
+    holder: RefCell<Option<Arc<Holder>>>,
+    sampler: Sampler,
+    /// The namespace of the last write that took the short way, which may have left it too full.
+    last_writer: Cell<NamespaceId>,
+    audit_steps: Cell<usize>,
     pub(crate) spare_transaction: Option<Box<Transaction>>,
     spare_notices: Cell<Vec<Arc<Notice>>>,
     number: usize,
     rules: Rules,
     max_quick_bytes: usize,
+    pub(crate) has_namespaces: bool,
+    pub(crate) has_cache_aside: bool,
     pub(crate) publishes_events: bool,
     /// Whether there are events or a log.
     is_recording: bool,
@@ -83,6 +99,9 @@ pub struct Worker<'e> {
     batch: Option<Box<Batch>>,
     /// The shard that housekeeping is at.
     tending: usize,
+    /// The same for loads, which are seen to once for each tick.
+    tending_loads: usize,
+    has_ticked: bool,
     /// The shard that the walk for a snapshot is at.
     capturing: usize,
 }
@@ -115,6 +134,13 @@ impl<'e> Worker<'e> {
             change_count: &engine.persistence.changes[number],
             logged_count: Cell::new(0),
             journal: RefCell::default(),
+            postscripts: RefCell::default(),
+            holder: RefCell::default(),
+            sampler: Sampler::default(),
+            last_writer: Cell::default(),
+            audit_steps: Cell::new(0),
+            has_namespaces: false,
+            has_cache_aside: false,
             spare_transaction: None,
             spare_notices: Cell::default(),
             number,
@@ -128,6 +154,8 @@ impl<'e> Worker<'e> {
             stand_in,
             batch: None,
             tending: number,
+            tending_loads: usize::MAX,
+            has_ticked: false,
             capturing: number * engine.store.shard_count() / engine.gates.len(),
         };
         worker.apply_rules();
@@ -245,6 +273,8 @@ impl<'e> Worker<'e> {
         let (config, is_serving) = (&self.rules.config, !self.rules.is_loading);
         let (order, policy) = memory::policy(config);
         (self.order, self.policy) = (order, policy.filter(|_| is_serving));
+        self.has_namespaces = !config.namespaces.is_empty();
+        self.has_cache_aside = config.namespaces.iter().any(|it| it.is_cache_aside);
         self.publishes_events = is_serving && config.notify_keyspace_events.are_published();
         self.is_recording = self.publishes_events || self.rules.log.is_some();
         self.max_quick_bytes = recording::max_quick_bytes(config);

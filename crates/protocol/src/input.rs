@@ -43,6 +43,11 @@ impl Input {
         &self.buffer
     }
 
+    /// Those that have not been acted on.
+    pub fn pending(&self) -> &[u8] {
+        &self.buffer[self.consumed..]
+    }
+
     #[inline]
     pub fn pending_bytes(&self) -> usize {
         self.buffer.len() - self.consumed

@@ -5,7 +5,7 @@ mod reader;
 mod writer;
 
 pub use self::reader::{Reader, Record};
-pub use self::writer::{Encoder, Writer};
+pub use self::writer::{Encoder, Writer, write_auxiliary};
 
 /// What a file may say about a key besides its value.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

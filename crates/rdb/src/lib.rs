@@ -18,7 +18,7 @@ mod payload;
 mod values;
 
 pub use error::{Error, Problem};
-pub use file::{Encoder, Metadata, Reader, Record, Sizes, Writer};
+pub use file::{Encoder, Metadata, Reader, Record, Sizes, Writer, write_auxiliary};
 pub use format::Version;
 pub use payload::{dump, dump_functions, restore, restore_functions};
 pub use values::Limits;

@@ -7,6 +7,7 @@ mod appender;
 mod files;
 mod folder;
 mod loader;
+mod voucher;
 
 use std::fs::File;
 use std::path::Path;
@@ -15,7 +16,7 @@ use std::thread;
 use std::time::Instant;
 
 use levee_config::Config;
-use levee_engine::{Disk, Job, LogSizes, LogTail, Snapshot, Worker};
+use levee_engine::{Disk, Job, LogSizes, LogTail, Snapshot, Trust, Worker};
 use parking_lot::Mutex;
 
 use self::appender::{Appender, Rotation};
@@ -23,6 +24,7 @@ pub(crate) use self::files::FileError;
 use self::files::{Result, Temporary};
 use self::folder::Folder;
 pub(crate) use self::loader::Loader;
+use self::voucher::Voucher;
 
 pub(crate) struct Files {
     /// The lock on the snapshot file, from the first time that it is needed.
@@ -51,6 +53,20 @@ impl Files {
     /// What there is to load at start-up.
     pub(crate) fn loader(&self, config: &Config) -> Result<Loader> {
         Loader::at_start(config, &self.folder)
+    }
+
+    /// There is nothing to do if no job of this kind has left a file.
+    fn with_voucher(
+        &self,
+        job: Job,
+        config: &Config,
+        write: impl FnOnce(Voucher) -> Result<()>,
+    ) -> std::result::Result<(), String> {
+        let voucher = match job {
+            Job::Save => Voucher::of_snapshot(&config.dbfilename),
+            Job::Rewrite => Ok(Voucher::of_log(&self.folder.manifest_path())),
+        };
+        voucher.and_then(|it| it.map_or(Ok(()), write)).map_err(|error| error.to_string())
     }
 }
 
@@ -99,6 +115,22 @@ impl Disk for Files {
     fn log_sizes(&self) -> Option<LogSizes> {
         let is_sound = self.appender.lock().as_ref().is_some_and(Appender::is_sound);
         is_sound.then(|| self.folder.sizes())
+    }
+
+    fn vouch(&self, job: Job, config: &Config) -> std::result::Result<(), String> {
+        self.with_voucher(job, config, |voucher| voucher.write(true))
+    }
+
+    fn withdraw(
+        &self,
+        job: Job,
+        config: &Config,
+        must_mark: bool,
+    ) -> std::result::Result<(), String> {
+        self.with_voucher(job, config, |voucher| match voucher.read() {
+            Trust::Unknown if !must_mark => Ok(()),
+            _ => voucher.write(false),
+        })
     }
 
     fn reload(&self, job: Job, worker: &mut Worker) {

@@ -6,12 +6,14 @@
 //! | [`Usage`] | 4 | 4 |
 //! | key length | 1 | 4 |
 //! | value length | 1 | 2 |
+//! | note length | | 2 |
 //! | expiry, if there is one | 6 | 8 |
-//! | key, then value | | |
+//! | key, value, and then any [`Note`] | | |
 
 use std::ops::Range;
 
 use crate::arena::{ARENA_BITS, BLOCK_ALIGN};
+use crate::note::Note;
 use crate::types::Type;
 use crate::usage::{Moment, Usage};
 
@@ -35,7 +37,7 @@ const GENERATION: u8 = 1 << 7;
 const KEPT_BITS: u8 = ARENA_BITS | GENERATION;
 
 const SHORT_HEADER_BYTES: usize = 7;
-const LONG_HEADER_BYTES: usize = 11;
+const LONG_HEADER_BYTES: usize = 13;
 const SHORT_EXPIRY_BYTES: usize = 6;
 const LONG_EXPIRY_BYTES: usize = 8;
 
@@ -97,6 +99,7 @@ pub(crate) struct Record<'a> {
     pub(crate) value: &'a [u8],
     pub(crate) expiry_ms: Option<i64>,
     pub(crate) usage: Usage,
+    pub(crate) note: Note<'a>,
 }
 
 /// Where the fields of an entry lie.
@@ -105,6 +108,7 @@ pub(crate) struct Layout {
     flags: u8,
     key_at: u8,
     value_len: u16,
+    note_len: u16,
     key_len: u32,
 }
 
@@ -113,25 +117,26 @@ impl Layout {
     pub(crate) fn of(block: &[u8]) -> Self {
         let [flags, .., key_len, value_len] = field::<SHORT_HEADER_BYTES>(block, 0);
         if flags & LONG == 0 {
-            Self::new(flags, key_len.into(), value_len.into())
+            Self::new(flags, key_len.into(), value_len.into(), 0)
         } else {
             std::hint::cold_path();
             Self::new(
                 flags,
                 u32::from_le_bytes(field(block, 5)),
                 u16::from_le_bytes(field(block, 9)),
+                u16::from_le_bytes(field(block, 11)),
             )
         }
     }
 
     #[inline(always)]
-    fn new(flags: u8, key_len: u32, value_len: u16) -> Self {
+    fn new(flags: u8, key_len: u32, value_len: u16, note_len: u16) -> Self {
         let (header, expiry) = match flags & LONG {
             0 => (SHORT_HEADER_BYTES, SHORT_EXPIRY_BYTES),
             _ => (LONG_HEADER_BYTES, LONG_EXPIRY_BYTES),
         };
         let key_at = header + if flags & EXPIRES == 0 { 0 } else { expiry };
-        Self { flags: flags & !KEPT_BITS, key_at: key_at as u8, key_len, value_len }
+        Self { flags: flags & !KEPT_BITS, key_at: key_at as u8, key_len, value_len, note_len }
     }
 
     /// `None` if the value is the number of an object.
@@ -143,6 +148,11 @@ impl Layout {
     #[inline]
     pub(crate) fn is_object(self) -> bool {
         self.flags >> KIND_SHIFT == OBJECT
+    }
+
+    #[inline]
+    pub(crate) fn is_tagged(self) -> bool {
+        Note::is_tagged(self.note_len.into())
     }
 
     #[inline(always)]
@@ -166,8 +176,13 @@ impl Layout {
     }
 
     #[inline]
+    pub(crate) fn note(self) -> Range<usize> {
+        self.value().end..self.value().end + usize::from(self.note_len)
+    }
+
+    #[inline]
     pub(crate) fn block_bytes(self) -> usize {
-        self.value().end.next_multiple_of(BLOCK_ALIGN)
+        self.note().end.next_multiple_of(BLOCK_ALIGN)
     }
 }
 
@@ -181,6 +196,7 @@ impl<'a> Record<'a> {
             value: &block[layout.value()],
             expiry_ms: layout.expiry_ms(block),
             usage: read_usage(block),
+            note: Note(&block[layout.note()]),
         }
     }
 
@@ -188,6 +204,7 @@ impl<'a> Record<'a> {
     #[inline(always)]
     pub(crate) fn layout(&self) -> Layout {
         let short = self.key.len() | self.value.len() <= u8::MAX.into()
+            && self.note.is_none()
             && self.expiry_ms.is_none_or(|at| at >> (8 * SHORT_EXPIRY_BYTES) == 0);
         assert!(
             short || self.key.len() <= MAX_KEY_BYTES && self.value.len() <= MAX_INLINE_STRING_BYTES
@@ -195,7 +212,7 @@ impl<'a> Record<'a> {
         let flags = self.kind.map_or(OBJECT, Kind::to_bits) << KIND_SHIFT
             | if short { 0 } else { LONG }
             | if self.expiry_ms.is_some() { EXPIRES } else { 0 };
-        Layout::new(flags, self.key.len() as u32, self.value.len() as u16)
+        Layout::new(flags, self.key.len() as u32, self.value.len() as u16, self.note.0.len() as u16)
     }
 
     #[inline]
@@ -207,6 +224,7 @@ impl<'a> Record<'a> {
         } else {
             block[5..9].copy_from_slice(&layout.key_len.to_le_bytes());
             block[9..11].copy_from_slice(&layout.value_len.to_le_bytes());
+            block[11..13].copy_from_slice(&layout.note_len.to_le_bytes());
         }
         block[layout.key()].copy_from_slice(self.key);
         self.write_over_its_like(layout, block);
@@ -219,10 +237,13 @@ impl<'a> Record<'a> {
             Some(expiry) if layout.flags & LONG == 0 => {
                 block[7..13].copy_from_slice(&expiry[..SHORT_EXPIRY_BYTES]);
             }
-            Some(expiry) => block[11..19].copy_from_slice(&expiry),
+            Some(expiry) => block[13..21].copy_from_slice(&expiry),
             None => {}
         }
         block[layout.value()].copy_from_slice(self.value);
+        if !self.note.is_none() {
+            block[layout.note()].copy_from_slice(self.note.0);
+        }
     }
 }
 

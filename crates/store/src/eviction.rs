@@ -8,6 +8,7 @@ mod tests;
 pub(crate) use self::s3fifo::S3Fifo;
 use self::sampled::Shortlist;
 use crate::shard::Shard;
+use crate::space::{Space, TableId};
 use crate::store::Store;
 use crate::table::Table;
 use crate::usage::{Moment, Order};
@@ -23,24 +24,27 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// That of every cache.
+    const CACHE: Self = Self { order: Order::S3Fifo, expiring_only: false, samples: 0 };
+
     fn evictable_keys(self, table: &Table) -> usize {
         if self.expiring_only { table.expiring().0 } else { table.len() }
     }
 
-    fn evictable_keys_in<A>(self, shard: &Shard<A>) -> usize {
-        shard.tables().map(|(_, table)| self.evictable_keys(table)).sum()
+    fn evictable_keys_in<A>(self, shard: &Shard<A>, space: Space) -> usize {
+        shard.tables_in(space).map(|(_, table)| self.evictable_keys(table)).sum()
     }
 
-    /// The database of an evictable key chosen at random.
-    fn choose_db<A>(self, shard: &Shard<A>) -> Option<usize> {
-        let mut position = fastrand::usize(..self.evictable_keys_in(shard).max(1));
-        let mut tables = shard.tables();
-        tables.find_map(|(db, table)| match position.checked_sub(self.evictable_keys(table)) {
+    /// The table of an evictable key chosen at random.
+    fn choose_table<A>(self, shard: &Shard<A>, space: Space) -> Option<TableId> {
+        let mut position = fastrand::usize(..self.evictable_keys_in(shard, space).max(1));
+        let mut tables = shard.tables_in(space);
+        tables.find_map(|(id, table)| match position.checked_sub(self.evictable_keys(table)) {
             Some(rest) => {
                 position = rest;
                 None
             }
-            None => Some(db),
+            None => Some(id),
         })
     }
 }
@@ -48,7 +52,7 @@ impl Policy {
 /// A key that is about to be removed to make room.
 #[derive(Debug, Clone, Copy)]
 pub struct Removal<'a> {
-    pub db: usize,
+    pub table: TableId,
     pub key: &'a [u8],
     /// Its time was up in any case.
     pub expired: bool,
@@ -81,6 +85,11 @@ struct Quota {
 }
 
 impl Quota {
+    /// Going a little further than is wanted lets the next few writes share the cost of a step.
+    fn new(wanted_bytes: usize, held_bytes: usize) -> Self {
+        Self { bytes: wanted_bytes + (held_bytes / 4096).min(16 * 1024), keys: STEP_KEYS }
+    }
+
     fn is_met(&self) -> bool {
         self.bytes == 0 || self.keys == 0
     }
@@ -95,39 +104,62 @@ impl Quota {
 const STEP_KEYS: usize = 512;
 
 impl Evictor {
-    /// Takes a step towards freeing `wanted_bytes`, and says whether anything can be evicted.
+    /// Takes a step towards freeing `wanted_bytes` of the plain keys, and says whether any can be
+    /// evicted.
     pub fn evict<A>(
         &mut self,
         store: &Store<A>,
         policy: Policy,
         now_ms: i64,
         wanted_bytes: usize,
+        removing: impl FnMut(&mut A, Removal),
+    ) -> bool {
+        let quota = Quota::new(wanted_bytes, store.memory_use().charged_bytes);
+        if policy.order == Order::S3Fifo {
+            return self.evict_by_s3fifo(store, Space::PLAIN, now_ms, quota, removing);
+        }
+        let moment = Moment { now_ms, order: policy.order };
+        self.shortlist.evict(store, &mut self.hand, policy, moment, quota, removing)
+    }
+
+    /// The same for any other space.
+    pub fn evict_from_cache<A>(
+        &mut self,
+        store: &Store<A>,
+        space: Space,
+        now_ms: i64,
+        wanted_bytes: usize,
+        removing: impl FnMut(&mut A, Removal),
+    ) -> bool {
+        let quota = Quota::new(wanted_bytes, store.cache_bytes_in(space));
+        self.evict_by_s3fifo(store, space, now_ms, quota, removing)
+    }
+
+    /// Each table runs S3-FIFO by itself. Taking from the largest of three keeps them level.
+    fn evict_by_s3fifo<A>(
+        &mut self,
+        store: &Store<A>,
+        space: Space,
+        now_ms: i64,
+        mut quota: Quota,
         mut removing: impl FnMut(&mut A, Removal),
     ) -> bool {
-        // Going a little further lets the next few writes share the cost of this step.
-        let ahead_bytes = (store.memory_use().charged_bytes / 4096).min(16 * 1024);
-        let mut quota = Quota { bytes: wanted_bytes + ahead_bytes, keys: STEP_KEYS };
-        let moment = Moment { now_ms, order: policy.order };
-        if policy.order != Order::S3Fifo {
-            return self.shortlist.evict(store, &mut self.hand, policy, moment, quota, removing);
-        }
-
-        // Each table runs S3-FIFO by itself. Taking from the larger of two keeps them level.
         let sizes = self.hand.lap(store.shard_count());
-        let sizes = sizes.map(|number| (policy.evictable_keys_in(&store.lock(number)), number));
+        let sizes = sizes.map(|at| (Policy::CACHE.evictable_keys_in(&store.lock(at), space), at));
         let Some((_, number)) = sizes.filter(|&(keys, _)| keys > 0).take(3).max() else {
             return false;
         };
         let mut shard = store.lock(number);
-        if let Some(db) = policy.choose_db(&shard)
-            && let (Some(table), annex) = shard.table_and_annex(db)
+        if let Some(id) = Policy::CACHE.choose_table(&shard, space)
+            && let (Some(table), annex) = shard.table_and_annex(id)
         {
             quota.keys = (table.len() / 64).clamp(1, STEP_KEYS);
             s3fifo::evict(table, quota, |entry| {
-                removing(annex, Removal { db, key: entry.key, expired: entry.is_expired(now_ms) });
+                let expired = entry.is_expired(now_ms);
+                removing(annex, Removal { table: id, key: entry.key, expired });
             });
             if table.is_empty() {
-                shard.flush(db);
+                shard.drop_empty_tables();
             }
         }
         true

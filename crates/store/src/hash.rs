@@ -12,6 +12,7 @@ use std::sync::Arc;
 use siphasher::sip::SipHasher13;
 
 use crate::index::Hint;
+use crate::space::Route;
 
 pub(crate) const SHARD_BITS: u32 = 10;
 pub(crate) const SEGMENT_BITS: u32 = 22;
@@ -23,12 +24,13 @@ pub struct Key<'a> {
     pub hash: KeyHash,
     /// Where a prefetch found it.
     pub hint: Option<Hint>,
+    pub route: Route,
 }
 
 impl<'a> Key<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8], hash: KeyHash) -> Self {
-        Self { bytes, hash, hint: None }
+        Self { bytes, hash, hint: None, route: Route::default() }
     }
 }
 
@@ -56,6 +58,12 @@ impl KeyHash {
     #[inline]
     pub(crate) fn segment_bits(self) -> usize {
         (self.0 >> (32 + SHARD_BITS)) as usize
+    }
+
+    /// For the store's user to spread keys by.
+    #[inline]
+    pub fn spread(self) -> u16 {
+        self.bucket_bits()
     }
 
     /// For a dictionary, which has chunks in place of all the other levels.

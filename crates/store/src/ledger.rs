@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crossbeam_utils::CachePadded;
 
 use crate::garbage::Garbage;
+use crate::space::{Shelf, Space};
 
 /// Memory that is in use.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -20,9 +21,10 @@ pub struct MemoryUse {
 }
 
 /// What all the tables of a store share.
-#[derive(Default)]
 pub(crate) struct Ledger {
     totals: CachePadded<Totals>,
+    /// What each cache is charged.
+    spaces: Box<[AtomicUsize]>,
     pub(crate) garbage: Garbage,
 }
 
@@ -30,9 +32,35 @@ pub(crate) struct Ledger {
 struct Totals {
     charged_bytes: AtomicUsize,
     excess_bytes: AtomicUsize,
+    cache_bytes: AtomicUsize,
+    absence_bytes: AtomicUsize,
+}
+
+impl Default for Ledger {
+    fn default() -> Self {
+        let spaces = (0..Space::COUNT).map(|_| AtomicUsize::new(0)).collect();
+        Self { totals: CachePadded::default(), spaces, garbage: Garbage::default() }
+    }
 }
 
 impl Ledger {
+    #[inline]
+    pub(crate) fn cache_bytes_in(&self, space: Space) -> usize {
+        self.spaces[space.number()].load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn cache_bytes(&self) -> usize {
+        self.totals.cache_bytes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn absence_bytes(&self) -> usize {
+        self.totals.absence_bytes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn recharge(&self, before_bytes: usize, after_bytes: usize) {
+        adjust(&self.totals.charged_bytes, before_bytes, after_bytes);
+    }
+
     #[inline]
     pub(crate) fn total(&self) -> MemoryUse {
         MemoryUse {
@@ -45,12 +73,13 @@ impl Ledger {
 /// One table's part of the total.
 pub(crate) struct Account {
     pub(crate) ledger: Arc<Ledger>,
+    pub(crate) space: Space,
     reported: MemoryUse,
 }
 
 impl Account {
-    pub(crate) fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, reported: MemoryUse::default() }
+    pub(crate) fn new(space: Space, ledger: Arc<Ledger>) -> Self {
+        Self { ledger, space, reported: MemoryUse::default() }
     }
 
     #[inline]
@@ -63,15 +92,23 @@ impl Account {
     }
 
     pub(crate) fn settle(&mut self, now: MemoryUse) {
-        let totals = &self.ledger.totals;
-        for (total, before, after) in [
-            (&totals.charged_bytes, self.reported.charged_bytes, now.charged_bytes),
-            (&totals.excess_bytes, self.reported.excess_bytes, now.excess_bytes),
-        ] {
-            if after != before {
-                total.fetch_add(after.wrapping_sub(before), Ordering::Relaxed);
-            }
+        let Ledger { totals, spaces, .. } = &*self.ledger;
+        let charge = |total| adjust(total, self.reported.charged_bytes, now.charged_bytes);
+        charge(&totals.charged_bytes);
+        if self.space != Space::PLAIN {
+            charge(&totals.cache_bytes);
+            charge(&spaces[self.space.number()]);
         }
+        if self.space.shelf() == Shelf::Absences {
+            charge(&totals.absence_bytes);
+        }
+        adjust(&totals.excess_bytes, self.reported.excess_bytes, now.excess_bytes);
         self.reported = now;
+    }
+}
+
+fn adjust(total: &AtomicUsize, before: usize, after: usize) {
+    if after != before {
+        total.fetch_add(after.wrapping_sub(before), Ordering::Relaxed);
     }
 }

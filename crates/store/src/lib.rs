@@ -1,7 +1,7 @@
 //! The keyspace: shards of tables, each with its own index, entries, expiry and eviction.
 //!
 //! A [`Store`] is a fixed number of locked [`Shard`]s, and a shard has a [`Table`] for each
-//! database in use. The time of day is always an argument, in Unix milliseconds.
+//! database and [`Space`] in use. The time of day is always an argument, in Unix milliseconds.
 
 mod arena;
 mod entry;
@@ -13,9 +13,11 @@ mod index;
 mod ledger;
 mod linear;
 mod lock;
+mod note;
 mod object;
 mod prefetch;
 mod shard;
+mod space;
 mod store;
 mod table;
 pub mod types;
@@ -26,10 +28,14 @@ pub use eviction::{Evictor, Policy, Removal};
 pub use hash::{Key, KeyHash};
 pub use index::Hint;
 pub use ledger::MemoryUse;
+pub use note::{MAX_TAGS, Note, OwnedNote, Tag};
 pub use object::{Blob, Object};
 pub use prefetch::Prefetch;
-pub use shard::Shard;
+pub use shard::{Shard, Sighting};
+pub use space::{NamespaceId, Route, Shelf, Space, TableId};
 pub use store::{MAX_SHARDS, ShardGuard, Store};
-pub use table::{Batch, Captured, Entry, Expired, Footprint, Found, NewValue, Sink, Table, Value};
+pub use table::{
+    Batch, Captured, Entry, Expired, Footprint, Found, NewValue, OwnedEntry, Sink, Table, Value,
+};
 pub use types::{Body, Collection, PackLimits, Step, Type, View};
 pub use usage::{Moment, Order, Usage};

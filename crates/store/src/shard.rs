@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::hash::Hasher;
+use crate::hash::{Hasher, Key};
 use crate::ledger::Ledger;
-use crate::table::{Sink, Table};
+use crate::space::{Shelf, Space, TableId};
+use crate::table::{Found, Location, Sink, Table};
 
-/// One part of every database.
+/// One part of every database and namespace.
 pub struct Shard<A> {
-    /// In order of database. Only those with keys here need a table.
-    tables: Vec<(usize, Box<Table>)>,
+    /// In order. Only those with keys here need a table.
+    tables: Vec<(TableId, Box<Table>)>,
+    /// For each space, the position of its first table if it has one.
+    starts: Vec<u32>,
     /// Those that were dropped before they had been captured. Their memory still counts.
     #[expect(clippy::vec_box, reason = "they are boxed when they come, and when they go")]
     departed: Vec<Box<Table>>,
@@ -19,64 +22,117 @@ pub struct Shard<A> {
     pub annex: A,
 }
 
+/// Where a key is, for as long as no key or table is added or removed. It borrows nothing.
+#[derive(Clone, Copy)]
+pub struct Sighting {
+    table: usize,
+    at: Location,
+}
+
+impl Sighting {
+    /// Whether the key is certainly alive and whole, without a look at its tags or elements.
+    #[inline(always)]
+    pub fn is_plainly_alive(&self, now_ms: i64) -> bool {
+        !self.at.is_expired(now_ms) && !self.at.layout.is_object() && !self.at.layout.is_tagged()
+    }
+}
+
 impl<A> Shard<A> {
     pub(crate) fn new(hasher: Hasher, ledger: Arc<Ledger>, annex: A) -> Self {
-        Self { tables: Vec::new(), departed: Vec::new(), hasher, ledger, annex }
+        Self { tables: Vec::new(), starts: Vec::new(), departed: Vec::new(), hasher, ledger, annex }
     }
 
     #[inline(always)]
-    pub fn table(&self, db: usize) -> Option<&Table> {
-        Some(&self.tables[self.position(db).ok()?].1)
+    pub fn locate(&self, id: TableId, key: Key) -> Option<Sighting> {
+        let table = self.position(id).ok()?;
+        Some(Sighting { table, at: self.tables[table].1.locate(key)? })
+    }
+
+    /// The key that was sighted, with the annex.
+    #[inline(always)]
+    pub fn revisit(&mut self, Sighting { table, at }: Sighting) -> (Found<'_>, &mut A) {
+        (Found { table: &mut self.tables[table].1, at }, &mut self.annex)
+    }
+
+    #[inline(always)]
+    pub fn table(&self, id: TableId) -> Option<&Table> {
+        Some(&self.tables[self.position(id).ok()?].1)
     }
 
     #[inline]
-    pub fn table_mut(&mut self, db: usize) -> Option<&mut Table> {
-        self.table_and_annex(db).0
+    pub fn table_mut(&mut self, id: TableId) -> Option<&mut Table> {
+        self.table_and_annex(id).0
     }
 
     /// One table, with the annex.
     #[inline(always)]
-    pub fn table_and_annex(&mut self, db: usize) -> (Option<&mut Table>, &mut A) {
-        let position = self.position(db).ok();
+    pub fn table_and_annex(&mut self, id: TableId) -> (Option<&mut Table>, &mut A) {
+        let position = self.position(id).ok();
         (position.map(|position| &mut *self.tables[position].1), &mut self.annex)
     }
 
     #[inline]
-    pub fn table_or_new(&mut self, db: usize, now_ms: i64) -> &mut Table {
-        let position = self.position(db).unwrap_or_else(|position| {
-            let table = Table::new(self.hasher.clone(), self.ledger.clone(), now_ms);
-            self.tables.insert(position, (db, Box::new(table)));
+    pub fn table_or_new(&mut self, id: TableId, now_ms: i64) -> &mut Table {
+        let position = self.position(id).unwrap_or_else(|position| {
+            let table = Table::new(id.space, self.hasher.clone(), self.ledger.clone(), now_ms);
+            self.tables.insert(position, (id, Box::new(table)));
+            self.find_starts();
             position
         });
         &mut self.tables[position].1
     }
 
-    /// Each table, with its database's number.
-    pub fn tables(&self) -> impl Iterator<Item = (usize, &Table)> {
-        self.tables.iter().map(|(db, table)| (*db, &**table))
+    /// Each table, in order.
+    pub fn tables(&self) -> impl Iterator<Item = (TableId, &Table)> {
+        self.tables.iter().map(|(id, table)| (*id, &**table))
     }
 
-    /// The same for changing them, with the annex.
-    pub fn tables_mut(&mut self) -> (impl Iterator<Item = (usize, &mut Table)>, &mut A) {
-        (self.tables.iter_mut().map(|(db, table)| (*db, &mut **table)), &mut self.annex)
+    /// Those that are not before `first`.
+    pub fn tables_from(&self, first: TableId) -> impl Iterator<Item = (TableId, &Table)> {
+        let (Ok(start) | Err(start)) = self.position(first);
+        self.tables[start..].iter().map(|(id, table)| (*id, &**table))
     }
 
-    /// Drops a database's keys in constant time. Their memory is freed later, in steps.
-    pub fn flush(&mut self, db: usize) {
-        if let Ok(position) = self.position(db) {
-            retire(self.tables.remove(position).1, &mut self.departed);
+    /// Those that have the keys that commands see in a database.
+    pub fn tables_of(&self, db: usize) -> impl Iterator<Item = (TableId, &Table)> {
+        self.tables().filter(move |(id, _)| id.db == db && id.space.shelf() == Shelf::Values)
+    }
+
+    pub fn tables_in(&self, space: Space) -> impl Iterator<Item = (TableId, &Table)> {
+        self.tables_from(space.in_db(0)).take_while(move |(id, _)| id.space == space)
+    }
+
+    /// Each table for changing it, with the annex.
+    pub fn tables_mut(&mut self) -> (impl Iterator<Item = (TableId, &mut Table)>, &mut A) {
+        (self.tables.iter_mut().map(|(id, table)| (*id, &mut **table)), &mut self.annex)
+    }
+
+    /// Whether it has any table outside [`Space::PLAIN`].
+    #[inline]
+    pub fn has_caches(&self) -> bool {
+        self.starts.len() > 1
+    }
+
+    /// Drops tables, each in constant time. Their memory is freed later, in steps.
+    pub fn drop_tables(&mut self, is_unwanted: impl Fn(TableId, &Table) -> bool) {
+        let before = self.tables.len();
+        let unwanted = self.tables.extract_if(.., |(id, table)| is_unwanted(*id, table));
+        unwanted.for_each(|(_, table)| retire(table, &mut self.departed));
+        if self.tables.len() != before {
+            self.find_starts();
         }
     }
 
     /// Gives back the two kilobytes of each table that has lost its last key.
     pub fn drop_empty_tables(&mut self) {
-        let empty = self.tables.extract_if(.., |(_, table)| table.is_empty());
-        empty.for_each(|(_, table)| retire(table, &mut self.departed));
+        self.drop_tables(|_, table| table.is_empty());
     }
 
-    /// Starts copying every key, as it is now, to `sink`. The last capture must have finished.
+    /// Starts copying every key but the stale ones, as it is now, to `sink`. The last capture must
+    /// have finished.
     pub fn begin_capture(&mut self, sink: &Arc<dyn Sink>) {
-        self.tables.iter_mut().for_each(|(db, table)| table.begin_capture(*db, sink.clone()));
+        let wanted = self.tables.iter_mut().filter(|(id, _)| id.space.shelf() != Shelf::Stale);
+        wanted.for_each(|(id, table)| table.begin_capture(*id, sink.clone()));
     }
 
     /// Takes a step of well under a millisecond, unless this shard's capture has finished.
@@ -90,24 +146,40 @@ impl<A> Shard<A> {
         unfinished.map(|(_, table)| table.capture_some()).is_some()
     }
 
+    /// Exchanges two databases.
     pub fn swap(&mut self, a: usize, b: usize) {
-        for (db, _) in self.tables.iter_mut().filter(|(db, _)| [a, b].contains(db)) {
-            *db = a + b - *db;
+        for (id, _) in self.tables.iter_mut().filter(|(id, _)| [a, b].contains(&id.db)) {
+            id.db = a + b - id.db;
         }
-        self.tables.sort_by_key(|(db, _)| *db);
+        self.tables.sort_by_key(|(id, _)| *id);
     }
 
+    /// Most spaces have keys in only one database, and are found without a search.
     #[inline(always)]
-    fn position(&self, db: usize) -> Result<usize, usize> {
-        match self.tables.first() {
-            Some((first, _)) if *first == db => Ok(0),
-            _ => self.search(db),
+    fn position(&self, id: TableId) -> Result<usize, usize> {
+        let start = self.starts.get(id.space.number()).map_or(usize::MAX, |&at| at as usize);
+        match self.tables.get(start) {
+            Some((first, _)) if *first == id => Ok(start),
+            _ => self.search(id),
         }
     }
 
     #[inline(never)]
-    fn search(&self, db: usize) -> Result<usize, usize> {
-        self.tables.binary_search_by_key(&db, |(db, _)| *db)
+    fn search(&self, id: TableId) -> Result<usize, usize> {
+        let Some(&start) = self.starts.get(id.space.number()) else {
+            return Err(self.tables.len());
+        };
+        let end = self.starts.get(id.space.number() + 1).map_or(self.tables.len(), |&at| at as _);
+        let within = self.tables[start as usize..end].binary_search_by_key(&id, |(id, _)| *id);
+        within.map(|at| at + start as usize).map_err(|at| at + start as usize)
+    }
+
+    /// A space with no table starts where the next one does.
+    fn find_starts(&mut self) {
+        self.starts.clear();
+        for (position, (id, _)) in (0..).zip(&self.tables) {
+            self.starts.resize(id.space.number() + 1, position);
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use crate::ledger::{Ledger, MemoryUse};
 use crate::lock::{Mutex, MutexGuard, RawLock};
 use crate::object::Object;
 use crate::shard::Shard;
+use crate::space::Space;
 
 pub const MAX_SHARDS: usize = 1 << SHARD_BITS;
 
@@ -80,6 +81,27 @@ impl<A> Store<A> {
     #[inline]
     pub fn memory_use(&self) -> MemoryUse {
         self.ledger.total()
+    }
+
+    /// The part of that which every space but the plain one is charged.
+    pub fn cache_bytes(&self) -> usize {
+        self.ledger.cache_bytes()
+    }
+
+    /// The same for one of them.
+    #[inline]
+    pub fn cache_bytes_in(&self, space: Space) -> usize {
+        self.ledger.cache_bytes_in(space)
+    }
+
+    /// The same for all their absences.
+    pub fn absence_bytes(&self) -> usize {
+        self.ledger.absence_bytes()
+    }
+
+    /// Counts a change in what the store's user keeps about its keys.
+    pub fn recharge(&self, before_bytes: usize, after_bytes: usize) {
+        self.ledger.recharge(before_bytes, after_bytes);
     }
 
     /// Exactly the memory in use. It locks each shard in turn.

@@ -1,10 +1,11 @@
-//! The keys of one database in one shard.
+//! The keys of one database and space in one shard.
 
 mod capture;
 mod collections;
 mod entries;
 mod found;
 mod housekeeping;
+mod owned;
 #[cfg(test)]
 mod tests;
 
@@ -16,15 +17,19 @@ use self::capture::Capture;
 pub use self::capture::{Batch, Captured, Sink};
 use self::entries::Entries;
 pub use self::found::Found;
+pub(crate) use self::found::Location;
 pub use self::housekeeping::Expired;
+pub use self::owned::OwnedEntry;
 use crate::arena::Handle;
 use crate::entry::{self, Kind, MAX_INLINE_STRING_BYTES, Record};
 use crate::eviction::S3Fifo;
 use crate::hash::{Hasher, Key, KeyHash};
 use crate::index::{Hint, Index, Place, Resident, Slot};
 use crate::ledger::{Account, Ledger, MemoryUse};
+use crate::note::Note;
 use crate::object::Object;
 use crate::prefetch::Prefetch;
+use crate::space::Space;
 use crate::types::Type;
 use crate::usage::{Moment, Order, Usage};
 
@@ -57,12 +62,25 @@ pub struct Entry<'a> {
     /// The last millisecond of the key's life.
     pub expiry_ms: Option<i64>,
     pub usage: Usage,
+    pub note: Note<'a>,
 }
 
 impl Entry<'_> {
     #[inline]
     pub fn is_expired(&self, now_ms: i64) -> bool {
         self.expiry_ms.is_some_and(|at| at < now_ms)
+    }
+
+    /// The memory that it accounts for, with its share of the index.
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        let Self { key, expiry_ms, usage, note, .. } = *self;
+        let (kind, value, object_bytes) = match self.value {
+            Value::Inline(kind, bytes) => (Some(kind), bytes, 0),
+            Value::Object(object) => (None, &[0; 4][..], size_of::<Object>() + object.heap_bytes()),
+        };
+        let layout = Record { key, kind, value, expiry_ms, usage, note }.layout();
+        layout.block_bytes() + object_bytes + crate::index::BYTES_PER_KEY
     }
 }
 
@@ -143,6 +161,11 @@ impl Table {
         self.partly_expiring
     }
 
+    /// How many keys have tags.
+    pub fn tagged(&self) -> usize {
+        self.entries.tagged
+    }
+
     /// What a lookup reads first.
     #[inline(always)]
     pub fn buckets(&self, hash: KeyHash) -> Prefetch {
@@ -176,22 +199,23 @@ impl Table {
     /// Visits about `count` entries, and returns the cursor to go on from, which is below 2^35.
     /// A walk from 0 back to 0 visits every key that was there throughout, some perhaps twice.
     pub fn scan<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(Entry<'a>)) -> u64 {
+        let (handles, next) = self.scan_handles(cursor, count);
+        handles.into_iter().map(|handle| self.entry_at(handle)).for_each(visit);
+        next
+    }
+
+    /// Their entries are on their way from memory.
+    fn scan_handles(&self, cursor: u64, count: usize) -> (Vec<Handle>, u64) {
         let mut handles = Vec::with_capacity(count.min(1024) * 2);
         let next = self.index.scan(cursor, count, |handle| {
             self.entries.arena.prefetch(handle);
             handles.push(handle);
         });
-        handles.into_iter().map(|handle| self.entry_at(handle)).for_each(visit);
-        next
+        (handles, next)
     }
 
-    /// The memory that one key accounts for, with its share of the index.
     pub(crate) fn key_bytes(&self, slot: Slot) -> usize {
-        let object_bytes = match self.entry(slot).value {
-            Value::Inline(..) => 0,
-            Value::Object(object) => size_of::<Object>() + object.heap_bytes(),
-        };
-        self.entries.layout(slot.handle).block_bytes() + object_bytes + crate::index::BYTES_PER_KEY
+        self.entry(slot).memory_bytes()
     }
 
     #[inline]
@@ -207,15 +231,14 @@ impl Table {
 
     #[inline(always)]
     fn entry_at(&self, handle: Handle) -> Entry<'_> {
-        let record = self.entries.record(handle);
-        let value = value_of(record.kind, record.value, &self.entries.objects);
-        Entry { key: record.key, value, expiry_ms: record.expiry_ms, usage: record.usage }
+        let Record { key, kind, value, expiry_ms, usage, note } = self.entries.record(handle);
+        Entry { key, value: value_of(kind, value, &self.entries.objects), expiry_ms, usage, note }
     }
 }
 
 /// Writing.
 impl Table {
-    pub(crate) fn new(hasher: Hasher, ledger: Arc<Ledger>, now_ms: i64) -> Self {
+    pub(crate) fn new(space: Space, hasher: Hasher, ledger: Arc<Ledger>, now_ms: i64) -> Self {
         Self {
             index: Index::default(),
             entries: Entries::new(hasher, now_ms),
@@ -227,7 +250,7 @@ impl Table {
             hand: Place::default(),
             s3fifo: S3Fifo::default(),
             capture: None,
-            account: Account::new(ledger),
+            account: Account::new(space, ledger),
         }
     }
 
@@ -246,14 +269,22 @@ impl Table {
 
     /// Adds a key that is not there.
     #[inline(never)]
-    pub fn insert(&mut self, key: Key, value: NewValue, expiry_ms: Option<i64>, moment: Moment) {
+    pub fn insert(
+        &mut self,
+        key: Key,
+        value: NewValue,
+        expiry_ms: Option<i64>,
+        note: Note,
+        moment: Moment,
+    ) {
+        let moment = moment.within(self.account.space);
         let mut usage = Usage::new(moment);
         if moment.order == Order::S3Fifo {
             usage = usage.with_standing(self.s3fifo.admit(key.hash, self.index.len()));
         }
         let mut number = [0; 4];
         let (kind, value) = self.keep(value, &mut number);
-        let record = Record { key: key.bytes, kind, value, expiry_ms, usage };
+        let record = Record { key: key.bytes, kind, value, expiry_ms, usage, note };
         let handle = self.entries.add(record);
         let due = self.entries.due_of(&record);
         self.index.insert(Resident { hash: key.hash, handle, due }, &self.entries);

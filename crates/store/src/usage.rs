@@ -1,5 +1,7 @@
 //! What an entry remembers of its use, for eviction and for `OBJECT`.
 
+use crate::space::Space;
+
 /// The order in which keys are evicted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Order {
@@ -24,6 +26,14 @@ pub enum Order {
 pub struct Moment {
     pub now_ms: i64,
     pub order: Order,
+}
+
+impl Moment {
+    /// Caches are always evicted by S3-FIFO.
+    #[inline(always)]
+    pub fn within(self, space: Space) -> Self {
+        if space == Space::PLAIN { self } else { Self { order: Order::S3Fifo, ..self } }
+    }
 }
 
 /// The time of last use, in ticks that wrap after 198 days.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::{Field, Role, Setting};
 use crate::directive::Directive;
 use crate::events::{EventClasses, EventLetters};
+use crate::namespace::Namespace;
 use crate::quantity::{INT_MAX, MICROSECOND, MILLISECOND, MINUTE, SECOND};
 use crate::saving::{SavePoint, SavePoints, Stop, StopWords};
 use crate::syntax::{
@@ -48,6 +49,8 @@ macro_rules! honoured {
             pub users: Vec<Directive>,
             /// The `rename-command` lines, in order.
             pub renamings: Vec<Directive>,
+            /// In order of name.
+            pub namespaces: Vec<Namespace>,
             pub(crate) machine: Machine,
             /// The working directory before any `dir`, which reading the file again starts from.
             pub(crate) start_dir: PathBuf,
@@ -63,6 +66,7 @@ macro_rules! honoured {
                     file: None,
                     users: Vec::new(),
                     renamings: Vec::new(),
+                    namespaces: Vec::new(),
                     tls_reload: TlsReload::default(),
                     machine: $machine,
                     start_dir: ".".into(),

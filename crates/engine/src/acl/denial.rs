@@ -45,6 +45,9 @@ pub(crate) struct Denial {
 }
 
 impl Denial {
+    /// For keys that a request reaches without naming them.
+    pub(crate) const OF_PREFIX: Self = Self { reason: Reason::Key, position: 0 };
+
     /// The command, key or channel at fault.
     pub(crate) fn object<'a>(self, target: &Target, args: Args<'a>) -> &'a [u8] {
         match self.reason {

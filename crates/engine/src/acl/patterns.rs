@@ -10,12 +10,12 @@ const MAX_PATTERNS: usize = 100_000;
 
 /// What may be done with a key, or what a command needs to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Rights(u8);
+pub(crate) struct Rights(u8);
 
 impl Rights {
     pub(super) const NONE: Self = Self(0);
-    pub(super) const READ: Self = Self(1);
-    pub(super) const WRITE: Self = Self(2);
+    pub(crate) const READ: Self = Self(1);
+    pub(crate) const WRITE: Self = Self(2);
     pub(super) const ALL: Self = Self(3);
 
     /// A command that needs neither, such as `EXISTS`, may be run with either.
@@ -112,6 +112,14 @@ impl Patterns {
         let Self::Only(patterns) = self else { return true };
         let mut patterns = patterns.iter();
         patterns.any(|(pattern, (shape, held))| held.cover(needed) && shape.matches(pattern, name))
+    }
+
+    /// Whether one pattern plainly gives all that is `needed` to every name with this prefix.
+    pub(super) fn allow_under(&self, prefix: &[u8], needed: Rights) -> bool {
+        let Self::Only(patterns) = self else { return true };
+        patterns.iter().any(|(pattern, (shape, held))| {
+            held.cover(needed) && *shape == Shape::Prefix && shape.matches(pattern, prefix)
+        })
     }
 
     /// Whether this very pattern is held, with all that is `needed`.

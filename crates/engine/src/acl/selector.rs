@@ -104,6 +104,10 @@ impl Selector {
         self.keys.allow(key, Rights::READ)
     }
 
+    pub(super) fn allows_under(&self, prefix: &[u8], needed: Rights) -> bool {
+        self.keys.allow_under(prefix, needed)
+    }
+
     pub(super) fn may_read_every_key(&self) -> bool {
         self.keys.include(b"*", Rights::READ)
     }

@@ -5,6 +5,7 @@ use levee_protocol::{Args, split_words};
 
 use super::denial::Denial;
 use super::password::{Hash, Passwords};
+use super::patterns::Rights;
 use super::rules::{self, BadRule, RuleError, Word, check_room};
 use super::selector::Selector;
 use crate::command::Target;
@@ -125,6 +126,18 @@ impl User {
     /// Whether a request may go on to read keys that it has not declared.
     pub(crate) fn allows_on_any_key(&self, target: &Target, args: Args) -> bool {
         self.all_selectors().any(|it| it.may_read_every_key() && it.check(target, args).is_ok())
+    }
+
+    /// Whether a request may go on to every key under a prefix.
+    pub(crate) fn allows_under(
+        &self,
+        prefix: &[u8],
+        needed: Rights,
+        target: &Target,
+        args: Args,
+    ) -> bool {
+        self.all_selectors()
+            .any(|it| it.allows_under(prefix, needed) && it.check(target, args).is_ok())
     }
 
     pub(crate) fn may_read(&self, key: &[u8]) -> bool {

@@ -63,7 +63,9 @@ impl Target {
         let subcommands = (number + 1..).zip(command.subcommands);
         let subcommands =
             subcommands.map(|(number, sub)| Self::new(family, sub, name, number)).collect();
-        let is_usual = !command.has(Flag::Blocking) && !command.has(Flag::AllShards);
+        let is_usual = ![Flag::Blocking, Flag::AllShards, Flag::Unhurried]
+            .into_iter()
+            .any(|it| command.has(it));
         let leading_key = match (command.keys, command.run) {
             ([only], Handler::Keys(handler)) if is_usual => {
                 only.fixed_range().and_then(|range| match range {

@@ -240,6 +240,11 @@ fn unblock(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     };
     let client = engine.clients.get(integer(id)? as u64);
     let waiter = client.and_then(|client| client.details.lock().waiter.clone()).filter(|waiter| {
+        // Only its own thread can tell a reader what to do without the key.
+        if let Some(reader) = waiter.reader.as_ref().filter(|_| !with_error) {
+            reader.holder.set_impatient(true);
+            return waiter.is_waiting();
+        }
         waiter.answer(|_, out| {
             if with_error {
                 call.worker.command_stats.commands[waiter.command].failed.add(1);

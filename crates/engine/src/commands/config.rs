@@ -66,6 +66,7 @@ fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     }
     let (engine, old) = (call.worker.engine, call.worker.config());
     let new = old.with_changes(&pairs).map_err(CommandError::other)?;
+    call.worker.withdraw_unless_kept_by(&new).map_err(CommandError::other)?;
     engine.host.reconfigure(old, &new).map_err(CommandError::other)?;
     if (new.maxmemory, new.maxmemory_policy) != (old.maxmemory, old.maxmemory_policy) {
         engine.memory.restart_from(call.worker.used_bytes());
@@ -77,6 +78,8 @@ fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     }
     call.worker.change_rules(|rules| rules.config = Arc::new(new));
     call.worker.reconfigure_log();
+    // Another thread may have vouched for the log in the meantime.
+    call.worker.withdraw_unless_kept_by(call.worker.config()).map_err(CommandError::other)?;
     if !call.client.is_nested() {
         call.worker.start_due_job();
     }
@@ -102,6 +105,10 @@ fn rewrite(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     let users = lines_for_config(&engine.accounts, config)
         .map_err(|error| CommandError::other(format_args!("Rewriting config file: {error}")))?;
     engine.host.rewrite_config(config, &users).map_err(CommandError::other)?;
+    // The file now has them all, and taking one out of it must be the end of that one.
+    if !std::mem::take(&mut *engine.cache.undeclared.lock()).is_empty() {
+        call.worker.record_namespaces();
+    }
     out.ok();
     Ok(())
 }
@@ -119,6 +126,7 @@ const CONFIG_RESETSTAT: Command = Command {
 fn resetstat(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     call.worker.engine.stats.reset();
     call.worker.engine.command_stats.iter().for_each(CommandStats::reset);
+    call.worker.namespaces().with_none().for_each(|namespace| namespace.tallies.reset());
     call.worker.engine.memory.reset_peak();
     out.ok();
     Ok(())

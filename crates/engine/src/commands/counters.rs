@@ -61,12 +61,7 @@ fn decrby(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
 fn add(db: &mut Keyspace, key: Key, amount: i64, out: &mut Reply) -> Result {
     let current = db.string_for_write(key)?.map_or(Ok(0), |string| integer(string.bytes()))?;
     let sum = current.checked_add(amount).ok_or(CommandError::Overflow)?;
-    db.put(
-        key,
-        NewValue::string(itoa::Buffer::new().format(sum).as_bytes()),
-        Ttl::Keep,
-        Event::IncrBy,
-    );
+    db.revise(key, NewValue::string(itoa::Buffer::new().format(sum).as_bytes()), Event::IncrBy);
     out.integer(sum);
     Ok(())
 }
@@ -88,7 +83,8 @@ fn incrbyfloat(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let current = db.string_for_write(key)?.map_or(Ok(LongDouble::ZERO), |it| parse(it.bytes()))?;
     let sum =
         current.checked_add(parse(args.bytes()?)?).ok_or(CommandError::NotFinite)?.to_string();
-    db.put(key, NewValue::string(sum.as_bytes()), Ttl::Keep, Event::IncrByFloat);
+    db.revise(key, NewValue::string(sum.as_bytes()), Event::IncrByFloat);
+    db.log_note_again(key);
     db.log_as_string(key, sum.as_bytes(), Ttl::Keep);
     out.bulk(sum);
     Ok(())

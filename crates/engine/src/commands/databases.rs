@@ -1,7 +1,6 @@
 //! Commands on whole databases.
 
 use levee_protocol::parse_i64;
-use levee_store::Table;
 
 use super::prelude::*;
 use crate::args::existing_database;
@@ -21,7 +20,8 @@ const DBSIZE: Command = Command {
 
 fn dbsize(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     let shards = call.worker.engine.store.each_shard();
-    out.integer(shards.map(|it| it.table(call.client.db).map_or(0, Table::len)).sum::<usize>());
+    let lens = shards.map(|it| it.tables_of(call.client.db).map(|(_, it)| it.len()).sum::<usize>());
+    out.integer(lens.sum::<usize>());
     Ok(())
 }
 

@@ -75,7 +75,7 @@ fn restore(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         let old_bytes = db.key_bytes(key).unwrap_or(0);
         db.check_growth(old_bytes, object.heap_bytes())?;
     }
-    db.put_copy(key, value, ttl, Event::Restore);
+    db.put_copy(key, value, ttl, None, Event::Restore);
     // This comes before the next lookup, which logs any fields that it finds to have expired.
     if db.is_logging() && is_portable(payload) && db.reread(key).is_some() {
         db.log_as_payload(key, payload, ttl);

@@ -143,7 +143,12 @@ fn expire(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply) -> Re
     let at_ms = unit.to_unix_ms(integer(amount)?, db.now_ms());
     let at_ms = at_ms.ok_or(CommandError::InvalidExpireTime(args.command().name))?;
 
-    let applies = db.ttl(key).is_some_and(|ttl| match ttl {
+    let ttl = db.ttl(key);
+    if ttl.is_none() && at_ms <= db.expiry_clock_ms() {
+        // This is a way to delete, and deleting a key that is not there still invalidates it.
+        expire_at(db, key, at_ms);
+    }
+    let applies = ttl.is_some_and(|ttl| match ttl {
         Ttl::Until(current_ms) => !(nx || gt && at_ms <= current_ms || lt && at_ms >= current_ms),
         // A key with no expiry counts as living for ever.
         _ => !(xx || gt),

@@ -27,7 +27,7 @@ fn max_sparse_bytes(db: &Keyspace) -> usize {
 }
 
 fn store(db: &mut Keyspace, key: Key, draft: Draft) {
-    db.put(key, NewValue::edited_string(&mut draft.into_bytes()), Ttl::Keep, Event::PfAdd);
+    db.revise(key, NewValue::edited_string(&mut draft.into_bytes()), Event::PfAdd);
 }
 
 const PFADD: Command = Command {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::{Display, Write as _};
 
+use super::cache::namespaces::figures;
 use super::prelude::*;
 use crate::census::Census;
 use crate::command::CommandTable;
@@ -38,6 +39,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Errorstats", error_stats),
     ("Latencystats", latency_stats),
     ("Cluster", |_, report| report.add("cluster_enabled", 0)),
+    ("Cache", cache),
     ("Keyspace", keyspace),
 ];
 
@@ -262,6 +264,14 @@ fn persistence(Facts { worker, engine, .. }: &Facts, report: &mut Report) {
         report.add("loading_loaded_perc", format_args!("{:.2}", 100.0 * loaded / total));
         report.add("loading_eta_seconds", (elapsed_s * (total - loaded) / loaded.max(1.0)) as u64);
     }
+}
+
+fn cache(Facts { worker, engine, .. }: &Facts, report: &mut Report) {
+    report.add("cache_namespaces", worker.namespaces().iter().count());
+    for (name, figure) in figures(worker, |_| true) {
+        report.add(format_args!("cache_{name}"), figure);
+    }
+    report.add("cache_purged_tags", engine.cache.tags.len());
 }
 
 fn stats(Facts { engine, .. }: &Facts, report: &mut Report) {

@@ -134,7 +134,7 @@ const MOVE: Command = Command {
     syntax: "key db",
     summary: "Moves a key to another database unless it exists there, and returns 1 if it did.",
     arity: Exactly(3),
-    flags: Flags::of(&[Write, Fast]),
+    flags: Flags::of(&[Write, Fast, LeavesDatabase]),
     keys: &[KeySpec::at(1, &[Changes, Access, Update])],
     run: Handler::Keys(move_key),
     ..Command::DEFAULT
@@ -155,7 +155,7 @@ const COPY: Command = Command {
     syntax: "key new-key [DB db] [REPLACE]",
     summary: "Copies a value and its expiry to another key, and returns 1 if it did.",
     arity: AtLeast(3),
-    flags: Flags::of(&[Write, DenyOom]),
+    flags: Flags::of(&[Write, DenyOom, LeavesDatabase]),
     keys: &[KeySpec::at(1, &[Reads, Access]), KeySpec::at(2, &[Overwrites, Update])],
     run: Handler::Keys(copy),
     ..Command::DEFAULT
@@ -181,10 +181,11 @@ fn copy(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         return Ok(());
     };
     let (value, ttl) = (value.copy_into(&mut buffer), db.ttl(from).unwrap_or(Ttl::Never));
+    let original = db.original(from);
     db.in_db(to_db, |db| {
         let copies = replace || !db.contains(to);
         if copies {
-            db.put_copy(to, value, ttl, Event::CopyTo);
+            db.put_copy(to, value, ttl, Some(original), Event::CopyTo);
         }
         out.flag(copies);
     });

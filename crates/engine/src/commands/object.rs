@@ -62,10 +62,11 @@ const OBJECT_IDLETIME: Command = Command {
 };
 
 fn idletime(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    match (db.inspect(args.key()?).map(|entry| entry.usage), db.moment().order) {
+    let key = args.key()?;
+    match (db.inspect(key).map(|entry| entry.usage), db.moment(key).order) {
         (None, _) => out.null(),
         (Some(_), Order::Lfu { .. }) => return Err(CommandError::IdleTimeUntracked),
-        (Some(usage), _) => out.integer(usage.idle_ms(db.moment()) / 1000),
+        (Some(usage), _) => out.integer(usage.idle_ms(db.moment(key)) / 1000),
     }
     Ok(())
 }
@@ -83,7 +84,8 @@ const OBJECT_FREQ: Command = Command {
 };
 
 fn freq(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    match (db.inspect(args.key()?).map(|entry| entry.usage), db.moment().order) {
+    let key = args.key()?;
+    match (db.inspect(key).map(|entry| entry.usage), db.moment(key).order) {
         (None, _) => out.null(),
         (Some(usage), Order::Lfu { decay_minutes, .. }) => {
             out.integer(usage.frequency(db.now_ms(), decay_minutes));

@@ -1,9 +1,10 @@
 //! Listing keys.
 
-use levee_store::{Entry, MAX_SHARDS, Table, Type};
+use levee_store::{Entry, NamespaceId, Shelf, Type};
 
 use super::prelude::*;
 use crate::glob;
+use crate::worker::Worker;
 
 pub(super) const COMMANDS: &[Command] = &[KEYS, SCAN, RANDOMKEY];
 
@@ -19,11 +20,11 @@ const KEYS: Command = Command {
 };
 
 fn keys(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
-    let filter = Filter { pattern: args.bytes()?, type_name: None, now_ms: call.worker.now_ms() };
+    let filter = Filter { pattern: args.bytes()?, type_name: None, worker: call.worker };
     out.array_with(|out| {
         let mut count = 0;
         for shard in call.worker.engine.store.each_shard() {
-            let entries = shard.table(call.client.db).into_iter().flat_map(Table::iter);
+            let entries = shard.tables_of(call.client.db).flat_map(|(_, table)| table.iter());
             count +=
                 entries.filter(|entry| filter.accepts(entry)).map(|it| out.bulk(it.key)).count();
         }
@@ -35,14 +36,14 @@ fn keys(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
 struct Filter<'a> {
     pattern: &'a [u8],
     type_name: Option<&'a [u8]>,
-    now_ms: i64,
+    worker: &'a Worker<'a>,
 }
 
 impl Filter<'_> {
     fn accepts(&self, entry: &Entry) -> bool {
         let has_type =
             |name: &[u8]| name.eq_ignore_ascii_case(entry.value.type_of().name().as_bytes());
-        !entry.is_expired(self.now_ms)
+        self.worker.is_alive(entry)
             && self.type_name.is_none_or(has_type)
             && glob::matches(self.pattern, entry.key)
     }
@@ -101,35 +102,70 @@ const SCAN: Command = Command {
 fn scan(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let cursor = parse_cursor(args.bytes()?)?;
     let ScanOptions { pattern, type_name, count, .. } = ScanOptions::parse(args, None)?;
-    let filter = Filter { pattern, type_name, now_ms: call.worker.now_ms() };
+    let filter = Filter { pattern, type_name, worker: call.worker };
 
-    // A cursor is a table's own, with the number of its shard in the low bits.
-    let store = &call.worker.engine.store;
-    let (mut number, mut within) = (cursor as usize % MAX_SHARDS, cursor / MAX_SHARDS as u64);
+    // Shards are gone through in order, and within each the namespaces.
+    let (store, db) = (&call.worker.engine.store, call.client.db);
+    let Cursor { mut shard, mut namespace, mut within } =
+        Cursor::unpack(cursor, store.shard_count());
     let (mut visited, mut names, mut ends) = (0, Vec::new(), vec![0]);
     // Shards stay locked to the end, or one call could see half of another thread's `RENAME`.
     let mut locked = Vec::new();
-    while visited < count && number < store.shard_count() {
-        if locked.is_empty() || within == 0 {
-            locked.push(store.lock(number));
+    while visited < count && shard < store.shard_count() {
+        if locked.last().is_none_or(|(number, _)| *number != shard) {
+            locked.push((shard, store.lock(shard)));
         }
-        within = locked[locked.len() - 1].table(call.client.db).map_or(0, |table| {
-            table.scan(within, count - visited, |entry| {
+        let tables =
+            locked[locked.len() - 1].1.tables_from(namespace.space(Shelf::Values).in_db(db));
+        let mut tables = tables.filter(|(id, _)| id.db == db && id.space.shelf() == Shelf::Values);
+        if let Some((id, table)) = tables.next() {
+            let start = if id.space.namespace() == namespace { within } else { 0 };
+            namespace = id.space.namespace();
+            within = table.scan(start, count - visited, |entry| {
                 visited += 1;
                 if filter.accepts(&entry) {
                     names.extend_from_slice(entry.key);
                     ends.push(names.len());
                 }
-            })
-        });
-        number += usize::from(within == 0);
+            });
+            if within != 0 {
+                continue;
+            }
+        }
+        (shard, namespace, within) = match tables.next() {
+            Some((id, _)) => (shard, id.space.namespace(), 0),
+            None => (shard + 1, NamespaceId::NONE, 0),
+        };
     }
-    let next =
-        if number < store.shard_count() { within * MAX_SHARDS as u64 + number as u64 } else { 0 };
+    let next = Cursor { shard, namespace, within }.pack(store.shard_count());
 
     write_cursor(next, out);
     out.bulks(ends.array_windows().map(|&[start, end]| &names[start..end]));
     Ok(())
+}
+
+/// Packed, it is below 2^53 on all but the largest machines, since some clients keep it in a float.
+struct Cursor {
+    shard: usize,
+    namespace: NamespaceId,
+    /// The table's own.
+    within: u64,
+}
+
+impl Cursor {
+    const WITHIN_BITS: u32 = 35;
+
+    fn unpack(packed: u64, shards: usize) -> Self {
+        let (shard, rest) = (packed as usize % shards, packed / shards as u64);
+        let namespace = NamespaceId::new((rest >> Self::WITHIN_BITS) as usize % NamespaceId::COUNT);
+        Self { shard, namespace, within: rest % (1 << Self::WITHIN_BITS) }
+    }
+
+    /// Past the last shard it is 0 again.
+    fn pack(&self, shards: usize) -> u64 {
+        let rest = (self.namespace.number() as u64) << Self::WITHIN_BITS | self.within;
+        rest * shards as u64 + (self.shard % shards) as u64
+    }
 }
 
 pub(super) fn parse_cursor(text: &[u8]) -> Result<u64> {
@@ -149,17 +185,22 @@ const RANDOMKEY: Command = Command {
 
 fn randomkey(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     let (store, db) = (&call.worker.engine.store, call.client.db);
-    let mut sizes: Vec<usize> =
-        store.each_shard().map(|shard| shard.table(db).map_or(0, Table::len)).collect();
-    // Each try that finds an expired key removes it, so this ends.
+    let (mut tables, mut sizes) = (Vec::new(), Vec::new());
+    for (number, shard) in store.each_shard().enumerate() {
+        for (id, table) in shard.tables_of(db) {
+            tables.push((number, id));
+            sizes.push(table.len());
+        }
+    }
+    // Each try that finds an expired or purged key removes it, so this ends.
     for left in (1..=sizes.iter().sum()).rev() {
         let mut position = fastrand::usize(..left);
         let number = sizes
             .iter()
             .take_while(|&&size| position.checked_sub(size).map(|rest| position = rest).is_some())
             .count();
-        let shard = store.lock(number);
-        let table = shard.table(db).expect("the shard has keys");
+        let shard = store.lock(tables[number].0);
+        let table = shard.table(tables[number].1).expect("the shard has keys");
         let name = table.random_entry().expect("the table has keys").key.to_vec();
         drop(shard);
         let key = store.key(&name);

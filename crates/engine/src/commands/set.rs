@@ -2,11 +2,13 @@
 
 use levee_protocol::parse_i64;
 use levee_store::{Key, NewValue};
+use smallvec::SmallVec;
 
 use super::conditions::Condition;
 use super::expiry::{Deadline, Unit};
 use super::prelude::*;
 use crate::args::Keyword;
+use crate::cache::Admission;
 use crate::command::KeyFlag;
 use crate::events::Event;
 
@@ -73,8 +75,12 @@ impl<'a> Options<'a> {
     }
 
     #[inline(always)]
-    fn allow(&self, db: &mut Keyspace, key: Key) -> bool {
-        self.must_exist.is_none_or(|must| must == db.read_for_write(key).is_some())
+    fn allow(&self, db: &mut Keyspace, key: Key, admission: Admission) -> bool {
+        match self.must_exist {
+            None => true,
+            Some(true) => db.read_for_write(key).is_some(),
+            Some(false) => db.is_vacant(key, admission),
+        }
     }
 }
 
@@ -82,7 +88,7 @@ fn set(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     if args.len() > 2 {
         return set_with_options(db, args, out);
     }
-    db.put(args.key()?, args.string()?, Ttl::Never, Event::Set);
+    db.set(args.key()?, args.string()?, Ttl::Never);
     out.ok();
     Ok(())
 }
@@ -109,13 +115,14 @@ fn set_with_options(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Resu
     if get {
         Str::reply(db.string(key)?, out);
     }
-    let proceeds = options.allow(db, key)
+    let admission = db.admit(key);
+    let proceeds = options.allow(db, key, admission)
         && match comparison {
             Some((condition, expected)) => condition.holds(db.string_for_write(key)?, expected)?,
             None => true,
         };
     if proceeds {
-        db.put(key, value, ttl, Event::Set);
+        db.put_admitted(admission, key, value, ttl, Event::Set);
         db.log_as_string(key, string, ttl);
     }
     match (get, proceeds) {
@@ -145,9 +152,10 @@ const SETNX: Command = Command {
 
 fn setnx(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
-    let is_new = db.read_for_write(key).is_none();
+    let admission = db.admit(key);
+    let is_new = db.is_vacant(key, admission);
     if is_new {
-        db.put(key, args.string()?, Ttl::Never, Event::Set);
+        db.put_admitted(admission, key, args.string()?, Ttl::Never, Event::Set);
     }
     out.flag(is_new);
     Ok(())
@@ -179,7 +187,7 @@ fn set_expiring(db: &mut Keyspace, args: &mut Args, unit: Unit, out: &mut Reply)
     let key = args.key()?;
     let expiry_ms = Deadline { unit, amount: args.bytes()? }.resolve(db.now_ms(), args)?;
     let (string, ttl) = (next_bytes(args), Ttl::Until(expiry_ms));
-    db.put(key, args.string()?, ttl, Event::Set);
+    db.set(key, args.string()?, ttl);
     db.log_as_string(key, string, ttl);
     out.ok();
     Ok(())
@@ -199,7 +207,7 @@ const GETSET: Command = Command {
 fn getset(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
     Str::reply(db.string(key)?, out);
-    db.put(key, args.string()?, Ttl::Never, Event::Set);
+    db.set(key, args.string()?, Ttl::Never);
     Ok(())
 }
 
@@ -217,7 +225,11 @@ const MSET: Command = Command {
 
 fn mset(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     args.expect_groups_of(2)?;
-    put_pairs(db, args)?;
+    for _ in 0..args.len() / 2 {
+        let key = args.key()?;
+        let admission = db.admit(key);
+        put_one_of_several(db, admission, key, args.string()?, Ttl::Never);
+    }
     out.ok();
     Ok(())
 }
@@ -235,12 +247,7 @@ const MSETNX: Command = Command {
 
 fn msetnx(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     args.expect_groups_of(2)?;
-    let all_new = args.declared_keys().all(|key| db.read_for_write(key).is_none());
-    if all_new {
-        put_pairs(db, args)?;
-    }
-    out.flag(all_new);
-    Ok(())
+    put_all_or_none(db, args, &Options { must_exist: Some(false), ..Options::default() }, out)
 }
 
 const MSETEX: Command = Command {
@@ -265,31 +272,39 @@ fn msetex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     while let Some(option) = rest.keyword() {
         options.parse(&option, &mut rest)?;
     }
-    let ttl = options.ttl(db, args)?;
+    put_all_or_none(db, args, &options, out)
+}
 
-    let proceeds = args.declared_keys().all(|key| options.allow(db, key));
-    if proceeds {
-        for _ in 0..count {
-            let (key, string) = (args.key()?, next_bytes(args));
-            put_one_of_several(db, key, args.string()?, ttl);
-            db.log_as_string(key, string, ttl);
-        }
+/// Stores the pairs that come next, if the options allow each of them.
+fn put_all_or_none(
+    db: &mut Keyspace,
+    args: &mut Args,
+    options: &Options,
+    out: &mut Reply,
+) -> Result {
+    let ttl = options.ttl(db, args)?;
+    let admitted: SmallVec<[_; 64]> = args.declared_keys().map(|key| db.admit(key)).collect();
+    let proceeds = args.declared_keys().zip(&admitted).all(|(key, &it)| options.allow(db, key, it));
+    for admission in admitted.into_iter().filter(|_| proceeds) {
+        let (key, string) = (args.key()?, next_bytes(args));
+        put_one_of_several(db, admission, key, args.string()?, ttl);
+        db.log_as_string(key, string, ttl);
     }
     out.flag(proceeds);
     Ok(())
 }
 
-#[inline(always)]
-fn put_pairs(db: &mut Keyspace, args: &mut Args) -> Result {
-    for _ in 0..args.len() / 2 {
-        put_one_of_several(db, args.key()?, args.string()?, Ttl::Never);
-    }
-    Ok(())
-}
-
 /// As in Redis, `set` comes after any `expire` here.
 #[inline(always)]
-fn put_one_of_several(db: &mut Keyspace, key: Key, value: NewValue, ttl: Ttl) {
-    db.put(key, value, ttl, None);
-    db.announce(key, Event::Set);
+fn put_one_of_several(
+    db: &mut Keyspace,
+    admission: Admission,
+    key: Key,
+    value: NewValue,
+    ttl: Ttl,
+) {
+    db.put_admitted(admission, key, value, ttl, None);
+    if admission != Admission::Dropped {
+        db.announce(key, Event::Set);
+    }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use levee_store::Key;
 
+use super::cache::leases::get_aside;
 use super::expiry::{Deadline, expire_at};
 use super::prelude::*;
 use crate::events::Event;
@@ -23,7 +24,11 @@ const GET: Command = Command {
 };
 
 fn get(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    Str::reply(db.string(args.key()?)?, out);
+    let key = args.key()?;
+    if db.is_cache_aside(key) {
+        return get_aside(db, key, None, out);
+    }
+    Str::reply(db.string(key)?, out);
     Ok(())
 }
 
@@ -42,7 +47,11 @@ const MGET: Command = Command {
 fn mget(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     out.array(args.len());
     for key in args.keys() {
-        Str::reply(db.string(key).unwrap_or(None), out);
+        if db.is_cache_aside(key) {
+            get_aside(db, key, Some(0), out).unwrap_or_else(|_wrong_type| out.null());
+        } else {
+            Str::reply(db.string(key).unwrap_or(None), out);
+        }
     }
     Ok(())
 }
@@ -87,6 +96,9 @@ fn getex(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
         }
     }
 
+    if db.is_cache_aside(key) && !db.contains(key) {
+        return get_aside(db, key, Some(0), out);
+    }
     let Some(string) = db.string(key)? else {
         out.null();
         return Ok(());

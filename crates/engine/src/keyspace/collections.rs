@@ -64,7 +64,7 @@ impl Keyspace<'_> {
 
     /// The value of a key that this command has read, and so has not expired. It counts as nothing.
     pub(crate) fn reread(&self, key: Key) -> Option<Value<'_>> {
-        self.shard_ref(key).table(self.db)?.get(key)
+        Some(self.shard_ref(key).table(self.home(key))?.get(key)?.value)
     }
 
     /// The type of a key's value. It counts as nothing.

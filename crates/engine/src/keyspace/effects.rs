@@ -3,9 +3,11 @@
 //! Invariant: the log's commands do the same at any later time, under any settings, and on Redis
 //! 7.4 and Valkey as well. A request that might not is replaced by commands that state its result.
 
+use levee_protocol::RequestWriter;
 use levee_store::Key;
 
 use super::{Keyspace, Ttl};
+use crate::cache::Annotation;
 use crate::persistence::{self, Effects};
 use crate::worker::Worker;
 
@@ -51,6 +53,15 @@ impl Keyspace<'_> {
     #[inline(always)]
     pub(crate) fn log_as(&self, describe: impl FnOnce(&mut Effects)) {
         self.worker.log_changes(self.db, describe);
+    }
+
+    /// Has a command logged after whatever stands for the change that is being made.
+    pub(super) fn log_afterwards(&self, name: &str, describe: impl FnOnce(&mut RequestWriter)) {
+        self.worker.log_afterwards(self.db, |bytes| describe(&mut RequestWriter::new(bytes, name)));
+    }
+
+    pub(super) fn annotate_afterwards(&self, annotation: &Annotation) {
+        self.log_afterwards("PING", |command| _ = command.arg(annotation.as_argument()));
     }
 
     #[inline]

@@ -81,6 +81,13 @@ impl<'a> Keyspace<'a> {
         Self { shards: Shards::all(worker), worker, db, touches, context: Context::Request }
     }
 
+    /// For one key, on behalf of no client.
+    pub(crate) fn lock_one(worker: &'a Worker, db: usize, key: Key) -> Self {
+        let number = worker.engine.store.shard_of(key.hash);
+        let shards = Shards::Many(vec![(number, worker.engine.store.lock(number))]);
+        Self { shards, worker, db, touches: false, context: Context::Request }
+    }
+
     /// Whether a key's shard is among several that are locked.
     pub(crate) fn holds(&self, key: Key) -> bool {
         matches!(&self.shards, Shards::Many(guards) if position(guards, self.worker, key).is_some())

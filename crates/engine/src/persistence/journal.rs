@@ -9,6 +9,7 @@ use std::mem;
 use levee_protocol::RequestWriter;
 
 use super::log::ChangeLog;
+use crate::cache::Annotation;
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
@@ -151,6 +152,11 @@ impl<'a> Effects<'a> {
     #[inline]
     pub(crate) fn command(&mut self, name: &str) -> RequestWriter<'_> {
         RequestWriter::new(self.journal.next_command(self.log, self.db), name)
+    }
+
+    /// Adds one that does nothing in Redis.
+    pub(crate) fn annotate(&mut self, annotation: &Annotation) {
+        self.command("PING").arg(annotation.as_argument());
     }
 
     /// Adds one that is already encoded.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use levee_config::Config;
 
-use super::{LogSizes, Queue, SnapshotOutcome};
+use super::{Arrears, LogSizes, Queue, SnapshotOutcome};
 
 /// How long after a failure a job is tried again by itself. A rewrite leaves a file behind each
 /// time, so its delay doubles up to the second.
@@ -23,6 +23,7 @@ pub(crate) struct Running {
     pub(crate) started_ms: i64,
     /// How many changes had been made by its instant.
     pub(crate) change_count: u64,
+    pub(crate) arrears: Arrears,
     pub(crate) queue: Arc<Queue>,
 }
 
@@ -45,6 +46,10 @@ pub(crate) struct Schedule {
     /// When the last save succeeded, and how many changes it held.
     pub(crate) saved_ms: i64,
     pub(crate) saved_change_count: u64,
+    /// Whether the last save that began has succeeded.
+    is_saved: bool,
+    /// What the last rewrite put right.
+    pub(crate) cleared: Arrears,
     /// Where the numbers of the last log ended.
     pub(crate) log_end: u64,
 }
@@ -52,7 +57,21 @@ pub(crate) struct Schedule {
 impl Schedule {
     pub(super) fn new(now_ms: i64) -> Self {
         let (saves, rewrites) = Default::default();
-        Self { running: None, saves, rewrites, saved_ms: now_ms, saved_change_count: 0, log_end: 0 }
+        Self {
+            running: None,
+            saves,
+            rewrites,
+            saved_ms: now_ms,
+            saved_change_count: 0,
+            is_saved: false,
+            cleared: Arrears::default(),
+            log_end: 0,
+        }
+    }
+
+    /// Whether this run has saved a snapshot that holds so many changes.
+    pub(crate) fn has_saved(&self, change_count: u64) -> bool {
+        self.is_saved && self.saved_change_count == change_count
     }
 
     pub(crate) fn history(&mut self, job: Job) -> &mut History {
@@ -69,6 +88,7 @@ impl Schedule {
     pub(crate) fn start(&mut self, running: Running) {
         let history = self.history(running.job);
         (history.is_wanted, history.started) = (false, history.started + 1);
+        self.is_saved &= running.job != Job::Save;
         self.running = Some(running);
     }
 
@@ -112,7 +132,8 @@ impl Schedule {
     /// Takes note of the running job's end, if it has come.
     pub(super) fn settle(&mut self, now_ms: i64) {
         let Some(outcome) = self.running.as_ref().and_then(|it| it.queue.outcome()) else { return };
-        let Some(Running { job, started_ms, change_count, .. }) = self.running.take() else {
+        let Some(Running { job, started_ms, change_count, arrears, .. }) = self.running.take()
+        else {
             return;
         };
         let history = self.history(job);
@@ -122,8 +143,13 @@ impl Schedule {
             SnapshotOutcome::Failed(_) => history.failures += 1,
             SnapshotOutcome::Cancelled => {}
         }
-        if (job, outcome) == (Job::Save, SnapshotOutcome::Written) {
-            (self.saved_ms, self.saved_change_count) = (now_ms, change_count);
+        match job {
+            _ if outcome != SnapshotOutcome::Written => {}
+            Job::Save => {
+                (self.saved_ms, self.saved_change_count, self.is_saved) =
+                    (now_ms, change_count, true)
+            }
+            Job::Rewrite => self.cleared = arrears,
         }
     }
 }

@@ -12,10 +12,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
-use levee_rdb::{Encoder, Metadata, Sizes, Version, Writer};
-use levee_store::{Batch, Captured, Moment, Order, Sink};
+use levee_rdb::{Encoder, Metadata, Sizes, Version, Writer, write_auxiliary};
+use levee_store::{Batch, Captured, Moment, Order, Shelf, Sink};
 use parking_lot::{Condvar, Mutex};
 
+use crate::cache::{Annotation, Purges};
 use crate::host::Host;
 use crate::{REDIS_VERSION, VERSION};
 
@@ -187,6 +188,10 @@ pub(crate) struct Contents {
     pub(crate) version: Version,
     pub(crate) sizes: Vec<(usize, Sizes)>,
     pub(crate) libraries: Vec<Vec<u8>>,
+    /// There are none unless there may be cache entries, which this then warns of.
+    pub(crate) namespaces: Option<Annotation<'static>>,
+    /// What they hide is left out.
+    pub(crate) purges: Purges,
     pub(crate) compresses: bool,
     pub(crate) is_log_base: bool,
     /// How many threads are to encode it.
@@ -230,7 +235,7 @@ impl Snapshot {
         let (mut weight, mut run) = (0, Vec::new());
         while let Some(mut batch) = queue.next(weight)? {
             weight = queue.weight(&batch);
-            let db = batch.db as u64;
+            let db = batch.table.db as u64;
             if contents.encoders == 1 || batch.heap_bytes() > MAX_RUN_BYTES {
                 contents.write_batch(&mut batch, &mut encoder, file.lock().database(db)?)?;
             } else {
@@ -279,6 +284,11 @@ impl Contents {
         ] {
             file.auxiliary(name, value.as_bytes())?;
         }
+        if let Some(namespaces) = &self.namespaces {
+            let mut value = Vec::new();
+            namespaces.encode(&mut value);
+            file.auxiliary(Annotation::NAME, &value)?;
+        }
         self.sizes.iter().for_each(|&(db, sizes)| file.expect(db as u64, sizes));
         self.libraries.iter().try_for_each(|source| file.function(source))
     }
@@ -289,22 +299,35 @@ impl Contents {
         encoder: &mut Encoder,
         sink: &mut impl Write,
     ) -> io::Result<()> {
+        let (space, mut scratch) = (batch.table.space, Vec::new());
+        let mut annotate = |sink: &mut _, annotation: Annotation| {
+            scratch.clear();
+            annotation.encode(&mut scratch);
+            write_auxiliary(sink, Annotation::NAME, &scratch)
+        };
         batch.drain().try_for_each(|entry| {
-            let metadata = self.metadata(&entry);
+            let (refresh_ms, tags) = (entry.note.refresh_ms(), entry.note.tags());
+            if self.purges.hide(entry.note) {
+                return Ok(());
+            } else if let (Shelf::Absences, Some(expiry_ms)) = (space.shelf(), entry.expiry_ms) {
+                return annotate(sink, Annotation::Absence { key: entry.key, expiry_ms, tags });
+            } else if !entry.note.is_none() {
+                annotate(sink, Annotation::Note { key: b"", refresh_ms, tags })?;
+            }
+            let metadata = self.metadata(&entry, self.moment.within(space));
             encoder.owned_key(sink, entry.key, entry.value, metadata)
         })
     }
 
     #[inline]
-    fn metadata(&self, &Captured { expiry_ms, usage, .. }: &Captured) -> Metadata {
+    fn metadata(&self, &Captured { expiry_ms, usage, .. }: &Captured, moment: Moment) -> Metadata {
         let plain = Metadata { expiry_ms, ..Metadata::default() };
-        match self.moment.order {
+        match moment.order {
             _ if !self.has_usage => plain,
-            Order::Lfu { decay_minutes, .. } => Metadata {
-                frequency: Some(usage.frequency(self.moment.now_ms, decay_minutes)),
-                ..plain
-            },
-            _ => Metadata { idle_s: Some(usage.idle_ms(self.moment) / 1000), ..plain },
+            Order::Lfu { decay_minutes, .. } => {
+                Metadata { frequency: Some(usage.frequency(moment.now_ms, decay_minutes)), ..plain }
+            }
+            _ => Metadata { idle_s: Some(usage.idle_ms(moment) / 1000), ..plain },
         }
     }
 }

@@ -74,8 +74,9 @@ impl Program<'_> {
         if is_declared_writer && is_read_only {
             return Err(WRITER_AS_READ_ONLY);
         }
-        let is_full =
-            !is_read_only && !worker.make_room_for_script(client) && !has(ScriptFlag::AllowOom);
+        let is_full = !is_read_only
+            && !worker.make_room_for_script(client, invocation.keys)
+            && !has(ScriptFlag::AllowOom);
         if is_declared_writer && is_full {
             return Err(CommandError::OutOfMemory);
         }
@@ -157,7 +158,7 @@ impl Run<'_, '_> {
             self.worker.count_failure_of(self.invocation.words.0);
         }
         if self.has_written {
-            self.worker.make_room_for_script(self.client);
+            self.worker.make_room_for_script(self.client, self.invocation.keys);
         }
         self.buffers.shrink();
     }

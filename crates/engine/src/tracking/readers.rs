@@ -78,6 +78,10 @@ impl Readers {
         }
     }
 
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.keys().map(AsRef::as_ref)
+    }
+
     /// Invalidates some key, to make room, if there is one.
     pub(crate) fn evict_one(&mut self, engine: &Engine) {
         if !self.0.is_empty() {

@@ -7,10 +7,11 @@
 mod prefetch;
 
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::ops::Range;
 
 use levee_protocol::{ArgsTable, Frame, Limits, Opening, ProtocolError, Span};
+use levee_store::NamespaceId;
 
 use self::prefetch::BURST_KEYS;
 use super::dispatch::Outcome;
@@ -18,6 +19,7 @@ use super::sessions::SLOW_AT_BYTES;
 use super::{Access, Worker};
 use crate::args::{Args, KeyArg, Request, nearly_fills};
 use crate::command::{Flag, LeadingKey, Target};
+use crate::error::CommandError;
 use crate::keyspace::Keyspace;
 use crate::session::{Session, Status};
 
@@ -255,7 +257,12 @@ impl Worker<'_> {
     #[inline(always)]
     pub(super) fn key_arg(&self, args: levee_protocol::Args, position: usize, db: usize) -> KeyArg {
         let key = args.get(position).expect("the arity covers the keys");
-        KeyArg { position, hash: self.engine.store.key(key).hash, db, hint: Cell::new(None) }
+        KeyArg {
+            position,
+            hash: self.engine.store.key(key).hash,
+            route: self.route(db, key),
+            hint: Cell::new(None),
+        }
     }
 
     #[inline(never)]
@@ -263,6 +270,7 @@ impl Worker<'_> {
         if session.client.profile.is_killed() {
             session.client.status = Status::Aborted;
         }
+        mem::swap(self.holder.get_mut(), &mut session.client.holder);
         let mut requests = &batch.requests[run.requests.clone()];
         // All but this many of the last requests are plain, and allowed to the client's user.
         let mut unchecked = requests.len();
@@ -282,7 +290,15 @@ impl Worker<'_> {
             self.look_ahead(batch, parsed);
             self.run_one(batch, parsed, session);
         }
+        mem::swap(self.holder.get_mut(), &mut session.client.holder);
+        if self.last_writer.get() != NamespaceId::NONE {
+            _ = self.make_room(0, self.last_writer.take());
+        }
         match run.then {
+            _ if session.status() == Status::Blocked => {
+                session.input.rewind();
+                self.review_new_wait(session);
+            }
             _ if session.status() != Status::Ready => session.input.rewind(),
             Then::Nothing => session.client.status = Status::Idle,
             Then::Unparsed => {}
@@ -311,7 +327,7 @@ impl Worker<'_> {
             requests
             && let Some(LeadingKey { handler, .. }) = target.leading_key
             && output.unsent_bytes() <= SLOW_AT_BYTES
-            && (!target.command.has(Flag::DenyOom) || self.has_room(parsed.frame.bytes.len()))
+            && (!target.command.has(Flag::DenyOom) || self.has_room_for(batch, parsed))
         {
             self.look_ahead(batch, parsed);
             if target.is_on_elements && requests.len() <= unprefetched {
@@ -330,6 +346,11 @@ impl Worker<'_> {
             // Its destructor would only end the step, which is done here without a call.
             let mut keyspace = ManuallyDrop::new(Keyspace::of_shard(self, client, &mut shard));
             let result = handler(&mut keyspace, &mut Args::new(&request), output);
+            // A reader behind a lease has changed nothing, and waits by the long way.
+            if let Err(CommandError::MustWait(_)) = result {
+                self.end_step();
+                break;
+            }
             if self.is_recording {
                 let is_verbatim = !parsed.frame.is_inline && !target.is_renamed();
                 let bytes = is_verbatim.then(|| parsed.frame.bytes.of(input.bytes()));
@@ -345,6 +366,20 @@ impl Worker<'_> {
             client.last_command = Some(target.command.name);
         }
         requests
+    }
+
+    /// Whether a plain write needs nothing evicted first.
+    #[inline(always)]
+    fn has_room_for(&self, batch: &Batch, parsed: &Parsed) -> bool {
+        let len_bytes = parsed.frame.bytes.len();
+        self.has_room(len_bytes)
+            && (!self.has_namespaces || {
+                let writer = parsed.keys.of(&batch.keys)[0].route.namespace;
+                writer == NamespaceId::NONE || {
+                    self.last_writer.set(writer);
+                    self.fits_quota(writer, len_bytes)
+                }
+            })
     }
 
     /// Likewise for a client that is in a transaction.

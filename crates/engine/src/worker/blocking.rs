@@ -25,7 +25,7 @@ impl Worker<'_> {
         wait: Wait,
         out: &mut Reply,
     ) {
-        let Wait { keys, intent, attempt } = wait;
+        let Wait { keys, intent, attempt, reader } = wait;
         if client.is_nested() && keys.is_empty() {
             // `WAIT`, which counts replicas.
             return out.integer(0);
@@ -36,6 +36,7 @@ impl Worker<'_> {
             ticket: self.engine.last_ticket.fetch_add(1, Ordering::Relaxed) + 1,
             keys,
             intent,
+            reader,
             command: target.number,
             is_tracked: target.command.has(Flag::ReadOnly)
                 && client.tracking.as_ref().is_some_and(|it| it.remembers_reads()),
@@ -48,6 +49,7 @@ impl Worker<'_> {
             db.annex(key.key()).waiters.add(key.key().bytes, &waiter);
         }
         client.profile.details.lock().waiter = Some(waiter.clone());
+        client.repeated_bytes = 0;
         let wants_reply = client.replies == Replies::On;
         (client.waiting, client.status) = (Some((waiter, wants_reply)), Status::Blocked);
     }
@@ -85,44 +87,48 @@ impl Worker<'_> {
         }
     }
 
-    fn serve_queue(&self, db: &mut Keyspace, key: Key) {
+    pub(super) fn serve_queue(&self, db: &mut Keyspace, key: Key) {
         let (number, mut ticket) = (db.db, 0);
         loop {
             let held = db.type_of(key);
             let queue = db.annex(key).waiters.on(number, key.bytes);
-            let queue = queue.filter(|queue| held.is_some() || queue.has(Manner::ReadGroup));
+            let queue = queue
+                .filter(|it| held.is_some() || it.has(Manner::ReadGroup) || it.has(Manner::Load));
             let Some(waiter) = queue.and_then(|queue| queue.after(ticket)) else { return };
             ticket = waiter.ticket;
+            if held == Some(waiter.intent.awaits) || waiter.intent.manner.is_always_tried() {
+                self.serve_waiter(db, key, &waiter);
+            }
+        }
+    }
 
-            let manner = waiter.intent.manner;
-            if held != Some(waiter.intent.awaits) && manner != Manner::ReadGroup {
-                continue;
+    pub(super) fn serve_waiter(&self, db: &mut Keyspace, key: Key, waiter: &Waiter) {
+        let is_answered = waiter.answer(|attempt, out| {
+            // Its own thread may not have noticed yet, and what it took would be lost. A lease is
+            // not, since it passes on when its connection closes.
+            if !matches!(waiter.intent.manner, Manner::Read | Manner::Load) && self.has_gone(waiter)
+            {
+                return false;
             }
-            let is_answered = waiter.answer(|attempt, out| {
-                // Its own thread may not have noticed yet, and what it took would be lost.
-                if manner != Manner::Read && self.has_gone(&waiter) {
-                    return false;
-                }
-                // A read that names one stream many times has no other bound.
-                out.set_limit(self.config().client_budget_bytes().unwrap_or(u64::MAX) as usize);
-                let (start, key) = (out.mark(), preferred_key(db, &waiter).unwrap_or(key));
-                attempt(db, key, out).unwrap_or_else(|error| {
-                    out.rewind(start);
-                    self.calls[waiter.command].failed.add(1);
-                    self.write_error(&error.into_message(), out);
-                    true
-                })
-            });
-            debug_assert!(!self.has_unlogged_changes(), "an attempt logs what it does");
-            if is_answered {
-                let annex = db.annex(key);
-                annex.waiters.remove(key.bytes, &waiter);
-                if waiter.is_tracked {
-                    annex.readers.add(key.bytes, &waiter.client, &self.engine.readers);
-                    waiter.client.hold_invalidations();
-                }
-                self.engine.host.wake(waiter.client.address);
+            // A read that names one stream many times has no other bound.
+            out.set_limit(self.config().client_budget_bytes().unwrap_or(u64::MAX) as usize);
+            let (start, key) = (out.mark(), preferred_key(db, waiter).unwrap_or(key));
+            attempt(db, key, out).unwrap_or_else(|error| {
+                out.rewind(start);
+                self.calls[waiter.command].failed.add(1);
+                self.write_error(&error.into_message(), out);
+                true
+            })
+        });
+        debug_assert!(!self.has_unlogged_changes(), "an attempt logs what it does");
+        if is_answered {
+            let annex = db.annex(key);
+            annex.waiters.remove(key.bytes, waiter);
+            if waiter.is_tracked {
+                annex.readers.add(key.bytes, &waiter.client, &self.engine.readers);
+                waiter.client.hold_invalidations();
             }
+            self.engine.host.wake(waiter.client.address);
         }
     }
 
@@ -133,7 +139,8 @@ impl Worker<'_> {
     /// Passes on the reply if the wait is over.
     pub(super) fn try_unblock(&self, client: &mut Client, out: &mut Reply) {
         let Some((waiter, wants_reply)) = client.waiting.clone() else { return };
-        if waiter.intent.deadline_ms.is_some_and(|at| at < self.now_ms()) {
+        if waiter.reader.is_none() && waiter.intent.deadline_ms.is_some_and(|at| at < self.now_ms())
+        {
             waiter.answer(|_, out| {
                 waiter.write_timeout(out);
                 true

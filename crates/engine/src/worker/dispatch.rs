@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use levee_protocol::{Reply, Resp};
+use levee_store::NamespaceId;
 
+use super::vouching::DiskUse;
 use super::{Access, Call, Worker};
 use crate::acl::HeldRequest;
 use crate::args::{Args, Request};
@@ -43,13 +45,14 @@ impl Worker<'_> {
         client.last_command = Some(command.name);
         client.login.refresh();
         let (start, checked) = (out.mark(), self.admit(client, request, out.resp));
+        let bypasses_log = checked.as_ref().is_ok_and(|&disk| disk == DiskUse::Bypassed);
         if checked.is_ok()
             && !self.is_calm
             && let Some(status) = self.reason_to_wait(client, request)
         {
             return Outcome::Later(status);
         }
-        if let Err(error) = checked.and_then(|()| self.make_room_for(client, request)) {
+        if let Err(error) = checked.and_then(|_| self.make_room_for(client, request)) {
             self.calls(request).rejected.add(1);
             self.refuse(client, command.name, error, out);
         } else if let Some(transaction) = &mut client.transaction
@@ -59,11 +62,20 @@ impl Worker<'_> {
             out.queued();
         } else if self.access == Access::Shared && self.must_be_alone(client, request) {
             return Outcome::Later(Status::Exclusive);
+        } else if let Some(prepare) = command.prepare
+            && prepare(&mut Call { worker: self, client }, &mut Args::new(request))
+        {
+            return Outcome::Later(Status::Throttled);
         } else {
-            let grows = flags(client, request).has(Flag::DenyOom);
-            self.execute(client, request, out);
-            if grows && self.policy.is_some() {
-                _ = self.make_room(0);
+            let writer =
+                flags(client, request).has(Flag::DenyOom).then(|| self.writer(client, request));
+            if bypasses_log {
+                self.execute_unlogged(client, request, out);
+            } else {
+                self.execute(client, request, out);
+            }
+            if let Some(writer) = writer.filter(|_| self.may_evict()) {
+                _ = self.make_room(0, writer);
             }
             self.seal();
             self.hold_from(start, client, out);
@@ -249,7 +261,7 @@ impl Worker<'_> {
     }
 
     /// The checks that come before a command waits, or is run or queued.
-    fn admit(&self, client: &Client, request: &Request, resp: Resp) -> Result {
+    fn admit(&self, client: &Client, request: &Request, resp: Resp) -> Result<DiskUse> {
         let command = request.target.command;
         if !command.accepts(request.args.len()) {
             return Err(CommandError::WrongArity(command.name));
@@ -276,29 +288,49 @@ impl Worker<'_> {
             if !command.has(Flag::Loading) {
                 self.check_loaded()?;
             }
-            if flags(client, request).has(Flag::Write) {
-                self.check_disk()?;
+            if flags(client, request).has(Flag::Write)
+                && let Err(error) = self.check_disk()
+            {
+                return self.bypass_disk(client, request).ok_or(error);
             }
         }
-        Ok(())
+        Ok(DiskUse::Usual)
     }
 
     fn make_room_for(&mut self, client: &Client, request: &Request) -> Result {
-        let command = request.target.command;
-        match &client.transaction {
+        let incoming_bytes = match &client.transaction {
+            _ if !flags(client, request).has(Flag::DenyOom) => return Ok(()),
             // What is only being queued may yet be discarded.
-            Some(_) if command.has(Flag::DenyOom) => self.make_room(0),
-            Some(queued) if flags(client, request).has(Flag::DenyOom) => {
-                self.make_room(queued.argument_bytes())
+            Some(_) if request.target.command.has(Flag::DenyOom) => 0,
+            Some(queued) => queued.argument_bytes(),
+            None => request.len_bytes,
+        };
+        match self.writer(client, request) {
+            NamespaceId::NONE => self.make_room(incoming_bytes, NamespaceId::NONE),
+            writer => self.make_room_in_cache(incoming_bytes, writer, request.keys.len() == 1),
+        }
+    }
+
+    /// The namespace that a request's growth is charged to.
+    fn writer<'r>(&self, client: &'r Client, request: &Request<'r>) -> NamespaceId {
+        let homes =
+            |request: Request<'r>| request.declared_keys().map(|key| self.home(client.db, key));
+        match transaction_run_by(client, request) {
+            // It may change database, or run a script.
+            Some(transaction) if transaction.reaches_beyond_keys => NamespaceId::NONE,
+            Some(transaction) => {
+                let growing =
+                    transaction.requests().filter(|it| it.target.command.has(Flag::DenyOom));
+                self.writer_of(growing.flat_map(homes))
             }
-            None if command.has(Flag::DenyOom) => self.make_room(request.len_bytes),
-            _ => Ok(()),
+            None => self.writer_of(homes(*request)),
         }
     }
 
     /// Answers a command that was not admitted, which dooms any transaction.
     #[cold]
     fn refuse(&self, client: &mut Client, name: &str, mut error: CommandError, out: &mut Reply) {
+        client.survey = None;
         if name == "exec" {
             client.transaction = None;
             self.unwatch(client);
@@ -312,7 +344,10 @@ impl Worker<'_> {
 
 /// The transaction that a request would run, if it is an `EXEC`.
 #[inline]
-fn transaction_run_by<'c>(client: &'c Client, request: &Request) -> Option<&'c Transaction> {
+pub(super) fn transaction_run_by<'c>(
+    client: &'c Client,
+    request: &Request,
+) -> Option<&'c Transaction> {
     client.transaction.as_deref().filter(|_| request.target.command.name == "exec")
 }
 

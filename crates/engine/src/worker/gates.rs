@@ -100,6 +100,7 @@ impl Worker<'_> {
         let result = work(self);
         // Keys that have expired or been evicted.
         self.serve_any_waiters();
+        self.move_lines();
         self.broadcast_changes();
         if !is_alone {
             self.leave();

@@ -70,6 +70,7 @@ impl Worker<'_> {
     #[inline]
     pub(super) fn hold_from(&self, start: Mark, client: &mut Client, out: &mut Reply) {
         let needed = mem::take(&mut client.needs_synced);
+        self.review_log();
         let Some(log) = self.awaited_log().filter(|log| needed > log.synced()) else { return };
         if let Some(reason) = log.fault() {
             out.rewind(start);
@@ -98,6 +99,7 @@ impl Worker<'_> {
             return false;
         };
         if held.until_synced <= log.synced() {
+            self.review_log();
             return false;
         }
         match log.fault() {

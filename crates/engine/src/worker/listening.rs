@@ -10,6 +10,7 @@ use crate::inbox::{Notice, Overflow};
 use crate::keyspace::Keyspace;
 use crate::pubsub::Topic;
 use crate::session::Client;
+use crate::tracking::Route;
 
 /// A list of notices that has grown beyond this is freed after its use.
 const MAX_SPARE_NOTICES: usize = 64;
@@ -128,10 +129,16 @@ impl Worker<'_> {
 
     /// Tells every tracking client that any key may have changed. The worker must be alone.
     pub(crate) fn invalidate_everything(&self) {
-        let (engine, notice) = (self.engine, Arc::new(Notice::Invalidation(None)));
+        let engine = self.engine;
         engine.store.each_shard().for_each(|mut it| it.annex.readers.clear(&engine.readers));
-        for client in engine.clients.all() {
-            client.invalidate(&notice, &*engine.host, |_| true);
+        self.invalidate_wholly(|_| true);
+    }
+
+    /// Tells that to the clients whose route it `applies` to, and forgets nothing that they have read.
+    pub(super) fn invalidate_wholly(&self, applies: impl Fn(&Route) -> bool) {
+        let notice = Arc::new(Notice::Invalidation(None));
+        for client in self.engine.clients.all() {
+            client.invalidate(&notice, &*self.engine.host, &applies);
         }
     }
 

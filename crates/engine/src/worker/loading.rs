@@ -3,21 +3,24 @@
 //! Invariant: nothing expires and nothing is evicted meanwhile. The log has a deletion for each key
 //! that went, at the point where it went, and the commands after that count on it.
 
+mod cache;
 mod keys;
 
 use levee_protocol::Reply;
 use levee_rdb::{Limits, Record};
+use levee_store::NamespaceId;
 
 use self::keys::Arrivals;
 use super::{Call, Worker};
 use crate::args::{Args, KeyArg, Request};
+use crate::cache::{Annotation, BadAnnotation};
 use crate::clients::{ClientAddress, Peer, Profile};
 use crate::command::{Command, CommandTable, Flag, Handler};
 use crate::commands::value_limits;
 use crate::error::CommandError;
 use crate::keyspace::{self, Keyspace};
 use crate::memory;
-use crate::persistence::{Job, Progress};
+use crate::persistence::{Job, Progress, Trust};
 use crate::scripting::{Clash, Libraries};
 use crate::session::{Client, Context};
 
@@ -39,6 +42,8 @@ pub enum LoadError {
     Library(String),
     #[error("\"{0}\" is not a command that levee can replay")]
     Unknown(String),
+    #[error(transparent)]
+    Annotation(#[from] BadAnnotation),
     #[error("{name} fails: {error}")]
     Failed { name: &'static str, error: String },
     #[error(
@@ -56,18 +61,22 @@ pub struct Load {
     reply: Reply,
     arrivals: Arrivals,
     progress: Progress,
+    trust: Trust,
+    /// Whether a log follows the snapshot, and may count on any of its keys.
+    has_log: bool,
+    is_replaying: bool,
 }
 
 impl Load {
     /// Each file begins in the first database.
     pub fn begin_file(&mut self) {
-        self.client.db = 0;
+        (self.client.db, self.is_replaying) = (0, false);
     }
 }
 
 impl Worker<'_> {
     /// For files of `total_bytes`. The worker must be alone for this and for each later step.
-    pub fn begin_load(&mut self, total_bytes: u64) -> Load {
+    pub fn begin_load(&mut self, total_bytes: u64, trust: Trust, has_log: bool) -> Load {
         let peer = Peer {
             address: String::new(),
             local_address: String::new(),
@@ -86,6 +95,9 @@ impl Worker<'_> {
             reply: Reply::default(),
             arrivals: Arrivals::default(),
             progress,
+            trust,
+            has_log,
+            is_replaying: false,
         }
     }
 
@@ -114,6 +126,9 @@ impl Worker<'_> {
                 tracing::warn!("Passing over the settings of the module {module}");
             }
             Record::Sizes { db, sizes } => self.expect_keys(load, db, sizes.keys),
+            Record::Auxiliary { db, name, value } if name == Annotation::NAME.as_bytes() => {
+                return self.load_annotation(load, db, value);
+            }
             Record::Auxiliary { .. } => {}
         }
         Ok(())
@@ -122,7 +137,14 @@ impl Worker<'_> {
     /// Runs a command from a log.
     pub fn replay(&mut self, load: &mut Load, args: levee_protocol::Args) -> Result<(), LoadError> {
         self.add_arrivals(load)?;
-        let Load { client, keys, reply, .. } = load;
+        load.is_replaying = true;
+        if args.get(0) == Some(b"PING")
+            && let Some(bytes) =
+                args.get(1).and_then(|it| it.strip_prefix(Annotation::NAME.as_bytes()))
+        {
+            return self.load_annotation(load, load.client.db as u64, bytes);
+        }
+        let Load { client, keys, reply, trust, .. } = load;
         // Redis logs a renamed command under its new name.
         let target = CommandTable::unrenamed().target(args).or(self.engine.commands.target(args));
         let is_for_logs = |command: &Command| {
@@ -136,6 +158,11 @@ impl Worker<'_> {
             .ok_or_else(|| LoadError::Unknown(shown(args.get(0).unwrap_or_default())))?;
         let result = self.run_unrecorded(client, &request, reply);
         reply.clear(usize::MAX);
+        // A log that is behind may have a gap in what it says of a cache, which is to be dropped.
+        let homes = request.declared_keys().map(|key| self.home(client.db, key));
+        if result.is_err() && *trust != Trust::Whole && self.writer_of(homes) != NamespaceId::NONE {
+            return Ok(());
+        }
         result.map_err(|error| LoadError::Failed {
             name: request.target.command.name,
             error: error.into_message().escape_ascii().to_string(),
@@ -194,7 +221,10 @@ impl Worker<'_> {
 
     /// Opens the server to its clients. If there is to be a log, it `continues` the files that were
     /// loaded, or else begins with a snapshot of what was.
-    pub fn finish_loading(&mut self, continues: bool) -> Result<(), String> {
+    pub fn finish_loading(&mut self, continues: bool, trust: Trust) -> Result<(), String> {
+        let skipped_keys = self.engine.persistence.progress.lock().skipped_keys;
+        // What has been dropped must leave the log too.
+        let continues = !self.settle_trust(trust, skipped_keys) && continues;
         // A snapshot may have promised keys that had expired.
         for mut shard in self.engine.store.each_shard() {
             shard.tables_mut().0.for_each(|(_, table)| table.shrink_to_fit());
@@ -216,6 +246,8 @@ impl Worker<'_> {
             false => {}
         }
         self.change_rules(|rules| rules.is_loading = false);
+        self.namespaces().with_none().for_each(|namespace| namespace.tallies.reset());
+        self.review_log();
         Ok(())
     }
 

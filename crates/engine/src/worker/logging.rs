@@ -45,6 +45,25 @@ impl Worker<'_> {
         if self.log().is_some() && self.has_unlogged_changes() {
             self.logged_count.set(self.change_count.get());
             self.log_effects(db, describe);
+            if !self.postscripts.borrow().is_empty() {
+                self.log_postscripts();
+            }
+        }
+    }
+
+    /// Has `encode` write a command, to be logged after those.
+    pub(crate) fn log_afterwards(&self, db: usize, encode: impl FnOnce(&mut Vec<u8>)) {
+        if self.log().is_some() {
+            let mut command = Vec::new();
+            encode(&mut command);
+            self.postscripts.borrow_mut().push((db, command));
+        }
+    }
+
+    #[inline(never)]
+    fn log_postscripts(&self) {
+        for (db, command) in self.postscripts.take() {
+            self.log_effects(db, |log| log.encoded(&command));
         }
     }
 

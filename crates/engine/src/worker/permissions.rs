@@ -6,8 +6,8 @@ use std::sync::Arc;
 use levee_protocol::Args;
 
 use super::Worker;
-use crate::acl::{Account, Incident, Login, Origin, REDACTED, Reason, User};
-use crate::args::Request;
+use crate::acl::{Account, Denial, Incident, Login, Origin, REDACTED, Reason, Rights, User};
+use crate::args::{self, Request};
 use crate::clients::Profile;
 use crate::command::Target;
 use crate::error::{CommandError, Result};
@@ -20,6 +20,12 @@ impl Client {
     #[inline]
     pub(crate) fn may_run(&self, target: &Target, args: Args) -> bool {
         self.login.user.is_unrestricted() || self.login.user.check(target, args).is_ok()
+    }
+
+    /// Whether its user allows a request to go on to every key under a prefix.
+    pub(crate) fn may_reach(&self, cursor: &args::Args, prefix: &[u8], needed: Rights) -> bool {
+        let &Request { target, args, .. } = cursor.request();
+        self.login.user.allows_under(prefix, needed, target, args)
     }
 
     fn origin(&self) -> Origin {
@@ -57,6 +63,24 @@ impl Worker<'_> {
             self.report_own(client, Incident::new(denial.reason, client.origin(), object, name));
             denial.error(client.context, name, object)
         })
+    }
+
+    /// The same for the keys under a prefix, which a request reaches without naming them.
+    pub(crate) fn authorize_under(
+        &self,
+        client: &Client,
+        args: &args::Args,
+        prefix: &[u8],
+        needed: Rights,
+    ) -> Result {
+        if client.may_reach(args, prefix, needed) {
+            return Ok(());
+        }
+        let (name, object) = (&client.login.account.name, [prefix, b"*"].concat());
+        self.report_own(client, Incident::new(Reason::Key, client.origin(), &object, name));
+        let context =
+            if client.context == Context::Script { Context::Script } else { Context::Request };
+        Err(Denial::OF_PREFIX.error(context, name, &object))
     }
 
     /// `command` is the one that has brought the password.

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use levee_rdb::{Sizes, Version};
+use levee_store::Shelf;
 
 use super::{Access, Worker};
+use crate::cache::Purges;
 use crate::persistence::{
     ChangeLog, Contents, Disk, Job, Queue, Running, Schedule, Snapshot, SnapshotOutcome,
     format_for_expiring_fields,
@@ -38,6 +40,8 @@ impl Worker<'_> {
 
     fn due_job(&self) -> Option<Job> {
         let (config, now_ms, log) = (self.config(), self.now_ms(), self.disk().log_sizes());
+        // A log with a gap is no sounder than none, once there is a hope of replacing it.
+        let log = log.filter(|_| self.log().is_some_and(ChangeLog::has_fault) || !self.has_gap());
         let change_count = self.engine.persistence.change_count();
         self.with_schedule(|schedule| match schedule.running {
             _ if self.rules.is_loading || self.rules.is_stopped => None,
@@ -59,8 +63,12 @@ impl Worker<'_> {
         let snapshot = Snapshot::new(queue.clone(), self.contents(job, encoders));
         engine.store.each_shard().for_each(|mut shard| shard.begin_capture(&sink));
         let (started_ms, change_count) = (self.now_ms(), engine.persistence.change_count());
+        let arrears = engine.persistence.arrears();
+        if job == Job::Save {
+            engine.persistence.has_unsaved_drops.clear();
+        }
         self.with_schedule(|it| {
-            it.start(Running { job, started_ms, change_count, queue: queue.clone() })
+            it.start(Running { job, started_ms, change_count, arrears, queue: queue.clone() })
         });
         self.change_rules(|rules| rules.snapshot = Some(queue.clone()));
 
@@ -81,8 +89,8 @@ impl Worker<'_> {
     fn contents(&self, job: Job, encoders: usize) -> Contents {
         let (mut sizes, mut has_expiring_fields) = (BTreeMap::new(), false);
         for shard in self.engine.store.each_shard() {
-            for (db, table) in shard.tables() {
-                let sum = sizes.entry(db).or_insert(Sizes { keys: 0, expiring_keys: 0 });
+            for (id, table) in shard.tables().filter(|(id, _)| id.space.shelf() == Shelf::Values) {
+                let sum = sizes.entry(id.db).or_insert(Sizes { keys: 0, expiring_keys: 0 });
                 sum.keys += table.len() as u64;
                 sum.expiring_keys += table.expiring().0 as u64;
                 has_expiring_fields |= table.partly_expiring() > 0;
@@ -102,6 +110,8 @@ impl Worker<'_> {
             },
             sizes: sizes.into_iter().collect(),
             libraries,
+            namespaces: self.is_caching().then(|| self.undeclared_namespaces()),
+            purges: self.engine.cache.tags.with_purges(Purges::clone),
             compresses: self.config().rdbcompression,
             is_log_base: job == Job::Rewrite,
             encoders,

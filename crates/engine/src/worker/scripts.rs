@@ -70,8 +70,12 @@ impl Worker<'_> {
     /// Makes room before or after a script, and says whether there is any. No key is evicted in
     /// the middle of a transaction, so there it is enough that some may be later.
     #[inline]
-    pub(crate) fn make_room_for_script(&mut self, client: &Client) -> bool {
-        self.has_room(0) || client.is_nested() && self.policy.is_some() || self.make_room(0).is_ok()
+    pub(crate) fn make_room_for_script(&mut self, client: &Client, keys: Args) -> bool {
+        if client.is_nested() {
+            return self.has_room(0) || self.can_fit(0);
+        }
+        let writer = self.writer_of(keys.iter().map(|key| self.find_home(client.db, key)));
+        self.make_room(0, writer).is_ok()
     }
 
     /// Counts an error that a script has made up.

@@ -59,6 +59,9 @@ impl Worker<'_> {
             });
         }
         self.retire(&mut session.client);
+        if let Some(holder) = &session.client.holder {
+            holder.close(self.engine.host.now_ms());
+        }
         let profile = &session.client.profile;
         self.engine.clients.record_buffers(profile, Buffers::default());
         self.engine.clients.unregister(profile);
@@ -121,7 +124,10 @@ impl Worker<'_> {
             _ if client.profile.is_killed() => client.status = Status::Aborted,
             Status::Finished | Status::Aborted => {}
             Status::Blocked => self.resume_blocked(session),
-            _ => {
+            status => {
+                if let Some(holder) = client.holder.as_ref().filter(|_| status == Status::Idle) {
+                    holder.set_impatient(false);
+                }
                 client.status = Status::Ready;
                 output.set_limit(self.max_output_bytes(client));
                 self.write_notices(client, output);
@@ -129,7 +135,17 @@ impl Worker<'_> {
         }
     }
 
+    /// A reader that has just begun to wait may be in the way of requests that are here already.
+    #[cold]
+    pub(super) fn review_new_wait(&self, session: &mut Session) {
+        let is_reader = session.client.waiting.as_ref().is_some_and(|(it, _)| it.reader.is_some());
+        if is_reader && session.input.pending_bytes() > 0 {
+            self.resume_blocked(session);
+        }
+    }
+
     fn resume_blocked(&self, session: &mut Session) {
+        self.review_lease_wait(session);
         let Session { client, output, .. } = session;
         // An invalidation may concern the reply, which is then there already.
         self.write_notices_after(client, output, |client, out| self.try_unblock(client, out));

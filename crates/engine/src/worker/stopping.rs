@@ -46,6 +46,9 @@ impl Worker<'_> {
             }
             tracing::warn!("Stopping though data will be lost: {reason}");
         }
+        if self.access == Access::Alone && !self.rules.is_loading {
+            self.vouch_at_stop();
+        }
         // The rules keep the log, so replies that wait for what it never took are not let out.
         self.disk().close_log();
         // Nothing may be acknowledged from here on.
@@ -70,6 +73,10 @@ impl Worker<'_> {
         let logged = if self.config().appendonly && self.sync_sound_log().is_err() {
             self.run_job(Job::Rewrite)
         } else {
+            // Nothing is lost if this fails: the cache starts cold, or Redis must not be given the log.
+            if self.config().appendonly && (self.has_gap() || self.has_logged_purges()) {
+                _ = self.run_job(Job::Rewrite);
+            }
             Ok(())
         };
         let saved = if self.would_save(how) { self.run_job(Job::Save) } else { Ok(()) };

@@ -54,8 +54,8 @@ impl Summary {
                 let type_name = value.as_value().type_of().name();
                 return Some(Key { db, type_name, prefix: Prefix::of(key) });
             }
-            Record::Auxiliary { name: b"ctime", value } => self.saved_at_s = parse_i64(value),
-            Record::Auxiliary { name, value } => {
+            Record::Auxiliary { name: b"ctime", value, .. } => self.saved_at_s = parse_i64(value),
+            Record::Auxiliary { name, value, .. } => {
                 let position = SERVERS.iter().position(|&(field, _)| field == name);
                 self.server = self.server.max(position.map(|at| (at, Label::of(value))));
             }

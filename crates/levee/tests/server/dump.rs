@@ -181,7 +181,7 @@ fn rewritten(server: &Server, version: Version) -> Vec<u8> {
             }
             Record::Sizes { db, sizes } => writer.expect(db, sizes),
             Record::Function(source) => writer.function(source).unwrap(),
-            Record::Auxiliary { name, value } => {
+            Record::Auxiliary { name, value, .. } => {
                 writer.auxiliary(str::from_utf8(name).unwrap(), value).unwrap();
             }
             other => panic!("{other:?}"),

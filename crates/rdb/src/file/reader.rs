@@ -30,6 +30,7 @@ pub enum Record<'a> {
         sizes: Sizes,
     },
     Auxiliary {
+        db: u64,
         name: &'a [u8],
         value: &'a [u8],
     },
@@ -121,7 +122,7 @@ impl<R: BufRead> Reader<R> {
                 }
             }
             Head::Sizes(sizes) => Record::Sizes { db, sizes },
-            Head::Auxiliary => Record::Auxiliary { name: &self.name, value: &self.value },
+            Head::Auxiliary => Record::Auxiliary { db, name: &self.name, value: &self.value },
             Head::Function => Record::Function(&self.value),
             Head::ModuleData(name) => Record::ModuleData(name),
             Head::End => return Ok(None),

@@ -78,6 +78,14 @@ fn write_metadata(metadata: Metadata, out: &mut Output<impl Write>) -> Result<()
     metadata.frequency.map_or(Ok(()), |frequency| out.bytes(&[opcode::FREQUENCY, frequency]))
 }
 
+/// Such a field may also come between keys.
+pub fn write_auxiliary(sink: &mut impl Write, name: &str, value: &[u8]) -> Result<()> {
+    let mut out = Output::plain(sink);
+    out.byte(opcode::AUXILIARY)?;
+    out.string(name.as_bytes())?;
+    out.string(value)
+}
+
 /// Frames what [`Encoder`]s produce. It has its own buffer.
 pub struct Writer<W: Write> {
     sink: BufWriter<Summed<W>>,
@@ -97,10 +105,7 @@ impl<W: Write> Writer<W> {
 
     /// Servers pass over a field whose name they do not know.
     pub fn auxiliary(&mut self, name: &str, value: &[u8]) -> Result<()> {
-        let mut out = Output::plain(&mut self.sink);
-        out.byte(opcode::AUXILIARY)?;
-        out.string(name.as_bytes())?;
-        out.string(value)
+        write_auxiliary(&mut self.sink, name, value)
     }
 
     /// The source of a library.

@@ -119,7 +119,7 @@ fn what_surrounds_the_keys_comes_back() {
             assert!(matches!(reader.next_record().unwrap(), $record $(if $guard)?))
         };
     }
-    next_is!(Some(Record::Auxiliary { name: b"name", value: b"64" }));
+    next_is!(Some(Record::Auxiliary { db: 0, name: b"name", value: b"64" }));
     next_is!(Some(Record::Sizes { db: 2, sizes: Sizes { keys: 70_000, expiring_keys: 1 } }));
     next_is!(Some(Record::Key { db: 2, key: b"k", metadata: read, .. }) if read == metadata);
     next_is!(Some(Record::ModuleData(name)) if name == "ReJSON-RL");

@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 
 use levee_aof::{End, Entry, Reader};
 use levee_config::Config;
-use levee_engine::{Load, Worker};
+use levee_engine::{Load, Trust, Worker};
 
 use super::files::{FileError, Result, Temporary, on};
 use super::folder::Folder;
+use super::voucher::Voucher;
 
 /// A step ends after this many records or bytes, which take about a millisecond.
 const STEP_RECORDS: usize = 8192;
@@ -31,6 +32,7 @@ enum Source {
 
 pub(crate) struct Loader {
     source: Source,
+    pub(crate) trust: Trust,
     /// The files that are yet to be read, with their sizes. The first may have been begun.
     files: VecDeque<(PathBuf, u64)>,
     reading: Option<Reader<File>>,
@@ -50,15 +52,16 @@ impl Loader {
             let name = config.appenddirname.display();
             tracing::warn!("The log in {name} is not loaded, since appendonly is no");
         }
-        if config.appendonly && !folder.parts()?.is_empty() {
-            Self::of_folder(folder)
+        let (loader, voucher) = if config.appendonly && !folder.parts()?.is_empty() {
+            (Self::of_folder(folder)?, Voucher::of_log(&folder.manifest_path()))
         } else if config.appendonly && exists(&config.appendfilename)? {
-            Self::new(Source::OldLog, vec![config.appendfilename.clone()])
+            (Self::new(Source::OldLog, vec![config.appendfilename.clone()])?, None)
         } else if exists(&config.dbfilename)? {
-            Self::of_snapshot(&config.dbfilename)
+            (Self::of_snapshot(&config.dbfilename)?, Voucher::of_snapshot(&config.dbfilename)?)
         } else {
-            Self::new(Source::Snapshot, Vec::new())
-        }
+            (Self::new(Source::Snapshot, Vec::new())?, None)
+        };
+        Ok(Self { trust: voucher.map_or(Trust::Unknown, |voucher| voucher.read()), ..loader })
     }
 
     pub(super) fn of_snapshot(path: &Path) -> Result<Self> {
@@ -79,6 +82,7 @@ impl Loader {
         let (reading, load) = (None, None);
         Ok(Self {
             source,
+            trust: Trust::Whole,
             files,
             reading,
             load,
@@ -102,7 +106,9 @@ impl Loader {
     /// Loads a little, and says whether there is more. The worker must be alone.
     pub(crate) fn step(&mut self, worker: &mut Worker) -> Result<bool> {
         let Some((path, len_bytes)) = self.files.front().cloned() else { return Ok(false) };
-        let load = self.load.get_or_insert_with(|| worker.begin_load(self.total_bytes));
+        let load = self.load.get_or_insert_with(|| {
+            worker.begin_load(self.total_bytes, self.trust, self.source != Source::Snapshot)
+        });
         let reader = match &mut self.reading {
             Some(reader) => reader,
             none => {

@@ -5,6 +5,7 @@
 
 use super::{Policy, Quota, Removal, ShardHand};
 use crate::index::{Due, Slot};
+use crate::space::Space;
 use crate::store::Store;
 use crate::table::Table;
 use crate::usage::{Moment, Order};
@@ -79,19 +80,19 @@ impl Shortlist {
         while !quota.is_met()
             && let Some(Candidate { rank, shard, db, slot }) = self.candidates.pop()
         {
-            let (mut shard, db) = (store.lock(shard.into()), db as usize);
-            if let (Some(table), annex) = shard.table_and_annex(db)
+            let (mut shard, id) = (store.lock(shard.into()), Space::PLAIN.in_db(db as usize));
+            if let (Some(table), annex) = shard.table_and_annex(id)
                 && table.index.holds(slot)
                 && ranking.rank(table, slot, moment) >= Some(rank)
             {
                 let entry = table.entry(slot);
                 let expired = entry.is_expired(moment.now_ms);
-                removing(annex, Removal { db, key: entry.key, expired });
+                removing(annex, Removal { table: id, key: entry.key, expired });
                 quota.count(table.key_bytes(slot));
                 table.remove(slot);
                 table.settle();
                 if table.is_empty() {
-                    shard.flush(db);
+                    shard.drop_empty_tables();
                 }
             }
         }
@@ -109,12 +110,12 @@ impl Shortlist {
         self.candidates.clear();
         for number in hand.lap(store.shard_count()) {
             let mut shard = store.lock(number);
-            let Some(db) = policy.choose_db(&shard) else { continue };
-            let table = shard.table_mut(db).expect("a table was just chosen");
+            let Some(id) = policy.choose_table(&shard, Space::PLAIN) else { continue };
+            let table = shard.table_mut(id).expect("a table was just chosen");
             self.sample(table, ranking, moment, |rank, slot| Candidate {
                 rank,
                 shard: number as u16,
-                db: db as u32,
+                db: id.db as u32,
                 slot,
             });
             if self.candidates.len() >= SHARDS_PER_ROUND * SAMPLES_PER_SHARD {

@@ -2,6 +2,7 @@ use std::ops::Range;
 
 use super::*;
 use crate::hash::Hasher;
+use crate::note::Note;
 use crate::table::NewValue;
 
 const LFU: Order = Order::Lfu { log_factor: 10, decay_minutes: 1 };
@@ -37,10 +38,11 @@ impl Cache {
         let key = self.store.key(&bytes);
         let mut shard = self.store.lock(self.store.shard_of(key.hash));
         let expiry_ms = ttl_ms.map(|ms| self.now_ms + ms);
-        shard.table_or_new(db, self.now_ms).insert(
+        shard.table_or_new(Space::PLAIN.in_db(db), self.now_ms).insert(
             key,
             NewValue::string(&[0; 100]),
             expiry_ms,
+            Note::NONE,
             moment,
         );
         true
@@ -52,7 +54,7 @@ impl Cache {
             let (db, bytes) = (key as usize % 2, key.to_le_bytes());
             let key = self.store.key(&bytes);
             let mut shard = self.store.lock(self.store.shard_of(key.hash));
-            let table = shard.table_mut(db)?;
+            let table = shard.table_mut(Space::PLAIN.in_db(db))?;
             table.find(key).map(|mut found| found.touch(self.moment()))
         };
         keys.filter_map(read).count()
@@ -132,7 +134,7 @@ fn a_flush_leaves_the_total_at_once_and_is_freed_in_steps() {
     let mut cache = Cache::new(Order::Lru, false);
     cache.flood();
     for number in 0..cache.store.shard_count() {
-        (0..2).for_each(|db| cache.store.lock(number).flush(db));
+        cache.store.lock(number).drop_tables(|_, _| true);
     }
     assert_eq!(cache.store.memory_use(), crate::MemoryUse::default());
     assert!(cache.store.garbage_len() > 0);

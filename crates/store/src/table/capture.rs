@@ -13,7 +13,9 @@ use std::sync::Arc;
 use super::{NewValue, Table, object_number};
 use crate::arena::Handle;
 use crate::entry::{self, Layout, Record};
+use crate::note::Note;
 use crate::object::Object;
+use crate::space::TableId;
 use crate::usage::Usage;
 
 /// A batch is passed on once it weighs this much.
@@ -31,10 +33,10 @@ pub trait Sink: Send + Sync {
     fn accept(&self, batch: Batch);
 }
 
-/// Some keys of one database.
+/// Some keys of one table.
 #[derive(Debug)]
 pub struct Batch {
-    pub db: usize,
+    pub table: TableId,
     /// Entries, end to end.
     blocks: Vec<u8>,
     /// The values of those that name an object, in order. They share the originals' memory.
@@ -49,11 +51,12 @@ pub struct Captured<'a> {
     pub value: NewValue<'a>,
     pub expiry_ms: Option<i64>,
     pub usage: Usage,
+    pub note: Note<'a>,
 }
 
 impl Batch {
-    fn new(db: usize) -> Self {
-        Self { db, blocks: Vec::new(), objects: Vec::new(), object_bytes: 0 }
+    fn new(table: TableId) -> Self {
+        Self { table, blocks: Vec::new(), objects: Vec::new(), object_bytes: 0 }
     }
 
     /// The memory that it holds, or would if its objects' originals were all deleted.
@@ -66,13 +69,13 @@ impl Batch {
         let (mut blocks, mut objects) = (&self.blocks[..], self.objects.drain(..));
         std::iter::from_fn(move || {
             let len = (!blocks.is_empty()).then(|| Layout::of(blocks).block_bytes())?;
-            let Record { key, kind, value, expiry_ms, usage } =
+            let Record { key, kind, value, expiry_ms, usage, note } =
                 Record::read(blocks.split_off(..len)?);
             let value = match kind {
                 Some(kind) => NewValue::Inline(kind, value),
                 None => NewValue::Object(objects.next()?),
             };
-            Some(Captured { key, value, expiry_ms, usage })
+            Some(Captured { key, value, expiry_ms, usage, note })
         })
     }
 }
@@ -85,17 +88,17 @@ pub(super) struct Capture {
 
 impl Capture {
     fn pass_on(&mut self) {
-        let next = Batch::new(self.batch.db);
+        let next = Batch::new(self.batch.table);
         self.sink.accept(mem::replace(&mut self.batch, next));
     }
 }
 
 impl Table {
     /// Starts a capture of this instant, in constant time. The last one must have finished.
-    pub(crate) fn begin_capture(&mut self, db: usize, sink: Arc<dyn Sink>) {
+    pub(crate) fn begin_capture(&mut self, id: TableId, sink: Arc<dyn Sink>) {
         assert!(self.capture.is_none(), "one capture runs at a time");
         self.entries.generation = self.entries.generation.next();
-        self.capture = Some(Box::new(Capture { cursor: 0, batch: Batch::new(db), sink }));
+        self.capture = Some(Box::new(Capture { cursor: 0, batch: Batch::new(id), sink }));
     }
 
     pub(crate) fn is_capturing(&self) -> bool {

@@ -31,7 +31,7 @@ impl Found<'_> {
     /// `edit` says whether it has changed anything. If not, a packed value is not written back.
     #[inline]
     pub fn edit<T: Collection>(self, key: Key, edit: impl FnOnce(&mut Body<T>) -> bool) {
-        let (slot, expiry_ms) = (self.at.slot, self.at.expiry_ms);
+        let slot = self.at.slot;
         let (mut body, mut scratch) = (Body::default(), Vec::new());
         let needs_storing = if self.at.layout.kind().is_some() {
             let mut packed = SCRATCH.take();
@@ -44,7 +44,7 @@ impl Found<'_> {
         };
         match body.into_value(&mut scratch) {
             _ if !needs_storing => {}
-            Some(value) => self.replace(key, value, expiry_ms),
+            Some(value) => self.revise(key, value),
             None => self.remove(),
         }
         if scratch.capacity() > 0 {

@@ -20,6 +20,8 @@ pub(crate) struct Entries {
     pub(crate) hasher: Hasher,
     /// What new entries are given.
     pub(super) generation: Generation,
+    /// How many have tags.
+    pub(super) tagged: usize,
     /// The time that [`Due`] counts from.
     epoch_ms: i64,
 }
@@ -27,7 +29,7 @@ pub(crate) struct Entries {
 impl Entries {
     pub(super) fn new(hasher: Hasher, now_ms: i64) -> Self {
         let (arena, generation) = (Arena::default(), Generation::default());
-        Self { arena, objects: Slab::new(), hasher, generation, epoch_ms: now_ms }
+        Self { arena, objects: Slab::new(), hasher, generation, tagged: 0, epoch_ms: now_ms }
     }
 
     #[inline(always)]
@@ -47,14 +49,15 @@ impl Entries {
         let block = self.arena.bytes_mut(handle);
         record.write(layout, block);
         entry::write_generation(block, self.generation);
+        self.tagged += usize::from(layout.is_tagged());
         handle
     }
 
     /// Overwrites an entry, where it lies if the size is the same.
     #[inline]
     pub(super) fn replace(&mut self, handle: Handle, record: Record) -> Handle {
-        let layout = record.layout();
-        if layout.block_bytes() == self.layout(handle).block_bytes() {
+        let (layout, old) = (record.layout(), self.layout(handle));
+        if layout.block_bytes() == old.block_bytes() && layout.is_tagged() == old.is_tagged() {
             record.write(layout, self.arena.bytes_mut(handle));
             return handle;
         }
@@ -64,7 +67,9 @@ impl Entries {
 
     #[inline]
     pub(super) fn remove(&mut self, handle: Handle) {
-        self.arena.free(handle, self.layout(handle).block_bytes());
+        let layout = self.layout(handle);
+        self.tagged -= usize::from(layout.is_tagged());
+        self.arena.free(handle, layout.block_bytes());
     }
 
     /// When an entry, or one of its elements, is first to be swept.

@@ -6,41 +6,54 @@ use super::{Entry, NewValue, Table, Value, value_of};
 use crate::entry::{self, Kind, Layout, Record};
 use crate::hash::{Key, KeyHash};
 use crate::index::Slot;
+use crate::note::{Note, OwnedNote};
 use crate::object::Object;
 use crate::usage::Moment;
 
 /// A key in its table. It may have expired.
 pub struct Found<'t> {
-    pub(super) table: &'t mut Table,
-    pub(super) at: Location,
+    pub(crate) table: &'t mut Table,
+    pub(crate) at: Location,
 }
 
 /// Where an entry is, with as much of it as every user needs.
 #[derive(Clone, Copy)]
-pub(super) struct Location {
+pub(crate) struct Location {
     pub(super) slot: Slot,
-    pub(super) layout: Layout,
+    pub(crate) layout: Layout,
     pub(super) expiry_ms: Option<i64>,
+}
+
+impl Location {
+    #[inline(always)]
+    pub(crate) fn is_expired(&self, now_ms: i64) -> bool {
+        self.expiry_ms.is_some_and(|at| at < now_ms)
+    }
 }
 
 impl Table {
     #[inline(always)]
     pub fn find(&mut self, key: Key) -> Option<Found<'_>> {
-        let at = match key.hint {
+        let at = self.locate(key)?;
+        Some(Found { table: self, at })
+    }
+
+    #[inline(always)]
+    pub(crate) fn locate(&self, key: Key) -> Option<Location> {
+        match key.hint {
             Some(hint)
                 if let Some(slot) = self.index.confirm(hint)
                     && let Some(at) = self.locate_in(slot, key.bytes) =>
             {
-                at
+                Some(at)
             }
-            _ => self.search(key.bytes, key.hash)?,
-        };
-        Some(Found { table: self, at })
+            _ => self.search(key.bytes, key.hash),
+        }
     }
 
-    /// The key's value, whether or not it has expired.
-    pub fn get(&self, key: Key) -> Option<Value<'_>> {
-        self.search(key.bytes, key.hash).map(|at| self.entry(at.slot).value)
+    /// The key's entry, whether or not it has expired.
+    pub fn get(&self, key: Key) -> Option<Entry<'_>> {
+        self.search(key.bytes, key.hash).map(|at| self.entry(at.slot))
     }
 
     #[inline(never)]
@@ -67,7 +80,19 @@ impl<'t> Found<'t> {
 
     #[inline]
     pub fn is_expired(&self, now_ms: i64) -> bool {
-        self.at.expiry_ms.is_some_and(|at| at < now_ms)
+        self.at.is_expired(now_ms)
+    }
+
+    #[inline(always)]
+    pub fn note(&self) -> Note<'_> {
+        match self.at.layout.note() {
+            range if range.is_empty() => Note::NONE,
+            range => Note(&self.table.entries.arena.bytes(self.at.slot.handle)[range]),
+        }
+    }
+
+    pub fn entry(&self) -> Entry<'_> {
+        self.table.entry(self.at.slot)
     }
 
     /// The memory that the key accounts for, with its share of the index.
@@ -78,11 +103,13 @@ impl<'t> Found<'t> {
     /// Records a use of the key.
     #[inline(always)]
     pub fn touch(&mut self, moment: Moment) {
+        let moment = moment.within(self.table.account.space);
         entry::touch(self.table.entries.arena.bytes_mut(self.at.slot.handle), moment);
     }
 
     /// Gives a key that has just been loaded the idle time or the frequency that it was saved with.
     pub fn recall_usage(&mut self, moment: Moment, idle_s: Option<u64>, frequency: Option<u8>) {
+        let moment = moment.within(self.table.account.space);
         let block = self.table.entries.arena.bytes_mut(self.at.slot.handle);
         entry::write_usage(block, entry::read_usage(block).recalled(moment, idle_s, frequency));
     }
@@ -92,7 +119,7 @@ impl<'t> Found<'t> {
     pub fn into_value(self, touch: Option<Moment>) -> Value<'t> {
         let block = self.table.entries.arena.bytes_mut(self.at.slot.handle);
         if let Some(moment) = touch {
-            entry::touch(block, moment);
+            entry::touch(block, moment.within(self.table.account.space));
         }
         value_of(self.at.layout.kind(), &block[self.at.layout.value()], &self.table.entries.objects)
     }
@@ -101,24 +128,32 @@ impl<'t> Found<'t> {
         self.table.entry(self.at.slot)
     }
 
-    /// Gives the key a new value and expiry.
+    /// Gives the key a new value, and keeps the rest.
     #[inline(always)]
-    pub fn replace(self, key: Key, value: NewValue, expiry_ms: Option<i64>) {
-        let (Some(_), NewValue::Inline(kind, bytes)) = (self.at.layout.kind(), &value) else {
-            return self.replace_with_objects(key, value, expiry_ms);
-        };
-        self.rewrite(key, Some(*kind), bytes, expiry_ms);
+    pub fn revise(self, key: Key, value: NewValue) {
+        let (expiry_ms, note) = (self.at.expiry_ms, OwnedNote::from(self.note()));
+        self.replace(key, value, expiry_ms, note.as_note());
     }
 
-    pub fn set_expiry(self, key: Key, expiry_ms: Option<i64>) {
+    /// Gives the key a new value, expiry and note.
+    #[inline(always)]
+    pub fn replace(self, key: Key, value: NewValue, expiry_ms: Option<i64>, note: Note) {
+        let (Some(_), NewValue::Inline(kind, bytes)) = (self.at.layout.kind(), &value) else {
+            return self.replace_with_objects(key, value, expiry_ms, note);
+        };
+        self.rewrite(key, Some(*kind), bytes, expiry_ms, note);
+    }
+
+    /// Gives the key a new expiry and note, and keeps its value.
+    pub fn relabel(self, key: Key, expiry_ms: Option<i64>, note: Note) {
         let Record { kind, value, .. } = self.table.entries.record(self.at.slot.handle);
         let value = SmallVec::<[u8; 128]>::from_slice(value);
-        self.rewrite(key, kind, &value, expiry_ms);
+        self.rewrite(key, kind, &value, expiry_ms, note);
     }
 
     /// Pads a string with zeros to at least `min_len`, and lets `edit` change it.
     pub fn edit_string<T>(self, key: Key, min_len: usize, edit: impl FnOnce(&mut [u8]) -> T) -> T {
-        let Location { slot, layout, expiry_ms } = self.at;
+        let Location { slot, layout, .. } = self.at;
         self.table.preserve(slot.handle);
         let block = self.table.entries.arena.bytes_mut(slot.handle);
         match layout.kind() {
@@ -138,7 +173,7 @@ impl<'t> Found<'t> {
         let mut bytes = vec![0; min_len.max(value.len())];
         bytes[..value.len()].copy_from_slice(value);
         let result = edit(&mut bytes);
-        self.replace(key, NewValue::edited_string(&mut bytes), expiry_ms);
+        self.revise(key, NewValue::edited_string(&mut bytes));
         result
     }
 
@@ -159,22 +194,35 @@ impl<'t> Found<'t> {
     }
 
     #[inline(never)]
-    fn replace_with_objects(self, key: Key, value: NewValue, expiry_ms: Option<i64>) {
+    fn replace_with_objects(self, key: Key, value: NewValue, expiry_ms: Option<i64>, note: Note) {
         let old_object = self.table.take_object(self.at.slot.handle);
         self.table.dispose(old_object);
         let mut number = [0; 4];
         let (kind, value) = self.table.keep(value, &mut number);
-        Found { table: self.table, at: self.at }.rewrite(key, kind, value, expiry_ms);
+        Found { table: self.table, at: self.at }.rewrite(key, kind, value, expiry_ms, note);
         self.table.report();
     }
 
     #[inline(always)]
-    fn rewrite(self, key: Key, kind: Option<Kind>, value: &[u8], expiry_ms: Option<i64>) {
+    fn rewrite(
+        self,
+        key: Key,
+        kind: Option<Kind>,
+        value: &[u8],
+        expiry_ms: Option<i64>,
+        note: Note,
+    ) {
         let Self { table, at: Location { slot, layout, expiry_ms: old_expiry_ms } } = self;
         table.preserve(slot.handle);
         let block = table.entries.arena.bytes_mut(slot.handle);
-        let record =
-            Record { key: key.bytes, kind, value, expiry_ms, usage: entry::read_usage(block) };
+        let record = Record {
+            key: key.bytes,
+            kind,
+            value,
+            expiry_ms,
+            usage: entry::read_usage(block),
+            note,
+        };
         let mut handle = slot.handle;
         if record.layout() == layout {
             record.write_over_its_like(layout, block);

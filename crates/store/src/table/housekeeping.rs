@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::Table;
+use super::{Entry, Table};
 use crate::entry::{Layout, Record};
 use crate::garbage::{Discard, STEP_BYTES};
 use crate::index::{Due, Place, Slot};
@@ -12,9 +12,9 @@ use crate::ledger::MemoryUse;
 const SWEEP_STEP_READS: usize = 1024;
 
 /// What a sweep has removed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy)]
 pub enum Expired<'a> {
-    Key,
+    Key(Entry<'a>),
     /// The name of one of the elements that are counted next. Those of a spent key may go unnamed.
     Element(&'a [u8]),
     /// This many of a key's elements, and the key too if that leaves it spent.
@@ -61,7 +61,7 @@ impl Table {
         for slot in self.index.slots(place) {
             let entry = self.entry(slot);
             if entry.is_expired(now_ms) {
-                expired(entry.key, Expired::Key);
+                expired(entry.key, Expired::Key(entry));
                 self.remove_leaving_slots(slot);
             } else if entry.value.has_expired_elements(now_ms) {
                 let key = entry.key.to_vec();
@@ -78,6 +78,24 @@ impl Table {
         }
         self.refresh_due(place);
         elements
+    }
+
+    /// Takes a step of a [`scan`](Self::scan), and removes the entries that `is_doomed` picks.
+    pub fn prune(&mut self, cursor: u64, mut is_doomed: impl FnMut(Entry) -> bool) -> u64 {
+        let (handles, next) = self.scan_handles(cursor, SWEEP_STEP_READS);
+        let mut doomed = Vec::new();
+        for handle in handles {
+            let entry = self.entry_at(handle);
+            if is_doomed(entry) {
+                let hash = self.entries.hasher.hash(entry.key);
+                doomed.push((hash, handle));
+            }
+        }
+        for (hash, handle) in doomed {
+            let slot = self.index.matching(hash).find(|slot| slot.handle == handle);
+            self.remove(slot.expect("entries are indexed"));
+        }
+        next
     }
 
     /// Replaces a bucket's bound with the true time at which it is due.

@@ -7,6 +7,7 @@ use proptest::option;
 use proptest::prelude::*;
 
 use super::*;
+use crate::note::OwnedNote;
 
 const START_MS: i64 = 1_700_000_000_000;
 
@@ -29,10 +30,18 @@ fn string(value: Value) -> Vec<u8> {
     }
 }
 
+/// Some keys have no note, some have one without tags, and the rest have tags.
+fn note_of(key: &[u8]) -> OwnedNote {
+    match key.len() % 5 {
+        0..3 => OwnedNote::default(),
+        rest => OwnedNote::new(7, 9, &[[1; 8], [2; 8]][..2 * (rest - 3)]),
+    }
+}
+
 impl Checked {
     fn new(seed: u8) -> Self {
         let hasher = Hasher::seeded(seed.into());
-        let table = Table::new(hasher.clone(), Arc::default(), START_MS);
+        let table = Table::new(Space::PLAIN, hasher.clone(), Arc::default(), START_MS);
         Self { table, model: HashMap::new(), hasher, now_ms: START_MS, hint: Cell::new(None) }
     }
 
@@ -45,9 +54,12 @@ impl Checked {
 
     fn put(&mut self, bytes: &[u8], value: &[u8], expiry_ms: Option<i64>) {
         let (key, moment) = (self.key(bytes), Moment { now_ms: self.now_ms, order: Order::Lru });
+        let note = note_of(bytes);
         match self.table.find(key) {
-            Some(found) => found.replace(key, NewValue::string(value), expiry_ms),
-            None => self.table.insert(key, NewValue::string(value), expiry_ms, moment),
+            Some(found) => found.replace(key, NewValue::string(value), expiry_ms, note.as_note()),
+            None => {
+                self.table.insert(key, NewValue::string(value), expiry_ms, note.as_note(), moment)
+            }
         }
         self.model.insert(bytes.to_vec(), (value.to_vec(), expiry_ms));
     }
@@ -62,7 +74,7 @@ impl Checked {
     fn expire(&mut self, bytes: &[u8], expiry_ms: Option<i64>) {
         let key = self.key(bytes);
         if let Some(found) = self.table.find(key) {
-            found.set_expiry(key, expiry_ms);
+            found.relabel(key, expiry_ms, note_of(bytes).as_note());
             self.model.get_mut(bytes).unwrap().1 = expiry_ms;
         }
     }
@@ -106,7 +118,7 @@ impl Checked {
     /// Captures the table while `disturb` changes it before each step, and checks the result.
     fn check_capture(&mut self, mut disturb: impl FnMut(&mut Self)) {
         let (expected, gathered) = (self.model.clone(), Arc::new(Gathered::default()));
-        self.table.begin_capture(0, gathered.clone());
+        self.table.begin_capture(Space::PLAIN.in_db(0), gathered.clone());
         while self.table.is_capturing() {
             disturb(self);
             self.table.capture_some();
@@ -120,6 +132,8 @@ impl Checked {
             .map(|entry| (entry.key.to_vec(), (string(entry.value), entry.expiry_ms)))
             .collect();
         assert!(held == self.model);
+        assert!(self.table.iter().all(|entry| entry.note == note_of(entry.key).as_note()));
+        assert_eq!(self.table.tagged(), held.keys().filter(|key| key.len() % 5 == 4).count());
         assert_eq!(self.table.len(), self.model.len());
         self.model.keys().for_each(|key| _ = self.key(key));
         let expiries = self.model.values().filter_map(|(_, at)| at.map(i128::from));

@@ -66,7 +66,7 @@ impl Worker<'_> {
     #[inline(always)]
     fn peek<T>(&self, key: &KeyArg, look: impl FnOnce(&Table) -> T) -> Option<T> {
         let store = &self.engine.store;
-        store.try_lock(store.shard_of(key.hash))?.table(key.db).map(look)
+        store.try_lock(store.shard_of(key.hash))?.table(key.route.table()).map(look)
     }
 
     #[inline(always)]

@@ -3,10 +3,11 @@
 //! Each lands in a random bucket, which is a cache miss. So keys wait until there are enough
 //! for their buckets to be fetched together.
 
+use std::mem;
 use std::ops::Range;
 
 use levee_rdb::Metadata;
-use levee_store::{Key, KeyHash, Kind, NewValue, Object};
+use levee_store::{Key, KeyHash, Kind, NewValue, Object, OwnedNote, Space, TableId};
 use smallvec::SmallVec;
 
 use super::{Load, LoadError, shown};
@@ -25,10 +26,13 @@ pub(super) struct Arrivals {
     bytes: Vec<u8>,
     /// How many keys room has been made for.
     reserved_keys: u64,
+    /// That of the key which comes next.
+    pub(super) next_note: OwnedNote,
 }
 
 struct Arrival {
-    db: usize,
+    home: TableId,
+    note: OwnedNote,
     name: Range<usize>,
     hash: KeyHash,
     value: Held,
@@ -53,13 +57,23 @@ impl Worker<'_> {
     pub(super) fn expect_keys(&self, load: &mut Load, db: u64, keys: u64) {
         let (store, reserved) = (&self.engine.store, &mut load.arrivals.reserved_keys);
         let most = load.progress.total_bytes.min(self.engine.machine.memory_bytes / 8);
-        if db < self.config().databases as u64 && keys <= most / MIN_RECORD_BYTES - *reserved {
+        // There is no telling how they are divided among namespaces.
+        if db < self.config().databases as u64
+            && !self.has_namespaces
+            && keys <= most / MIN_RECORD_BYTES - *reserved
+        {
             *reserved += keys;
             let each = keys as usize / store.shard_count();
             for mut shard in store.each_shard().filter(|_| each > 0) {
-                shard.table_or_new(db as usize, self.now_ms()).reserve(each);
+                shard.table_or_new(Space::PLAIN.in_db(db as usize), self.now_ms()).reserve(each);
             }
         }
+    }
+
+    #[inline]
+    pub(super) fn existing_database(&self, db: u64) -> Result<usize, LoadError> {
+        let is_there = db < self.config().databases as u64;
+        if is_there { Ok(db as usize) } else { Err(LoadError::NoSuchDatabase(db)) }
     }
 
     #[inline]
@@ -72,19 +86,25 @@ impl Worker<'_> {
         metadata: Metadata,
     ) -> Result<(), LoadError> {
         let (store, config, arrivals) = (&self.engine.store, self.config(), &mut load.arrivals);
-        if db >= config.databases as u64 {
-            return Err(LoadError::NoSuchDatabase(db));
+        let home = self.route(self.existing_database(db)?, key).table();
+        let note = mem::take(&mut arrivals.next_note);
+        if (home.space.is_cache() || !note.as_note().is_none())
+            && !load.has_log
+            && self.doubts(load.trust)
+        {
+            load.progress.skipped_keys += 1;
+            return Ok(());
         } else if metadata.expiry_ms.is_some_and(|at| at < self.now_ms()) && !config.appendonly {
             load.progress.expired_keys += 1;
             return Ok(());
         }
-        let (db, hash) = (db as usize, store.key(key).hash);
+        let hash = store.key(key).hash;
         let name = arrivals.keep(key);
         let value = match value {
             NewValue::Inline(kind, bytes) => Held::Inline(kind, arrivals.keep(bytes)),
             NewValue::Object(object) => Held::Object(object),
         };
-        arrivals.keys.push(Arrival { db, name, hash, value, metadata });
+        arrivals.keys.push(Arrival { home, note, name, hash, value, metadata });
         if arrivals.keys.len() == MAX_WAITING_KEYS { self.add_arrivals(load) } else { Ok(()) }
     }
 
@@ -92,13 +112,13 @@ impl Worker<'_> {
         let (store, moment) = (&self.engine.store, self.moment());
         let Arrivals { keys, bytes, .. } = &mut load.arrivals;
         let buckets = |key: &Arrival| {
-            Some(store.lock(store.shard_of(key.hash)).table(key.db)?.buckets(key.hash))
+            Some(store.lock(store.shard_of(key.hash)).table(key.home)?.buckets(key.hash))
         };
         let burst: SmallVec<[_; MAX_WAITING_KEYS]> = keys.iter().filter_map(buckets).collect();
         burst.iter().for_each(|prefetch| prefetch.start());
-        for Arrival { db, name, hash, value, metadata } in keys.drain(..) {
+        for Arrival { home, note, name, hash, value, metadata } in keys.drain(..) {
             let (key, mut shard) = (Key::new(&bytes[name], hash), store.lock(store.shard_of(hash)));
-            let table = shard.table_or_new(db, moment.now_ms);
+            let table = shard.table_or_new(home, moment.now_ms);
             if table.find(key).is_some() {
                 return Err(LoadError::Duplicate(shown(key.bytes)));
             }
@@ -107,7 +127,7 @@ impl Worker<'_> {
                 Held::Object(object) => NewValue::Object(object),
             };
             let Metadata { expiry_ms, idle_s, frequency } = metadata;
-            table.insert(key, value, expiry_ms, moment);
+            table.insert(key, value, expiry_ms, note.as_note(), moment);
             if (idle_s.is_some() || frequency.is_some())
                 && let Some(mut found) = table.find(key)
             {

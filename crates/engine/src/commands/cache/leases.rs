@@ -1,0 +1,154 @@
+//! Reading through a lease, with a token or without, and filling.
+
+use levee_store::Key;
+
+use super::super::expiry::Deadline;
+use super::super::prelude::*;
+use super::tags;
+use crate::cache::{Reader, Style, Token};
+use crate::events::Event;
+use crate::keyspace::Answer;
+use crate::waiting::Wait;
+
+pub(super) const COMMANDS: &[Command] = &[CACHE_GET, CACHE_FILL, CACHE_RELEASE];
+
+const NEGATIVE_WAIT: CommandError = CommandError::Fixed("ERR timeout is negative");
+
+const CACHE_GET: Command = Command {
+    name: "cache.get",
+    syntax: "key [WAIT milliseconds]",
+    summary: "Returns a state, the string at a key, and a token if the caller is to load it.",
+    arity: AtLeast(2),
+    flags: Flags::of(&[ReadOnly, Fast]),
+    keys: &[KeySpec::at(1, &[Reads, Access])],
+    tips: &[tips::VARIES],
+    run: Handler::Keys(get),
+    ..Command::DEFAULT
+};
+
+fn get(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    let key = args.key()?;
+    let wait_ms = if args.is_empty() { None } else { Some(wait_ms(args)?) };
+    let Some(string) = db.fresh_string(key)? else {
+        return ask(db, key, Style::WithToken, wait_ms, out);
+    };
+    out.array(3);
+    out.bulk(b"hit");
+    Str::reply(Some(string), out);
+    out.null();
+    Ok(())
+}
+
+fn wait_ms(args: &mut Args) -> Result<i64> {
+    if args.len() != 2 || args.keyword().as_deref() != Some(b"WAIT") {
+        return Err(CommandError::Syntax);
+    }
+    Some(args.integer()?).filter(|&ms| ms >= 0).ok_or(NEGATIVE_WAIT)
+}
+
+/// A plain read under `cache-aside`. It waits for no longer than `wait_ms`, if that is given.
+#[inline(never)]
+pub(in super::super) fn get_aside(
+    db: &mut Keyspace,
+    key: Key,
+    wait_ms: Option<i64>,
+    out: &mut Reply,
+) -> Result {
+    let Some(string) = db.fresh_string(key)? else {
+        return ask(db, key, Style::Plain, wait_ms, out);
+    };
+    Str::reply(Some(string), out);
+    Ok(())
+}
+
+#[inline(never)]
+fn ask(db: &mut Keyspace, key: Key, style: Style, wait_ms: Option<i64>, out: &mut Reply) -> Result {
+    let (reader, deadline_ms) = db.reader(key, style, wait_ms);
+    if try_to_answer(db, key, &reader, out)? {
+        return Ok(());
+    }
+    let waiting = Reader { has_waited: true, ..reader.clone() };
+    let attempt =
+        move |db: &mut Keyspace, key: Key, out: &mut Reply| try_to_answer(db, key, &waiting, out);
+    Err(Wait::for_load(key, reader, deadline_ms, attempt))
+}
+
+fn try_to_answer(db: &mut Keyspace, key: Key, reader: &Reader, out: &mut Reply) -> Result<bool> {
+    let (state, value, token) = match db.ask(key, reader)? {
+        None => return Ok(false),
+        Some(Answer::Hit(value)) => ("hit", Some(value), None),
+        Some(Answer::Stale(value)) => ("stale", Some(value), None),
+        Some(Answer::Refresh(value, token)) => ("refresh", Some(value), Some(token)),
+        Some(Answer::Load(token)) => ("load", None, Some(token)),
+        Some(Answer::Absent) => ("absent", None, None),
+        Some(Answer::Busy) => ("busy", None, None),
+    };
+    let value = value.as_ref().map(Str::of_shared);
+    if reader.style == Style::Plain {
+        Str::reply(value.filter(|_| token.is_none()), out);
+    } else {
+        out.array(3);
+        out.bulk(state);
+        Str::reply(value, out);
+        out.bulk_or_null(token.map(Token::text));
+    }
+    Ok(true)
+}
+
+const CACHE_FILL: Command = Command {
+    name: "cache.fill",
+    syntax: "key token <VALUE value | ABSENT> [PX milliseconds | EX seconds] [TAGS tag ...]",
+    summary: "Stores what has been loaded, and returns 1 if the lease was still good.",
+    arity: AtLeast(4),
+    flags: Flags::of(&[Write, DenyOom, Brief, Unhurried]),
+    keys: &[KeySpec::at(1, &[Overwrites, Update])],
+    run: Handler::Keys(fill),
+    ..Command::DEFAULT
+};
+
+fn fill(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    let (key, token) = (args.key()?, Token::parse(args.bytes()?));
+    let value = match args.keyword().as_deref() {
+        Some(b"VALUE") => Some((args.rest().get(0).unwrap_or_default(), args.string()?)),
+        Some(b"ABSENT") => None,
+        _ => return Err(CommandError::Syntax),
+    };
+    let (mut deadline, mut given_tags) = (None, Vec::new());
+    while given_tags.is_empty()
+        && let Some(option) = args.keyword()
+    {
+        match &*option {
+            b"TAGS" => given_tags = tags(args)?,
+            unit => deadline = Some(Deadline::parse(unit, args, deadline)?),
+        }
+    }
+    let expiry_ms = deadline.map(|deadline| deadline.resolve(db.now_ms(), args)).transpose()?;
+
+    let is_good = db.redeem(key, token, &given_tags);
+    match value {
+        _ if !is_good => db.count_refused_fill(key),
+        Some((string, value)) => {
+            db.fill(key, value, expiry_ms.into(), &given_tags, Some(Event::Set));
+            db.log_as_string(key, string, expiry_ms.into());
+        }
+        None => db.fill_absence(key, expiry_ms, &given_tags),
+    }
+    out.flag(is_good);
+    Ok(())
+}
+
+const CACHE_RELEASE: Command = Command {
+    name: "cache.release",
+    syntax: "key token",
+    summary: "Gives a lease up for the next waiter, and returns 1 if it was still good.",
+    arity: Exactly(3),
+    flags: Flags::of(&[Fast, Unhurried]),
+    keys: &[KeySpec::at(1, &[Changes, Update])],
+    run: Handler::Keys(release),
+    ..Command::DEFAULT
+};
+
+fn release(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    out.flag(db.redeem(args.key()?, Token::parse(args.bytes()?), &[]));
+    Ok(())
+}

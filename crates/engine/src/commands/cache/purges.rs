@@ -1,0 +1,113 @@
+//! Tagging keys, and dropping many at once.
+
+use levee_config::{MAX_PRIORITY, Scope};
+
+use super::super::help::help;
+use super::super::prelude::*;
+use super::namespaces::find;
+use super::tags;
+use crate::acl::Rights;
+use crate::cache::Region;
+
+pub(super) const COMMANDS: &[Command] = &[CACHE_TAG, CACHE_PURGE];
+
+const NOT_A_PRIORITY: CommandError = CommandError::Fixed("ERR the priority must be from 0 to 101");
+
+const CACHE_TAG: Command = Command {
+    name: "cache.tag",
+    syntax: "key tag ...",
+    summary: "Adds tags to a key, and returns 1 if it exists.",
+    arity: AtLeast(3),
+    flags: Flags::of(&[Write, DenyOom, Brief]),
+    keys: &[KeySpec::at(1, &[Changes, Update])],
+    run: Handler::Keys(tag),
+    ..Command::DEFAULT
+};
+
+fn tag(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    out.flag(db.tag(args.key()?, &tags(args)?)?);
+    Ok(())
+}
+
+const CACHE_PURGE: Command = Command {
+    name: "cache.purge",
+    summary: "Drops many keys at once.",
+    subcommands: &[PURGE_TAG, PURGE_NAMESPACE, PURGE_BELOW, PURGE_PREFIX, help("cache.purge|help")],
+    ..Command::DEFAULT
+};
+
+const PURGE: Command = Command {
+    arity: Exactly(3),
+    flags: Flags::of(&[Write, Alone, OnlyPurges]),
+    tips: &[tips::TO_ALL_SHARDS, tips::ALL_MUST_SUCCEED],
+    ..Command::DEFAULT
+};
+
+const PURGE_TAG: Command = Command {
+    name: "cache.purge|tag",
+    syntax: "tag ...",
+    summary: "Drops every key that has one of the tags, in constant time.",
+    arity: AtLeast(3),
+    run: Handler::Server(purge_tag),
+    ..PURGE
+};
+
+fn purge_tag(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    call.worker.authorize_under(call.client, args, b"", Rights::WRITE)?;
+    call.worker.purge_tags(&tags(args)?);
+    out.ok();
+    Ok(())
+}
+
+const PURGE_NAMESPACE: Command = Command {
+    name: "cache.purge|namespace",
+    syntax: "name",
+    summary: "Drops a namespace's keys, in constant time.",
+    run: Handler::Server(purge_namespace),
+    ..PURGE
+};
+
+fn purge_namespace(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    call.worker.purge_namespaces(&[find(call, args, Rights::WRITE)?]);
+    out.ok();
+    Ok(())
+}
+
+const PURGE_BELOW: Command = Command {
+    name: "cache.purge|below",
+    syntax: "priority",
+    summary: "Drops the keys of every namespace of a lower priority, in constant time.",
+    run: Handler::Server(purge_below),
+    ..PURGE
+};
+
+fn purge_below(Call { worker, client }: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let priority = u8::try_from(args.integer()?).ok().filter(|&it| it <= MAX_PRIORITY + 1);
+    let priority = priority.ok_or(NOT_A_PRIORITY)?;
+    let below: Vec<_> =
+        worker.namespaces().iter().filter(|it| it.options.priority < priority).collect();
+    for namespace in &below {
+        worker.authorize_under(client, args, &namespace.options.scope.prefix, Rights::WRITE)?;
+    }
+    worker.purge_namespaces(&below);
+    out.ok();
+    Ok(())
+}
+
+const PURGE_PREFIX: Command = Command {
+    name: "cache.purge|prefix",
+    syntax: "prefix",
+    summary: "Drops every key of the database that has a prefix. The server does nothing else meanwhile.",
+    flags: Flags::of(&[Write, Alone, Dangerous]),
+    run: Handler::Server(purge_prefix),
+    ..PURGE
+};
+
+fn purge_prefix(Call { worker, client }: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    let prefix = args.bytes()?;
+    worker.authorize_under(client, args, prefix, Rights::WRITE)?;
+    let scope = Scope { prefix: prefix.to_vec(), db: Some(client.db) };
+    worker.purge_region(&Region { scope, except: Vec::new() });
+    out.ok();
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! Taking in what the files say about the cache, and dropping it if they cannot be trusted.
+
+use levee_config::{Namespace as Options, NamespacesDraft};
+use levee_store::Space;
+
+use super::{Load, LoadError};
+use crate::cache::Annotation;
+use crate::keyspace::Keyspace;
+use crate::persistence::Trust;
+use crate::worker::Worker;
+
+impl Worker<'_> {
+    pub(super) fn load_annotation(
+        &mut self,
+        load: &mut Load,
+        db: u64,
+        bytes: &[u8],
+    ) -> Result<(), LoadError> {
+        let (store, db) = (&self.engine.store, self.existing_database(db)?);
+        self.engine.cache.is_used.set();
+        match Annotation::decode(bytes)? {
+            Annotation::Note { key: [], refresh_ms, tags } if !load.is_replaying => {
+                load.arrivals.next_note = self.note(refresh_ms, tags);
+            }
+            Annotation::Note { key, refresh_ms, tags } => {
+                let key = store.key(key);
+                Keyspace::lock_one(self, db, key).set_note(key, refresh_ms, tags);
+            }
+            Annotation::Absence { key, expiry_ms, tags } => {
+                let key = store.key(key);
+                Keyspace::lock_one(self, db, key).fill_absence(key, Some(expiry_ms), tags);
+            }
+            Annotation::PurgedTags(tags) => self.purge_tags(tags),
+            Annotation::Purged(region) => self.purge_region(&region),
+            Annotation::Namespaces(saved) => self.restore_namespaces(saved),
+        }
+        Ok(())
+    }
+
+    /// The configuration has the last word on any name or prefix that it declares.
+    fn restore_namespaces(&mut self, saved: Vec<Options>) {
+        let mut undeclared = self.engine.cache.undeclared.lock();
+        let mut all = self.config().namespaces.clone();
+        all.retain(|namespace| !undeclared.contains(&namespace.name));
+        undeclared.clear();
+        for namespace in saved {
+            let mut draft = NamespacesDraft::of(&all);
+            let with_it = draft.apply(&namespace.words_beyond(&Options::default()));
+            match with_it.and_then(|()| draft.finish(self.config().databases)) {
+                Ok(more) if more.len() > all.len() => {
+                    undeclared.insert(namespace.name);
+                    all = more;
+                }
+                Ok(_) => {}
+                Err(error) => tracing::warn!("Passing over a namespace that was saved: {error}"),
+            }
+        }
+        drop(undeclared);
+        self.set_namespaces(all);
+    }
+
+    /// Whether files that have been read this far must not bring back cache entries.
+    pub(super) fn doubts(&self, trust: Trust) -> bool {
+        trust == Trust::Behind || trust == Trust::Unknown && self.engine.cache.is_used.is_set()
+    }
+
+    /// Marks the files as falling behind from now on, and drops the cache entries if they had been
+    /// or if that fails. It says whether it has dropped any.
+    pub(super) fn settle_trust(&self, trust: Trust, skipped_keys: u64) -> bool {
+        let why = match self.withdraw(self.is_caching()) {
+            Err(reason) => reason,
+            Ok(()) if self.doubts(trust) => {
+                "the files were not up to date at a clean stop, so they may lack invalidations"
+                    .into()
+            }
+            Ok(()) => return false,
+        };
+        let count = skipped_keys + self.drop_cache_entries();
+        if count > 0 {
+            tracing::warn!("Dropped {count} cache entries: {why}");
+        }
+        count > 0
+    }
+
+    fn drop_cache_entries(&self) -> u64 {
+        let mut count = 0;
+        for mut shard in self.engine.store.each_shard() {
+            count += shard.tables().map(|(_, table)| table.len()).sum::<usize>();
+            shard.drop_tables(|id, _| id.space != Space::PLAIN);
+            if self.engine.cache.is_used.is_set() {
+                for id in shard.tables().map(|(id, _)| id).collect::<Vec<_>>() {
+                    self.remove_where(&mut shard, id, |entry| !entry.note.is_none());
+                }
+            }
+            count -= shard.tables().map(|(_, table)| table.len()).sum::<usize>();
+        }
+        count as u64
+    }
+}
