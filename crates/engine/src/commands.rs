@@ -42,6 +42,7 @@ mod sorted_sets;
 mod standalone;
 mod streams;
 mod strings;
+mod throttle;
 mod tracking;
 mod transactions;
 
@@ -73,6 +74,7 @@ pub(crate) static FAMILIES: &[Family] = &[
             conditions::COMMANDS,
             counters::COMMANDS,
             lcs::COMMANDS,
+            throttle::COMMANDS,
         ],
     },
     Family {

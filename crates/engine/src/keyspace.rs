@@ -138,6 +138,11 @@ impl<'a> Keyspace<'a> {
         self.worker.now_ms()
     }
 
+    /// Reads the clock afresh. With the shard locked, no earlier command there saw a later time.
+    pub(crate) fn exact_now_ns(&self) -> i64 {
+        self.worker.engine.host.now_ns()
+    }
+
     /// The time to compare with an expiry, to tell whether it has come.
     #[inline]
     pub(crate) fn expiry_clock_ms(&self) -> i64 {

@@ -138,3 +138,49 @@ fn scripts_have_the_habits_that_libraries_rely_on() {
         ("EVALSHA 086dba2bca0d14aa749f3f756e438b4be87968bd 0", ":1\r\n"),
     ]);
 }
+
+#[test]
+fn a_rate_limit_is_shared_and_survives_a_crash() {
+    let mut server = Server::with("--appendonly yes --appendfsync always");
+    let allowed_to = |mut client: Client| {
+        let replies = client.pipeline(["CL.THROTTLE ada 99 7 86400"; 50]);
+        replies.iter().filter(|reply| reply.items()[0].integer() == 0).count()
+    };
+    let threads = server.connect_several().map(|it| thread::spawn(move || allowed_to(it)));
+    assert_eq!(threads.into_iter().map(|thread| thread.join().unwrap()).sum::<usize>(), 100);
+
+    let stored = |server: &Server| server.connect().pipeline(["GET ada", "PEXPIRETIME ada"]);
+    let before = stored(&server);
+    assert!(before[1].integer() > 0);
+    server.restart();
+    assert_eq!(stored(&server), before);
+    assert_eq!(allowed_to(server.connect()), 0);
+}
+
+#[test]
+fn a_rate_limit_that_takes_nothing_changes_nothing() {
+    let server = Server::start();
+    server.connect().check(&[
+        ("CL.THROTTLE k 15 30 60 0", "*5\r\n:0\r\n:16\r\n:16\r\n:-1\r\n:0\r\n"),
+        ("CL.THROTTLE k 15 30 60 17", "*5\r\n:1\r\n:16\r\n:16\r\n:-1\r\n:0\r\n"),
+        ("CL.THROTTLE k -1 30 60", "-ERR burst is negative or too large\r\n"),
+        ("CL.THROTTLE k 15 0 60", "-ERR count should be greater than 0\r\n"),
+        ("CL.THROTTLE k 15 30 0", "-ERR period should be greater than 0\r\n"),
+        ("CL.THROTTLE k 15 30 0.5", "-ERR value is not an integer or out of range\r\n"),
+        ("CL.THROTTLE k 15 30 60 -1", "-ERR quantity is negative\r\n"),
+        ("CL.THROTTLE k 15 30 60 1 1", "-ERR syntax error\r\n"),
+        (
+            "CL.THROTTLE k 15 1 9223372036854775807",
+            "-ERR the limit would take too long to become available again\r\n",
+        ),
+        ("INCR k", ":1\r\n"),
+        ("CL.THROTTLE k 15 30 60", "-ERR the key does not hold a rate limit\r\n"),
+        ("GETDEL k", "$1\r\n1\r\n"),
+        ("CL.THROTTLE k 15 30 60", "*5\r\n:0\r\n:16\r\n:15\r\n:-1\r\n:2\r\n"),
+        ("SADD set a", ":1\r\n"),
+        (
+            "CL.THROTTLE set 15 30 60",
+            "-WRONGTYPE Operation against a key holding the wrong kind of value\r\n",
+        ),
+    ]);
+}
