@@ -17,3 +17,33 @@ exports.waitUntil = async (condition) => {
 };
 
 exports.range = (length) => Array.from({ length }, (_, n) => n);
+
+/** One row. A load reads it at once, but resolves only at the next `finish`. */
+exports.SlowDatabase = class {
+  loads = 0;
+  underWay = [];
+
+  constructor(row) {
+    this.row = row;
+  }
+
+  load = async () => {
+    const { row } = this;
+    this.loads += 1;
+    await new Promise((resolve) => this.underWay.push(resolve));
+    if (row instanceof Error) throw row;
+    return row;
+  };
+
+  waitForALoad() {
+    return exports.waitUntil(() => this.underWay.length > 0);
+  }
+
+  /** Ends the loads that are under way, once there is one, and counts them. */
+  async finish() {
+    await this.waitForALoad();
+    const ended = this.underWay.splice(0);
+    ended.forEach((resolve) => resolve());
+    return ended.length;
+  }
+};

@@ -2,10 +2,28 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::thread;
+use std::process::Command;
+use std::{env, fs, thread};
+
+use tempfile::TempDir;
 
 use crate::harness::{Client, Launch, Server, tool};
 use crate::real_clients::{command, output_of};
+
+const GUIDE: &str = include_str!("../../../../docs/protecting.md");
+
+/// Longer than a program may run, so that nothing here depends on how fast the machine is.
+const PATIENT: &str = "lease 10m wait 10m";
+
+fn application(program: &str, server: &Server) -> Command {
+    let is_python = program.ends_with(".py");
+    let mut command = command(&tool(if is_python { "pypi/bin/python" } else { "node/bin/node" }));
+    command
+        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/applications").join(program))
+        .env("REDIS_PORT", server.port.to_string())
+        .env("NODE_PATH", tool("npm/node_modules"));
+    command
+}
 
 /// Runs a program that checks its own results, first on Redis and then on levee.
 ///
@@ -13,17 +31,8 @@ use crate::real_clients::{command, output_of};
 /// that Redis was sent, and give no kind of error that Redis did not.
 fn run(program: &str, args: &[&str]) {
     let (redis, levee) = (Launch::reference().start(), Server::start());
-    let program = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/applications").join(program);
-    let is_python = program.extension().is_some_and(|extension| extension == "py");
-    let interpreter = tool(if is_python { "pypi/bin/python" } else { "node/bin/node" });
     let [theirs, ours] = [&redis, &levee].map(|server| {
-        output_of(
-            command(&interpreter)
-                .arg(&program)
-                .args(args)
-                .env("REDIS_PORT", server.port.to_string())
-                .env("NODE_PATH", tool("npm/node_modules")),
-        );
+        output_of(application(program, server).args(args));
         Usage::of(&mut server.connect())
     });
 
@@ -92,6 +101,104 @@ fn celery_workers_do_their_tasks() {
 #[test]
 fn bullmq_workers_do_their_jobs() {
     run("use_bullmq.js", &[]);
+}
+
+/// What a program that knows nothing of levee reports under `cache-aside yes` and more options.
+fn protected(program: &str, scenario: &str, lifetime_seconds: u32, options: &str) -> String {
+    let prefix = if program.ends_with("django.py") { ":1:product:" } else { "product:" };
+    let line = format!("namespace product prefix {prefix} cache-aside yes {PATIENT} {options}");
+    let server = Launch::levee().config(&line).start();
+    output_of(application(program, &server).arg(scenario).arg(lifetime_seconds.to_string()))
+}
+
+/// Django's report, if each way of using its cache has the same result.
+fn in_every_way(result: &str) -> String {
+    let ways = ["get_and_set", "get_or_set", "get_many", "shared_pool"];
+    ways.map(|way| format!("{way}: {result}\n")).concat()
+}
+
+/// Lifetimes in seconds, and options under which a reload is then due after one second.
+const AGEING: [(u32, &str); 2] = [(100, "refresh-early 99%"), (1, "refresh-early 0% stale 10m")];
+
+#[test]
+fn django_threads_that_miss_together_load_once() {
+    let report = protected("protect_django.py", "cold_key", 1000, "");
+    // `MGET` never waits, nor does a thread that a shared pool gives the lease's connection.
+    assert!(report.starts_with("get_and_set: 1\nget_or_set: 1\nget_many: 16\n"), "{report}");
+}
+
+#[test]
+fn django_reloads_a_hot_key_once_and_no_reader_waits() {
+    for (lifetime_seconds, options) in AGEING {
+        let report = protected("protect_django.py", "hot_key", lifetime_seconds, options);
+        assert_eq!(report, in_every_way("[1, 1]"), "{options}");
+    }
+}
+
+#[test]
+fn django_caches_no_row_that_a_delete_overtook() {
+    let report = protected("protect_django.py", "delete_during_load", 1000, "");
+    assert_eq!(report, in_every_way("new new"));
+}
+
+#[test]
+fn of_ioredis_processes_that_miss_together_only_one_loads() {
+    // There are four, with 25 requests each. Those on the lease's connection cannot wait for it.
+    assert_eq!(protected("protect_ioredis.js", "cold_key", 1000, ""), "25\n");
+}
+
+#[test]
+fn ioredis_reloads_a_hot_key_once_and_no_reader_waits() {
+    for (lifetime_seconds, options) in AGEING {
+        let report = protected("protect_ioredis.js", "hot_key", lifetime_seconds, options);
+        assert_eq!(report, "[1, 1]\n", "{options}");
+    }
+}
+
+#[test]
+fn ioredis_caches_no_row_that_a_delete_overtook() {
+    assert_eq!(protected("protect_ioredis.js", "delete_during_load", 1000, ""), "new new\n");
+}
+
+/// Runs the program that checks the guide's code in one language, in each protocol.
+fn check_helper(language: &str, extension: &str) {
+    let (_, rest) = GUIDE.split_once(&format!("```{language}\n")).unwrap();
+    let (code, _) = rest.split_once("```").unwrap();
+    let dir = TempDir::new().unwrap();
+    fs::write(dir.path().join(format!("read_through.{extension}")), code).unwrap();
+    let modules = env::join_paths([dir.path(), &tool("npm/node_modules")]).unwrap();
+
+    let config = format!(
+        "namespace product prefix product: ttl 1h stale 1h absent-ttl 1h {PATIENT}
+         namespace hasty prefix hasty: lease 10m wait 10ms"
+    );
+    for protocol in ["2", "3"] {
+        let server = Launch::levee().config(&config).start();
+        let mut program = application(&format!("use_read_through.{extension}"), &server);
+        output_of(program.arg(protocol).env("PYTHONPATH", dir.path()).env("NODE_PATH", &modules));
+    }
+}
+
+#[test]
+fn the_guides_python_helper_works() {
+    check_helper("python", "py");
+}
+
+#[test]
+fn the_guides_javascript_helper_works() {
+    check_helper("js", "js");
+}
+
+#[test]
+fn each_namespace_line_of_the_guide_is_a_whole_configuration() {
+    let lines = Vec::from_iter(GUIDE.lines().filter(|line| line.starts_with("namespace ")));
+    assert!(lines.len() >= 5);
+    for line in lines {
+        let words = Vec::from_iter(line.split(' '));
+        let server = Launch::levee().config(line).start();
+        let options = server.connect().call(&format!("CACHE.NAMESPACE GET {}", words[1]));
+        assert_eq!(options.field("prefix").text(), words[3], "{line}");
+    }
 }
 
 /// Queues that drop duplicates count their jobs by what `SADD` returns.
