@@ -140,6 +140,12 @@ impl<'a> Args<'a> {
         Err(CommandError::Syntax)
     }
 
+    /// The request's first key, without moving past it.
+    #[inline(always)]
+    pub(crate) fn first_key(&self) -> Key<'a> {
+        self.request.keys[0].key(self.request.key_bytes(0))
+    }
+
     /// The remaining arguments, as keys.
     pub(crate) fn keys(&mut self) -> impl Iterator<Item = Key<'a>> {
         std::iter::from_fn(|| self.key().ok())

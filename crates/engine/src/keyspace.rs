@@ -20,8 +20,8 @@ use bytes::Bytes;
 use levee_config::Config;
 use levee_protocol::Reply;
 use levee_store::{
-    Entry, Found, Key, Kind, MAX_INLINE_STRING_BYTES, Moment, Object, Shard, ShardGuard, Sighting,
-    TableId, Value,
+    Entry, Found, Key, Kind, MAX_INLINE_STRING_BYTES, Moment, Object, Shard, ShardGuard, TableId,
+    Value,
 };
 
 pub(crate) use self::annex::{Annex, Cause};
@@ -276,21 +276,25 @@ impl<'a> Keyspace<'a> {
     fn find_in(&mut self, table: TableId, key: Key) -> Option<Found<'_>> {
         let (worker, shard) = (self.worker, self.shard(key));
         let sighting = shard.locate(table, key)?;
-        let is_alive = sighting.is_plainly_alive(worker.expiry_clock_ms())
-            || survives(shard, sighting, table, key, worker);
-        is_alive.then(|| shard.revisit(sighting).0)
+        if !sighting.is_plainly_alive(worker.expiry_clock_ms()) {
+            let (found, now_ms) = (shard.revisit(sighting).0, worker.expiry_clock_ms());
+            let is_doubtful = found.is_expired(now_ms)
+                || worker.engine.cache.tags.hide(found.note())
+                || found.is_object() && found.has_expired_elements(now_ms);
+            if is_doubtful && !survives(shard, table, key.bytes, worker) {
+                return None;
+            }
+        }
+        Some(shard.revisit(sighting).0)
     }
 }
 
 /// Removes a key if it has expired or been purged, or else any of its elements that have expired.
+/// It looks the key up afresh, so that those who seldom call it need keep nothing for it.
 #[inline(never)]
-fn survives(
-    shard: &mut Shard<Annex>,
-    sighting: Sighting,
-    table: TableId,
-    key: Key,
-    worker: &Worker,
-) -> bool {
+fn survives(shard: &mut Shard<Annex>, table: TableId, key: &[u8], worker: &Worker) -> bool {
+    let key = worker.engine.store.key(key);
+    let Some(sighting) = shard.locate(table, key) else { return false };
     let ((mut found, annex), now_ms) = (shard.revisit(sighting), worker.expiry_clock_ms());
     let mut stale = None;
     if found.is_expired(now_ms) {

@@ -149,6 +149,15 @@ impl Reply {
         }
     }
 
+    /// A bulk string whose header is worked out by the compiler.
+    #[inline(always)]
+    pub fn word<const N: usize>(&mut self, word: &[u8; N]) {
+        const { assert!(N < 10) };
+        self.buffer.extend_from_slice(&[b'$', b'0' + N as u8, b'\r', b'\n']);
+        self.buffer.extend_from_slice(word);
+        self.buffer.extend_from_slice(b"\r\n");
+    }
+
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
         let bytes = bytes.as_ref();

@@ -204,29 +204,38 @@ impl Unfinished {
 pub struct Opening {
     bytes: u128,
     mask: u128,
+    /// Its last 16 bytes, if it has more than that.
+    tail: Option<[u8; 16]>,
     len: usize,
     name_len: usize,
     other_args: usize,
 }
 
 impl Opening {
-    /// `None` unless the frame is an array with a name of up to six letters.
+    /// `None` unless the frame is an array with a name of up to 21 letters.
     #[inline]
     pub fn of(frame: Frame, input: &[u8], table: &ArgsTable) -> Option<Self> {
         let (name, others) =
             frame.args.of(&table.spans).split_first().filter(|_| !frame.is_inline)?;
         let request = frame.bytes.of(input);
         let len = name.end() + 2 - (frame.bytes.end() - request.len());
-        let mask = u128::MAX >> (8 * 16_usize.checked_sub(len)?);
+        let mask = u128::MAX >> (8 * 16_usize.saturating_sub(len));
+        let tail = match len {
+            ..=16 => None,
+            17..=32 => request[..len].last_chunk().copied(),
+            _ => return None,
+        };
         let bytes = u128::from_le_bytes(*request.first_chunk()?) & mask;
-        Some(Self { bytes, mask, len, name_len: name.len(), other_args: others.len() })
+        Some(Self { bytes, mask, tail, len, name_len: name.len(), other_args: others.len() })
     }
 
     /// Parses the request at `input[start]`, if it opens in this way and is otherwise usual.
     #[inline(always)]
     pub(crate) fn parse(&self, input: &[u8], start: usize, table: &mut ArgsTable) -> Option<Frame> {
         let request = input.get(start..)?;
-        if u128::from_le_bytes(*request.first_chunk()?) & self.mask != self.bytes {
+        if u128::from_le_bytes(*request.first_chunk()?) & self.mask != self.bytes
+            || self.tail.is_some() && request.get(..self.len)?.last_chunk() != self.tail.as_ref()
+        {
             return None;
         }
         let (first_arg, name_end) = (table.spans.len(), start + self.len - 2);

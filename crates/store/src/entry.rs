@@ -79,7 +79,7 @@ impl Kind {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn to_bits(self) -> u8 {
         match self {
             Self::String | Self::Packed(Type::String) => 0,
@@ -143,6 +143,12 @@ impl Layout {
     #[inline]
     pub(crate) fn kind(self) -> Option<Kind> {
         Kind::from_bits(self.flags >> KIND_SHIFT)
+    }
+
+    /// Whether the value is a string, and in the entry.
+    #[inline]
+    pub(crate) fn is_string(self) -> bool {
+        self.flags >> KIND_SHIFT <= Kind::EditedString.to_bits()
     }
 
     #[inline]
@@ -209,7 +215,8 @@ impl<'a> Record<'a> {
         assert!(
             short || self.key.len() <= MAX_KEY_BYTES && self.value.len() <= MAX_INLINE_STRING_BYTES
         );
-        let flags = self.kind.map_or(OBJECT, Kind::to_bits) << KIND_SHIFT
+        let kind = if let Some(kind) = self.kind { kind.to_bits() } else { OBJECT };
+        let flags = kind << KIND_SHIFT
             | if short { 0 } else { LONG }
             | if self.expiry_ms.is_some() { EXPIRES } else { 0 };
         Layout::new(flags, self.key.len() as u32, self.value.len() as u16, self.note.0.len() as u16)

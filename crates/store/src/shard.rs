@@ -44,8 +44,17 @@ impl<A> Shard<A> {
 
     #[inline(always)]
     pub fn locate(&self, id: TableId, key: Key) -> Option<Sighting> {
-        let table = self.position(id).ok()?;
-        Some(Sighting { table, at: self.tables[table].1.locate(key)? })
+        let (position, table) = self.usual_table(id).or_else(|| self.unusual_table(id))?;
+        Some(Sighting { table: position, at: table.locate(key)? })
+    }
+
+    /// The key, if it is where its hint says and [plainly alive](Sighting::is_plainly_alive). This
+    /// calls nothing, and so lets its caller keep everything in registers.
+    #[inline(always)]
+    pub fn glance(&mut self, id: TableId, key: Key, now_ms: i64) -> Option<Found<'_>> {
+        let (position, table) = self.usual_table(id)?;
+        let sighting = Sighting { table: position, at: table.locate_by_hint(key)? };
+        sighting.is_plainly_alive(now_ms).then(|| self.revisit(sighting).0)
     }
 
     /// The key that was sighted, with the annex.
@@ -56,7 +65,7 @@ impl<A> Shard<A> {
 
     #[inline(always)]
     pub fn table(&self, id: TableId) -> Option<&Table> {
-        Some(&self.tables[self.position(id).ok()?].1)
+        self.usual_table(id).or_else(|| self.unusual_table(id)).map(|(_, table)| table)
     }
 
     #[inline]
@@ -156,12 +165,19 @@ impl<A> Shard<A> {
 
     /// Most spaces have keys in only one database, and are found without a search.
     #[inline(always)]
+    fn usual_table(&self, id: TableId) -> Option<(usize, &Table)> {
+        let start = *self.starts.get(id.space.number())? as usize;
+        self.tables.get(start).filter(|(first, _)| *first == id).map(|(_, table)| (start, &**table))
+    }
+
+    #[inline(never)]
+    fn unusual_table(&self, id: TableId) -> Option<(usize, &Table)> {
+        self.search(id).ok().map(|position| (position, &*self.tables[position].1))
+    }
+
+    #[inline(always)]
     fn position(&self, id: TableId) -> Result<usize, usize> {
-        let start = self.starts.get(id.space.number()).map_or(usize::MAX, |&at| at as usize);
-        match self.tables.get(start) {
-            Some((first, _)) if *first == id => Ok(start),
-            _ => self.search(id),
-        }
+        self.usual_table(id).map_or_else(|| self.search(id), |(position, _)| Ok(position))
     }
 
     #[inline(never)]

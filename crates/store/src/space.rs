@@ -41,7 +41,7 @@ impl Shelf {
 }
 
 /// One shelf of one namespace.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Space(u16);
 
 impl Space {
@@ -88,18 +88,18 @@ impl TableId {
     }
 }
 
-/// A key's namespace, with what that was worked out for. By default it is for nothing.
+/// Where a key's value belongs, with what that was worked out for. By default it is for nothing.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Route {
     pub db: u32,
     /// Which arrangement of namespaces, never 0.
     pub epoch: u16,
-    pub namespace: NamespaceId,
+    pub space: Space,
 }
 
 impl Route {
     #[inline]
     pub fn table(self) -> TableId {
-        self.namespace.space(Shelf::Values).in_db(self.db as usize)
+        self.space.in_db(self.db as usize)
     }
 }

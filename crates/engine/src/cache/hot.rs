@@ -48,6 +48,12 @@ impl Default for Sampler {
 }
 
 impl Sampler {
+    /// Counts a read, unless it would be one.
+    #[inline(always)]
+    pub(crate) fn skip(&self) -> bool {
+        self.countdown.get() > 1 && !self.is_due()
+    }
+
     /// Whether this read is one. If so, [`take`](Self::take) must be called.
     #[inline(always)]
     pub(crate) fn is_due(&self) -> bool {

@@ -134,7 +134,7 @@ impl Namespaces {
     }
 
     /// One that has been deleted is taken for none.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, id: NamespaceId) -> &Namespace {
         match self.by_id.get(id.number()) {
             Some(Some(namespace)) => namespace,

@@ -4,7 +4,7 @@
 //! and if it does not match, so are the shorter ones that it begins with.
 
 use levee_config::Scope;
-use levee_store::NamespaceId;
+use levee_store::{NamespaceId, same_bytes};
 
 #[derive(Default)]
 pub(super) struct Routes {
@@ -76,7 +76,10 @@ impl Routes {
                 key.get(fork.position).map_or(fork.otherwise, |&it| fork.by_byte[usize::from(it)]);
         }
         while let Some(candidate) = self.candidates.get(step.candidate()) {
-            if candidate.scope.contains(db, key) {
+            let Scope { prefix, db: own } = &candidate.scope;
+            if key.get(..prefix.len()).is_some_and(|start| same_bytes(start, prefix))
+                && own.is_none_or(|own| own == db)
+            {
                 return candidate.namespace;
             }
             step = candidate.otherwise;

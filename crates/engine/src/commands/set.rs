@@ -85,10 +85,10 @@ impl<'a> Options<'a> {
 }
 
 fn set(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    if args.len() > 2 {
+    let Some(home) = db.plain_home(args.first_key()).filter(|_| args.len() == 2) else {
         return set_with_options(db, args, out);
-    }
-    db.set(args.key()?, args.string()?, Ttl::Never);
+    };
+    db.set_plainly(home, args.key()?, args.string()?);
     out.ok();
     Ok(())
 }

@@ -24,6 +24,13 @@ const GET: Command = Command {
 };
 
 fn get(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    let Some(string) = db.usual_string(args.first_key()) else { return get_unusual(db, args, out) };
+    out.bulk(string);
+    Ok(())
+}
+
+#[inline(never)]
+fn get_unusual(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
     if db.is_cache_aside(key) {
         return get_aside(db, key, None, out);

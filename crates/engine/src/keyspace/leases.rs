@@ -26,8 +26,7 @@ pub(crate) enum Answer {
 /// Whether a value has come to the last part of its life.
 #[inline(always)]
 fn is_due(found: &Found, now_ms: i64) -> bool {
-    let early_ms = i64::from(found.note().refresh_ms()) - 1;
-    found.expiry_ms().is_some_and(|at_ms| at_ms - now_ms < early_ms)
+    found.expiry_ms().is_some_and(|at_ms| at_ms - now_ms < i64::from(found.note().refresh_ms()) - 1)
 }
 
 /// Reading.
@@ -36,6 +35,17 @@ impl Keyspace<'_> {
     #[inline(always)]
     pub(crate) fn is_cache_aside(&self, key: Key) -> bool {
         self.worker.has_cache_aside && self.worker.namespace(self.home(key)).options.is_cache_aside
+    }
+
+    /// The short way for nearly every read of a string, under any namespace. If it finds none, it
+    /// has counted nothing, and there may yet be one.
+    #[inline(always)]
+    pub(crate) fn usual_string(&mut self, key: Key) -> Option<&[u8]> {
+        let (worker, home) = (self.worker, self.worker.known_home(self.db, key)?);
+        let (touch, now_ms) = (self.touches.then_some(worker.moment()), worker.expiry_clock_ms());
+        let found = self.only_shard()?.glance(home, key, now_ms)?;
+        let is_usual = found.is_short_string() && !is_due(&found, worker.now_ms());
+        (is_usual && worker.count_usual_hit(home)).then(|| found.into_short_string(touch))
     }
 
     /// The string at a key, if nobody need load it. Only then does it count as a read.

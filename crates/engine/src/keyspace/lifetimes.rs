@@ -8,12 +8,6 @@ use levee_store::{Key, NewValue, OwnedNote, TableId, Type};
 use super::{Keyspace, Ttl};
 
 impl Keyspace<'_> {
-    /// Whether a namespace has nothing to add to a value that is stored with this `ttl`.
-    #[inline]
-    pub(super) fn leaves_alone(&self, home: TableId, ttl: Ttl) -> bool {
-        ttl == Ttl::Never && self.worker.namespace(home).options.ttl.is_none()
-    }
-
     /// Stores a value with the lifetime that its namespace gives it.
     #[inline(never)]
     pub(super) fn store_shaped(&mut self, home: TableId, key: Key, value: NewValue, ttl: Ttl) {

@@ -106,6 +106,11 @@ impl<'a> Keyspace<'a> {
     }
 
     #[inline(always)]
+    pub(super) fn only_shard(&mut self) -> Option<&mut Shard<Annex>> {
+        if let Shards::One(shard) = &mut self.shards { Some(shard) } else { None }
+    }
+
+    #[inline(always)]
     pub(super) fn shard(&mut self, key: Key) -> &mut Shard<Annex> {
         match &mut self.shards {
             Shards::One(shard) => shard,

@@ -22,6 +22,19 @@ impl Keyspace<'_> {
         self.stored(key, ttl, event.into());
     }
 
+    /// A key's table, if a `SET` without a lifetime needs nothing of its namespace.
+    #[inline(always)]
+    pub(crate) fn plain_home(&self, key: Key) -> Option<TableId> {
+        Some(self.home(key)).filter(|&home| self.worker.stores_plainly(home))
+    }
+
+    /// Such a `SET`.
+    #[inline(always)]
+    pub(crate) fn set_plainly(&mut self, home: TableId, key: Key, value: NewValue) {
+        self.store_exactly(home, key, value, Ttl::Never, Note::NONE);
+        self.changed(key, Some(Event::Set));
+    }
+
     /// Stores a string that has been worked out from the one before, and keeps its expiry and tags.
     #[inline(always)]
     pub(crate) fn revise(&mut self, key: Key, value: NewValue, event: Event) {
@@ -157,7 +170,7 @@ impl Keyspace<'_> {
     #[inline(always)]
     fn store(&mut self, key: Key, value: NewValue, ttl: Ttl) {
         let home = self.home(key);
-        if home.space.is_cache() && !self.leaves_alone(home, ttl) {
+        if home.space.is_cache() {
             self.store_shaped(home, key, value, ttl);
         } else {
             self.store_exactly(home, key, value, ttl, Note::NONE);

@@ -374,7 +374,7 @@ impl Worker<'_> {
         let len_bytes = parsed.frame.bytes.len();
         self.has_room(len_bytes)
             && (!self.has_namespaces || {
-                let writer = parsed.keys.of(&batch.keys)[0].route.namespace;
+                let writer = parsed.keys.of(&batch.keys)[0].route.space.namespace();
                 writer == NamespaceId::NONE || {
                     self.last_writer.set(writer);
                     self.fits_quota(writer, len_bytes)

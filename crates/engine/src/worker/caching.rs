@@ -31,22 +31,26 @@ impl Worker<'_> {
     pub(crate) fn route(&self, db: usize, key: &[u8]) -> Route {
         let mut route = Route { db: db as u32, ..Route::default() };
         if self.has_namespaces {
-            (route.epoch, route.namespace) =
-                (self.namespaces().epoch, self.namespaces().find(db, key));
+            route.epoch = self.namespaces().epoch;
+            route.space = self.namespaces().find(db, key).space(Shelf::Values);
         }
         route
     }
 
     /// The table that a key's value belongs in.
     #[inline(always)]
-    pub(crate) fn home(&self, db: usize, Key { bytes, route, .. }: Key) -> TableId {
+    pub(crate) fn home(&self, db: usize, key: Key) -> TableId {
+        self.known_home(db, key).unwrap_or_else(|| self.find_home(db, key.bytes))
+    }
+
+    /// The same, if that need not be worked out.
+    #[inline(always)]
+    pub(crate) fn known_home(&self, db: usize, Key { route, .. }: Key) -> Option<TableId> {
         if !self.has_namespaces {
-            Space::PLAIN.in_db(db)
-        } else if (route.db as usize, route.epoch) == (db, self.namespaces().epoch) {
-            route.table()
-        } else {
-            self.find_home(db, bytes)
+            return Some(Space::PLAIN.in_db(db));
         }
+        let is_current = route.db as usize == db && route.epoch == self.namespaces().epoch;
+        is_current.then(|| route.space.in_db(db))
     }
 
     #[inline(never)]
@@ -59,7 +63,7 @@ impl Worker<'_> {
         !entry.is_expired(self.now_ms()) && !self.engine.cache.tags.hide(entry.note)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn tally(&self, space: Space, tally: Tally) {
         self.namespaces().get(space.namespace()).tallies.add(self.number, tally);
     }
@@ -85,6 +89,17 @@ impl Worker<'_> {
         if self.sampler.is_due() {
             self.sample_read(key.bytes);
         }
+    }
+
+    /// Counts a hit, unless it is one that [`count_read`](Self::count_read) must sample.
+    #[inline(always)]
+    pub(crate) fn count_usual_hit(&self, home: TableId) -> bool {
+        let is_usual = self.sampler.skip();
+        if is_usual {
+            self.count(Counter::Hits, 1);
+            self.tally_within(home.space, Tally::Hits);
+        }
+        is_usual
     }
 
     #[cold]
@@ -139,6 +154,13 @@ impl Worker<'_> {
     pub(crate) fn carried(&self, note: Note, from: TableId, to: TableId) -> OwnedNote {
         let is_kept = from.space == to.space || !note.tags().is_empty();
         if is_kept { self.restamped(note) } else { OwnedNote::default() }
+    }
+
+    /// Whether a value that is stored without a lifetime needs nothing of its namespace.
+    #[inline(always)]
+    pub(crate) fn stores_plainly(&self, home: TableId) -> bool {
+        let options = || &self.namespace(home).options;
+        !home.space.is_cache() || options().ttl.is_none() && !options().is_cache_aside
     }
 
     /// The namespace that a write to some keys is charged to. If they are not all in one, it is

@@ -40,15 +40,12 @@ impl Table {
 
     #[inline(always)]
     pub(crate) fn locate(&self, key: Key) -> Option<Location> {
-        match key.hint {
-            Some(hint)
-                if let Some(slot) = self.index.confirm(hint)
-                    && let Some(at) = self.locate_in(slot, key.bytes) =>
-            {
-                Some(at)
-            }
-            _ => self.search(key.bytes, key.hash),
-        }
+        self.locate_by_hint(key).or_else(|| self.search(key.bytes, key.hash))
+    }
+
+    #[inline(always)]
+    pub(crate) fn locate_by_hint(&self, key: Key) -> Option<Location> {
+        self.locate_in(self.index.confirm(key.hint?)?, key.bytes)
     }
 
     /// The key's entry, whether or not it has expired.
@@ -126,6 +123,22 @@ impl<'t> Found<'t> {
 
     pub fn into_entry(self) -> Entry<'t> {
         self.table.entry(self.at.slot)
+    }
+
+    /// Whether the value is a string that is in its entry.
+    #[inline(always)]
+    pub fn is_short_string(&self) -> bool {
+        self.at.layout.is_string()
+    }
+
+    /// The bytes of such a string, after a [`touch`](Self::touch) if a moment is given.
+    #[inline(always)]
+    pub fn into_short_string(self, touch: Option<Moment>) -> &'t [u8] {
+        let block = self.table.entries.arena.bytes_mut(self.at.slot.handle);
+        if let Some(moment) = touch {
+            entry::touch(block, moment.within(self.table.account.space));
+        }
+        &block[self.at.layout.value()]
     }
 
     /// Gives the key a new value, and keeps the rest.
@@ -239,7 +252,7 @@ impl<'t> Found<'t> {
 
 /// Compares keys of the usual lengths without a call, which would also spill every register.
 #[inline(always)]
-fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
     fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
         a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
     }
@@ -247,6 +260,7 @@ fn same_bytes(a: &[u8], b: &[u8]) -> bool {
         && match a.len() {
             16..=32 => same_ends::<16>(a, b),
             8..16 => same_ends::<8>(a, b),
+            4..8 => same_ends::<4>(a, b),
             _ => a == b,
         }
 }

@@ -27,19 +27,35 @@ const CACHE_GET: Command = Command {
 };
 
 fn get(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    let key = args.key()?;
-    let wait_ms = if args.is_empty() { None } else { Some(wait_ms(args)?) };
-    let Some(string) = db.fresh_string(key)? else {
-        return ask(db, key, Style::WithToken, wait_ms, out);
+    let wait_ms = if args.len() == 1 { None } else { Some(wait_ms(args)?) };
+    let Some(string) = db.usual_string(args.first_key()) else {
+        return get_unusual(db, args, wait_ms, out);
     };
-    out.array(3);
-    out.bulk(b"hit");
-    Str::reply(Some(string), out);
-    out.null();
+    write_hit(Str::Inline(string), out);
     Ok(())
 }
 
-fn wait_ms(args: &mut Args) -> Result<i64> {
+#[inline(never)]
+fn get_unusual(db: &mut Keyspace, args: &Args, wait_ms: Option<i64>, out: &mut Reply) -> Result {
+    let key = args.first_key();
+    let Some(string) = db.fresh_string(key)? else {
+        return ask(db, key, Style::WithToken, wait_ms, out);
+    };
+    write_hit(string, out);
+    Ok(())
+}
+
+#[inline(always)]
+fn write_hit(string: Str, out: &mut Reply) {
+    out.array(3);
+    out.word(b"hit");
+    Str::reply(Some(string), out);
+    out.null();
+}
+
+#[inline(never)]
+fn wait_ms(args: &Args) -> Result<i64> {
+    let mut args = args.after(1).ok_or(CommandError::Syntax)?;
     if args.len() != 2 || args.keyword().as_deref() != Some(b"WAIT") {
         return Err(CommandError::Syntax);
     }
