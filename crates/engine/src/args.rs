@@ -5,9 +5,10 @@ use std::ops::Deref;
 
 use levee_protocol::{SharedInput, parse_i64};
 use levee_store::{Blob, Hint, Key, KeyHash, NewValue, Object, Route};
+use smallvec::SmallVec;
 
 use crate::acl::REDACTED;
-use crate::command::{Command, Target};
+use crate::command::{Command, KeyFlag, Target};
 use crate::error::{CommandError, Result};
 
 /// A request whose command is known, and whose keys have been hashed.
@@ -36,6 +37,16 @@ impl<'a> Request<'a> {
             _ if (target.command.is_secret)(args, at) => REDACTED,
             _ => arg,
         })
+    }
+
+    /// Those of its keys that it does more than read.
+    pub(crate) fn written_keys(&self) -> impl Iterator<Item = Key<'a>> + use<'a> {
+        let mut are_written = SmallVec::<[bool; 16]>::new();
+        let note = |_, flags: &[KeyFlag]| are_written.push(!flags.contains(&KeyFlag::Reads));
+        self.target.command.for_each_key(self.args, note);
+        self.declared_keys()
+            .zip(are_written)
+            .filter_map(|(key, is_written)| is_written.then_some(key))
     }
 
     pub(crate) fn declared_keys(&self) -> impl Iterator<Item = Key<'a>> + Clone + use<'a> {

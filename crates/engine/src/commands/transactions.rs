@@ -78,6 +78,7 @@ fn exec_locked(worker: &Worker, client: &mut Client, transaction: &Transaction, 
     if client.watches.as_ref().is_some_and(|watches| has_changed(&mut db, watches)) {
         return out.null_array();
     }
+    db.context = Context::Transaction;
     run_all(client, transaction, out, |client, request, out| {
         worker.execute_locked(&mut db, client, request, out)
     });

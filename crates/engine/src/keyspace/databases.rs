@@ -43,11 +43,13 @@ pub(crate) fn swap(worker: &Worker, a: usize, b: usize) {
         shard.annex.audit.pass = None;
         shard.swap(a, b);
     }
+    // What follows may log deletions, from the databases as they now are.
+    worker.count_change();
+    worker.log_changes(a, |log| _ = log.command("SWAPDB").number(a).number(b));
     // A namespace may be in only one of the two.
     let is_lopsided =
         worker.namespaces().iter().any(|it| it.options.scope.db.is_some_and(is_swapped));
     worker.rehouse(|id| is_lopsided && is_swapped(id.db));
-    worker.count_change();
     worker.invalidate_everything();
 }
 

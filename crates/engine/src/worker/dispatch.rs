@@ -314,8 +314,9 @@ impl Worker<'_> {
     /// The namespace that a request's growth is charged to.
     fn writer<'r>(&self, client: &'r Client, request: &Request<'r>) -> NamespaceId {
         let homes =
-            |request: Request<'r>| request.declared_keys().map(|key| self.home(client.db, key));
+            |request: Request<'r>| request.written_keys().map(|key| self.home(client.db, key));
         match transaction_run_by(client, request) {
+            _ if !self.has_namespaces => NamespaceId::NONE,
             // It may change database, or run a script.
             Some(transaction) if transaction.reaches_beyond_keys => NamespaceId::NONE,
             Some(transaction) => {

@@ -159,8 +159,9 @@ impl Worker<'_> {
         let result = self.run_unrecorded(client, &request, reply);
         reply.clear(usize::MAX);
         // A log that is behind may have a gap in what it says of a cache, which is to be dropped.
-        let homes = request.declared_keys().map(|key| self.home(client.db, key));
-        if result.is_err() && *trust != Trust::Whole && self.writer_of(homes) != NamespaceId::NONE {
+        let homes = || request.written_keys().map(|key| self.home(client.db, key));
+        if result.is_err() && *trust != Trust::Whole && self.writer_of(homes()) != NamespaceId::NONE
+        {
             return Ok(());
         }
         result.map_err(|error| LoadError::Failed {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use levee_config::{Config, Namespace as Options, Scope};
-use levee_store::{Entry, OwnedEntry, Shard, TableId};
+use levee_store::{Entry, OwnedEntry, Shard, Shelf, TableId};
 
 use super::Worker;
 use crate::cache::{Annotation, Namespaces};
@@ -73,7 +73,10 @@ impl Worker<'_> {
         let mut strays = Vec::<(TableId, OwnedEntry)>::new();
         let next = table.prune(cursor, |entry| {
             let home = self.find_home(id.db, entry.key).on(id.space.shelf());
-            if home != id && self.engine.cache.tags.hide(entry.note) {
+            // A stale value is served only by the namespace that has kept it.
+            let is_spent =
+                || id.space.shelf() == Shelf::Stale || self.engine.cache.tags.hide(entry.note);
+            if home != id && is_spent() {
                 annex.key_dropped(id, entry.key, Cause::Purged, self);
             } else if home != id {
                 let note = self.carried(entry.note, id, home);

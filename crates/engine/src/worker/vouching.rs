@@ -144,7 +144,7 @@ impl Worker<'_> {
     pub(super) fn bypass_disk(&self, client: &Client, request: &Request) -> Option<DiskUse> {
         let is_on_cache = |request: Request| {
             let command = request.target.command;
-            let homes = request.declared_keys().map(|key| self.home(client.db, key));
+            let homes = request.written_keys().map(|key| self.home(client.db, key));
             command.has(Flag::OnlyPurges)
                 || !command.has(Flag::AllShards)
                     && !command.has(Flag::LeavesDatabase)
