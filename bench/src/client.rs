@@ -1,12 +1,12 @@
 //! One blocking connection, for when the replies matter more than their rate.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::reply::{Replies, Reply};
-use crate::request::{Dialect, Operation, Request, Template, array};
+use crate::request::{Dialect, Operation, Request, Template};
 use crate::server::{PATIENCE, Server};
 use crate::socket::READ_BYTES;
 
@@ -40,16 +40,6 @@ impl Client {
             replies.feed(&self.buffer[..read], |reply| received.push(reply))?;
         }
         Ok(received)
-    }
-
-    /// Returns the digest that `EVALSHA` takes.
-    pub fn load_script(&mut self, script: &str) -> Result<String> {
-        self.stream.write_all(&array(&["SCRIPT", "LOAD", script]))?;
-        let mut lines = BufReader::new(&self.stream).lines();
-        let mut line = || anyhow::Ok(lines.next().context("the server closed the connection")??);
-        let first = line()?;
-        ensure!(first == "$40", "SCRIPT LOAD gave {first}");
-        line()
     }
 
     pub fn key_count(&mut self) -> Result<u64> {

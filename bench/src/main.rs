@@ -4,7 +4,9 @@
 //! take turns over several rounds, so that a machine which drifts slows them all alike. Tables go
 //! to standard output as Markdown, and progress goes to standard error.
 
+mod application;
 mod bench;
+mod caller;
 mod client;
 mod collection;
 mod echo;

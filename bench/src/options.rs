@@ -26,14 +26,14 @@ pub struct Options {
     pub rows: Vec<String>,
 
     /// The servers to run, separated by commas
-    #[arg(long, value_delimiter = ',', default_values_t = Kind::ALL, value_enum)]
+    #[arg(long, value_delimiter = ',', default_values_t = Kind::value_variants().to_vec(), value_enum)]
     pub servers: Vec<Kind>,
 
     /// Turns that each server takes in a row [default: 3 for times, 1 for memory and misses]
     #[arg(long)]
     pub rounds: Option<NonZeroUsize>,
 
-    /// The length of one turn in the speed scenarios; `types` takes half as long
+    /// The length of one turn in the speed scenarios; `types` and `cache-speed` take half as long
     #[arg(long = "seconds", value_name = "SECONDS", default_value = "0.2", value_parser = seconds)]
     pub turn: Duration,
 
@@ -48,6 +48,10 @@ pub struct Options {
     /// The levee program
     #[arg(long, value_name = "PATH", default_value = "target/release/levee")]
     pub levee: PathBuf,
+
+    /// The levee program for the plain side of `cache-speed` [default: the same]
+    #[arg(long, value_name = "PATH")]
+    pub baseline: Option<PathBuf>,
 
     /// The Redis program
     #[arg(long, value_name = "PATH", default_value = ".tools/redis/bin/redis-server")]

@@ -35,6 +35,8 @@ pub enum Expect {
     Integer,
     Value,
     Array,
+    /// An array of these, none an array.
+    Items(&'static [Expect]),
     /// The replies from `MULTI` to `EXEC`, whose array must hold these. They count as one.
     Transaction(&'static [Expect]),
 }
@@ -59,7 +61,7 @@ impl Expect {
             Self::Integer => matches!(reply, Reply::Integer(_)),
             Self::Value => matches!(reply, Reply::Value { .. }),
             Self::Array => matches!(reply, Reply::Array { .. }),
-            Self::Transaction(_) => unreachable!("a transaction is checked step by step"),
+            Self::Items(_) | Self::Transaction(_) => unreachable!("it is checked step by step"),
         }
     }
 }
@@ -68,7 +70,7 @@ impl Expect {
 #[derive(Default)]
 pub struct Replies {
     awaited: VecDeque<Expect>,
-    /// How many steps of the transaction at the front have been seen.
+    /// How many steps of the transaction or array at the front have been seen.
     steps_seen: usize,
     /// The start of a first line whose end has not arrived.
     line: Vec<u8>,
@@ -106,6 +108,7 @@ impl Replies {
             bytes = after;
             let awaited = *self.awaited.front().context("a reply came without a request")?;
             let (reply, expect) = match awaited {
+                Expect::Items(items) => (reply, self.next_item(items)),
                 Expect::Transaction(items) => (reply, self.next_step(items)),
                 expect => match self.complete(reply) {
                     Some(whole) => (whole, expect),
@@ -119,6 +122,13 @@ impl Replies {
             }
         }
         Ok(())
+    }
+
+    /// What must come next of an array of `items`.
+    fn next_item(&mut self, items: &[Expect]) -> Expect {
+        let step = self.steps_seen;
+        self.steps_seen = (step + 1) % (items.len() + 1);
+        step.checked_sub(1).map_or(Expect::array_of(items.len()), |index| items[index])
     }
 
     /// What must come next of a transaction whose commands reply with `items`, none an array.
@@ -238,6 +248,20 @@ mod tests {
         assert_eq!(count(&good.repeat(2)), Some(2));
         assert_eq!(count(&good[..good.len() - 1]), Some(0));
         for (right, wrong) in [("+QUEUED", "+OK"), ("*2", "*-1"), (":1", ":0")] {
+            assert_eq!(count(&good.replace(right, wrong)), None, "{wrong}");
+        }
+    }
+
+    #[test]
+    fn an_array_of_items_counts_once_and_each_is_checked() {
+        let count = |wire: &str| {
+            let (mut replies, mut count) = (Replies::default(), 0);
+            (0..2).for_each(|_| replies.expect(Expect::Items(&[Expect::Value, Expect::Integer])));
+            replies.feed(wire.as_bytes(), |_| count += 1).ok().map(|()| count)
+        };
+        let good = "*2\r\n$1\r\na\r\n:1\r\n";
+        assert_eq!(count(&good.repeat(2)), Some(2));
+        for (right, wrong) in [("*2", "*3"), (":1", "$-1")] {
             assert_eq!(count(&good.replace(right, wrong)), None, "{wrong}");
         }
     }

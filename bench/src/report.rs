@@ -23,11 +23,18 @@ impl From<f64> for Figure {
     }
 }
 
-/// Three significant digits, or four after a leading 1.
+impl From<u32> for Figure {
+    fn from(count: u32) -> Self {
+        f64::from(count).into()
+    }
+}
+
+/// Three significant digits, or four after a leading 1. A whole number has no decimals.
 impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let rounded = |number: f64| {
             let decimals = [200.0, 20.0, 2.0].iter().filter(|&&limit| number < limit).count();
+            let decimals = if number.fract() == 0.0 { 0 } else { decimals };
             format!("{number:.decimals$}")
         };
         f.write_str(&rounded(self.value))?;
@@ -73,7 +80,8 @@ impl Row {
         self.turns.entry(kind).or_default().push(figure);
     }
 
-    /// `None` if no target was missed, but some could not be judged by the servers that ran.
+    /// `None` if there is no target, or none was missed but some could not be judged by the
+    /// servers that ran.
     pub fn met(&self) -> Option<bool> {
         let verdict =
             |target: &Target| Some(target.is_met_by(self.ratio(target.baseline, target.better)?));
@@ -81,7 +89,7 @@ impl Row {
         if verdicts.contains(&Some(false)) {
             return Some(false);
         }
-        (!verdicts.contains(&None)).then_some(true)
+        (!verdicts.is_empty() && !verdicts.contains(&None)).then_some(true)
     }
 
     fn median(&self, kind: Kind) -> Option<Figure> {
@@ -113,7 +121,8 @@ impl Row {
         })
     }
 
-    fn cells(&self, kinds: &BTreeSet<Kind>, better: Better) -> Vec<String> {
+    fn cells(&self, kinds: &BTreeSet<Kind>, table: &Table) -> Vec<String> {
+        let better = table.better;
         let describe =
             |target: &Target| match (target.baseline, self.ratio(target.baseline, better)) {
                 // No other column shows these ratios.
@@ -122,11 +131,11 @@ impl Row {
                 }
                 _ => target.to_string(),
             };
-        let ratio = self.ratio(Baseline::RedisOrValkey, better);
+        let ratio = table.ratios_to.map(|baseline| self.ratio(baseline, better));
 
         let mut cells = vec![self.name.clone()];
         cells.extend(kinds.iter().map(|&kind| or_absent(self.median(kind))));
-        cells.push(or_absent(ratio.map(|ratio| format!("{ratio:.2}"))));
+        cells.extend(ratio.map(|ratio| or_absent(ratio.map(|ratio| format!("{ratio:.2}")))));
         cells.push(self.targets.iter().map(describe).collect::<Vec<_>>().join(", "));
         cells.push(or_absent(self.met().map(|met| if met { "yes" } else { "**no**" })));
         cells
@@ -136,12 +145,23 @@ impl Row {
 pub struct Table {
     caption: String,
     better: Better,
+    ratios_to: Option<Baseline>,
     rows: Vec<Row>,
 }
 
 impl Table {
     pub fn new(caption: impl Into<String>, better: Better) -> Self {
-        Self { caption: caption.into(), better, rows: Vec::new() }
+        Self {
+            caption: caption.into(),
+            better,
+            ratios_to: Some(Baseline::RedisOrValkey),
+            rows: Vec::new(),
+        }
+    }
+
+    /// Changes what the column of ratios compares levee with, or leaves it out.
+    pub fn with_ratios_to(self, ratios_to: Option<Baseline>) -> Self {
+        Self { ratios_to, ..self }
     }
 
     /// Adds a row, unless nothing was measured for it.
@@ -162,10 +182,11 @@ impl fmt::Display for Table {
             self.rows.iter().flat_map(|row| row.turns.keys()).copied().collect();
         let mut heading = vec!["Work".to_owned()];
         heading.extend(kinds.iter().map(Kind::to_string));
-        heading.extend(["Ratio", "Target", "Met"].map(String::from));
+        heading.extend(self.ratios_to.map(|_| "Ratio".to_owned()));
+        heading.extend(["Target", "Met"].map(String::from));
 
         let mut lines = vec![heading];
-        lines.extend(self.rows.iter().map(|row| row.cells(&kinds, self.better)));
+        lines.extend(self.rows.iter().map(|row| row.cells(&kinds, self)));
         let width = |column: usize| {
             lines.iter().map(|cells| cells[column].chars().count()).fold(0, usize::max)
         };

@@ -125,16 +125,18 @@ impl Template {
         Self { bytes, slots, expect: operation.expect() }
     }
 
-    /// Any command, written as words. `{key}` is the request's key. Each `{member}` or `{id}` names
-    /// one element, from the request's own onwards. `{value}` is some letters, and a run of `#` is
-    /// a random number.
+    /// Any command, written as words. `{key}` is the request's key, and may follow a prefix. Each
+    /// `{member}` or `{id}` names one element, from the request's own onwards. `{value}` is some
+    /// letters, and a run of `#` is a random number.
     pub fn command(pattern: &str, expect: Expect) -> Self {
         let words: Vec<_> = pattern.split_whitespace().collect();
         let mut bytes = format!("*{}\r\n", words.len()).into_bytes();
         let mut slots = Vec::new();
         for word in words {
             let (text, slots_in_word) = match word {
-                "{key}" => (value(KEY_BYTES), vec![(0, Slot::Key)]),
+                _ if let Some(prefix) = word.strip_suffix("{key}") => {
+                    (prefix.to_owned() + KEY, vec![(prefix.len(), Slot::Key)])
+                }
                 "{member}" => (value(MEMBER_BYTES), vec![(0, Slot::Member)]),
                 "{id}" => (value(ID_DIGITS), vec![(0, Slot::Id)]),
                 "{value}" => (value(ELEMENT_VALUE_BYTES), vec![]),
@@ -230,6 +232,11 @@ fn write_digits(digits: &mut [u8], mut number: u64) {
         *digit = b'0' + (number % 10) as u8;
         number /= 10;
     }
+}
+
+/// What `{key}` stands for.
+pub fn key_text(key: u64) -> String {
+    key_name(key).map(char::from).iter().collect()
 }
 
 /// Random-looking letters. Every step can be undone, so different numbers get different names.

@@ -23,6 +23,8 @@ const LOG_FILE: &str = "log";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Kind {
     Levee,
+    /// levee without the feature that a row of `cache-speed` measures
+    Plain,
     Redis,
     Valkey,
     Memcached,
@@ -30,6 +32,7 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Each different program.
     pub const ALL: [Self; 5] =
         [Self::Levee, Self::Redis, Self::Valkey, Self::Memcached, Self::Echo];
     /// Those that take Redis's commands and settings.
@@ -44,6 +47,7 @@ impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Self::Levee => "levee",
+            Self::Plain => "plain levee",
             Self::Redis => "Redis",
             Self::Valkey => "Valkey",
             Self::Memcached => "memcached",
@@ -64,7 +68,7 @@ impl Policy {
 
     pub fn name_for(self, kind: Kind) -> &'static str {
         match (self, kind) {
-            (Self::S3Fifo, Kind::Levee) => "allkeys-s3fifo",
+            (Self::S3Fifo, Kind::Levee | Kind::Plain) => "allkeys-s3fifo",
             _ => "allkeys-lru",
         }
     }
@@ -114,6 +118,10 @@ impl Server {
 
         let mut command = match kind {
             Kind::Levee => redis_like(&options.levee, kind, setup, address),
+            Kind::Plain => {
+                let program = options.baseline.as_ref().unwrap_or(&options.levee);
+                redis_like(program, kind, setup, address)
+            }
             Kind::Redis => redis_like(&options.redis, kind, setup, address),
             Kind::Valkey => redis_like(&options.valkey, kind, setup, address),
             Kind::Memcached => memcached(&options.memcached, setup, address),

@@ -18,6 +18,7 @@ pub enum Baseline {
     /// The best of Redis, Valkey and memcached.
     EveryPeer,
     Echo,
+    Plain,
     /// Nothing: the bound is on the figure itself.
     Absolute,
 }
@@ -28,6 +29,7 @@ impl Baseline {
             Self::RedisOrValkey => &[Kind::Redis, Kind::Valkey],
             Self::EveryPeer => &[Kind::Redis, Kind::Valkey, Kind::Memcached],
             Self::Echo => &[Kind::Echo],
+            Self::Plain => &[Kind::Plain],
             Self::Absolute => &[],
         }
     }
@@ -66,7 +68,7 @@ impl fmt::Display for Target {
             Better::Lower => '≤',
         };
         let baseline = match self.baseline {
-            Baseline::RedisOrValkey => "×",
+            Baseline::RedisOrValkey | Baseline::Plain => "×",
             Baseline::EveryPeer => "× every peer",
             Baseline::Echo => "× echo",
             Baseline::Absolute => "",

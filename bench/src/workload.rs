@@ -3,10 +3,11 @@
 use std::iter;
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fastrand::Rng;
 
 use crate::load::{Load, Traffic};
+use crate::reply::Expect;
 use crate::request::{Dialect, Expiry, Operation, Request, Template};
 use crate::server::Server;
 
@@ -61,6 +62,14 @@ impl Rendered {
         let mut random = Rng::with_seed(0);
         keys.map(move |key| self.templates[random.usize(..self.templates.len())].on(key))
     }
+}
+
+/// Sends `server` a [command](Template::command) for each of `keys`.
+pub fn sweep(server: &Server, pattern: &str, expect: Expect, keys: u64) -> Result<()> {
+    let template = Template::command(pattern, expect);
+    let mut load = Load::connect(server, Traffic::bulk(template.len()))?;
+    load.run((0..keys).map(|key| template.on(key))).with_context(|| format!("{pattern:.40}"))?;
+    Ok(())
 }
 
 /// `SET`s of sizes spread evenly on a log scale, so mostly small ones, and the mean of those sizes.

@@ -7,6 +7,7 @@ use fastrand::Rng;
 
 use super::speed::{self, CONNECTIONS};
 use crate::bench::Bench;
+use crate::caller::Caller;
 use crate::client::Client;
 use crate::load::{Load, Traffic};
 use crate::reply::{Expect, Reply};
@@ -65,7 +66,7 @@ pub fn scripts(bench: &Bench) -> Result<Table> {
     for (name, script, first) in [("Lock", LOCK, "{value}"), ("Rate limit", RATE_LIMIT, "1000000")]
     {
         measure(bench, name, 1.5, 1, &mut table, |server| {
-            let digest = Client::connect(server)?.load_script(script)?;
+            let digest = Caller::connect(server)?.load_script(script)?;
             let call = format!("EVALSHA {digest} 1 {{member}} {first} 3600000");
             Ok([(); 2].map(|()| Template::command(&call, Expect::integer(1))))
         })?;

@@ -1,6 +1,7 @@
 //! The scenarios: each measures some rows, and returns them as one table.
 
 mod atomic;
+mod cache_speed;
 mod elements;
 mod full_cache;
 mod idle;
@@ -9,7 +10,9 @@ mod misses;
 mod overhead;
 mod pauses;
 mod pipeline;
+mod protection;
 mod publish;
+mod purges;
 mod resident;
 mod save_and_load;
 mod shapes;
@@ -29,6 +32,11 @@ use crate::report::Table;
 /// Powers of two, as in `maxmemory 256mb`.
 const KB: usize = 1 << 10;
 const MB: usize = 1 << 20;
+
+/// A million, unless `--keys` asks for fewer.
+fn million_keys(bench: &Bench) -> u64 {
+    bench.options.keys.get().min(1_000_000)
+}
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Scenario {
@@ -66,6 +74,12 @@ pub enum Scenario {
     SaveAndLoad,
     /// SET with an append-only log that is synced every second
     Logging,
+    /// What reaches a slow database in stampedes, races, cold starts and floods
+    Protection,
+    /// Purging a million keys: the answer, the memory and the pause
+    Purges,
+    /// What namespaces, leases, tags and hot-key sampling cost
+    CacheSpeed,
     /// CPU and memory with nothing to do
     Idle,
 }
@@ -90,6 +104,9 @@ impl Scenario {
             Self::SnapshotPauses => snapshot::pauses(bench),
             Self::SaveAndLoad => save_and_load::run(bench),
             Self::Logging => logging::run(bench),
+            Self::Protection => protection::run(bench),
+            Self::Purges => purges::run(bench),
+            Self::CacheSpeed => cache_speed::run(bench),
             Self::Idle => idle::run(bench),
         }
     }

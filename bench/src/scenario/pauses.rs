@@ -160,7 +160,7 @@ fn longest_pause_during<'a>(
 }
 
 /// Alternates `step` with a ping, until `step` says that the work is done.
-fn longest_pause(server: &Server, mut step: impl FnMut() -> Result<bool>) -> Result<Duration> {
+pub fn longest_pause(server: &Server, mut step: impl FnMut() -> Result<bool>) -> Result<Duration> {
     let ping = Template::new(Operation::Ping, Dialect::Resp);
     let mut probe = Client::connect(server)?;
     // Being accepted is no part of the pause.

@@ -19,7 +19,7 @@ use crate::workload::Workload;
 
 pub const CONNECTIONS: usize = 64;
 /// Many short turns keep those that are compared close together.
-const ROUNDS: usize = 15;
+pub const ROUNDS: usize = 15;
 /// A turn is this many times as long as its warm-up.
 pub const TURN_PER_WARM_UP: u32 = 4;
 /// Reading the clock for every request would be much of the load generator's work.
@@ -168,7 +168,7 @@ pub fn rate(server: &Server, work: impl FnOnce() -> Result<u64>) -> Result<Figur
 }
 
 /// Ends after an even number of items, so that no pair of requests is parted.
-fn during<T>(length: Duration, items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+pub fn during<T>(length: Duration, items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
     let started = Instant::now();
     (0..)
         .zip(items)
