@@ -80,6 +80,10 @@ impl<'a> Plan<'a> {
     }
 
     pub fn carry_out(&self, lock: &Lock) -> anyhow::Result<()> {
+        // The log is about to lack invalidations, so it must not be trusted with cache entries.
+        if let Some((path, _)) = &self.target.manifest {
+            _ = fs::remove_file(path.with_extension("state"));
+        }
         // What needs room on the disk comes first, while failing still changes nothing.
         if let Some(cut) = &self.cut {
             keep_copy(cut.path)?;
