@@ -13,7 +13,7 @@ mod page;
 
 use self::bins::Bins;
 use self::holes::hole_size;
-use self::page::{PAGE_BYTES, Page};
+use self::page::{PAGE_BYTES, Page, SMALL_PAGE_BYTES};
 use crate::heap::allocation_bytes;
 use crate::prefetch::Prefetch;
 
@@ -74,7 +74,9 @@ impl Handle {
     }
 }
 
+/// Its fields stay in this order, for the sake of [`Table`](crate::Table)'s.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct Arena {
     pages: Vec<Page>,
     occupancy: Vec<Occupancy>,
@@ -220,6 +222,9 @@ impl Arena {
         let len = match size {
             _ if size > MAX_SHARED_BLOCK_BYTES => size,
             _ if wanted >= PAGE_BYTES / 2 => PAGE_BYTES,
+            _ if wanted >= SMALL_PAGE_BYTES / 4 && size <= SMALL_PAGE_BYTES / 16 => {
+                SMALL_PAGE_BYTES
+            }
             _ => allocation_bytes(wanted.next_multiple_of(size)),
         };
         let page = self.vacant.pop().map_or(self.pages.len(), |page| page as usize);

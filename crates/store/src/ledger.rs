@@ -73,7 +73,7 @@ impl Ledger {
 /// One table's part of the total.
 pub(crate) struct Account {
     pub(crate) ledger: Arc<Ledger>,
-    pub(crate) space: Space,
+    space: Space,
     reported: MemoryUse,
 }
 

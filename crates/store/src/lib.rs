@@ -36,7 +36,6 @@ pub use space::{NamespaceId, Route, Shelf, Space, TableId};
 pub use store::{MAX_SHARDS, ShardGuard, Store};
 pub use table::{
     Batch, Captured, Entry, Expired, Footprint, Found, NewValue, OwnedEntry, Sink, Table, Value,
-    same_bytes,
 };
 pub use types::{Body, Collection, PackLimits, Step, Type, View};
 pub use usage::{Moment, Order, Usage};

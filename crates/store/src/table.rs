@@ -16,8 +16,8 @@ use slab::Slab;
 use self::capture::Capture;
 pub use self::capture::{Batch, Captured, Sink};
 use self::entries::Entries;
+pub use self::found::Found;
 pub(crate) use self::found::Location;
-pub use self::found::{Found, same_bytes};
 pub use self::housekeeping::Expired;
 pub use self::owned::OwnedEntry;
 use crate::arena::Handle;
@@ -36,8 +36,14 @@ use crate::usage::{Moment, Order, Usage};
 /// A map from keys to values that may expire.
 ///
 /// A table hides nothing: whoever finds a key must check that it has not expired.
+///
+/// With many namespaces there are thousands of tables, which do not all stay in the processor's
+/// cache. So all that a lookup reads of one is in its first two lines.
+#[repr(C, align(128))]
 pub struct Table {
     pub(crate) index: Index,
+    capture: Option<Box<Capture>>,
+    space: Space,
     pub(crate) entries: Entries,
     object_bytes: usize,
     /// How many keys have an expiry, and the sum of those times.
@@ -50,7 +56,6 @@ pub struct Table {
     /// Where eviction looks next.
     pub(crate) hand: Place,
     pub(crate) s3fifo: S3Fifo,
-    capture: Option<Box<Capture>>,
     account: Account,
 }
 
@@ -250,6 +255,7 @@ impl Table {
             hand: Place::default(),
             s3fifo: S3Fifo::default(),
             capture: None,
+            space,
             account: Account::new(space, ledger),
         }
     }
@@ -277,7 +283,7 @@ impl Table {
         note: Note,
         moment: Moment,
     ) {
-        let moment = moment.within(self.account.space);
+        let moment = moment.within(self.space);
         let mut usage = Usage::new(moment);
         if moment.order == Order::S3Fifo {
             usage = usage.with_standing(self.s3fifo.admit(key.hash, self.index.len()));

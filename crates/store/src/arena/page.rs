@@ -2,7 +2,8 @@
 //!
 //! Full-sized pages are cut from huge pages, because at millions of keys most of a lookup's time
 //! would otherwise go on address translation. A page that is no longer needed goes back to the
-//! system at once, apart from a few spares. Other sizes come from the allocator.
+//! system at once, apart from a few spares. Small pages are cut from those in turn, since millions of
+//! keys may also be spread over thousands of small tables. Other sizes come from the allocator.
 #![allow(unsafe_code)]
 
 use std::alloc::{Layout, handle_alloc_error};
@@ -15,6 +16,8 @@ use parking_lot::Mutex;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 pub(super) const PAGE_BYTES: usize = 64 * 1024;
+
+pub(super) const SMALL_PAGE_BYTES: usize = 8 * 1024;
 
 /// One huge page.
 const CHUNK_BYTES: usize = 2 * 1024 * 1024;
@@ -32,7 +35,7 @@ const SMALL_CHUNKS_AFTER_STALL: usize = 256;
 
 /// Owned bytes with arbitrary contents.
 pub(super) struct Page {
-    /// A page of the pool if its length is `PAGE_BYTES`, and otherwise a leaked `Box`.
+    /// A page of the pool if it has one of the two usual lengths, and otherwise a leaked `Box`.
     bytes: NonNull<[u8]>,
 }
 
@@ -41,11 +44,14 @@ unsafe impl Send for Page {}
 
 impl Page {
     pub(super) fn new(len: usize) -> Self {
-        let bytes = if len == PAGE_BYTES {
-            let start = NonNull::new(pointer(POOL.lock().take())).expect("mappings are not null");
+        let of_pool = |start| {
+            let start = NonNull::new(pointer(start)).expect("mappings are not null");
             NonNull::slice_from_raw_parts(start, len)
-        } else {
-            NonNull::from(Box::leak(vec![0; len].into_boxed_slice()))
+        };
+        let bytes = match len {
+            PAGE_BYTES => of_pool(POOL.lock().take()),
+            SMALL_PAGE_BYTES => of_pool(POOL.lock().take_small()),
+            _ => NonNull::from(Box::leak(vec![0; len].into_boxed_slice())),
         };
         Self { bytes }
     }
@@ -77,12 +83,13 @@ impl DerefMut for Page {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        if self.bytes.len() == PAGE_BYTES {
+        match self.bytes.len() {
             // SAFETY: `new` took a page of this length from the pool, and we are done with it.
-            unsafe { POOL.lock().give_back(self.bytes.addr().get()) }
-        } else {
+            PAGE_BYTES => unsafe { POOL.lock().give_back(self.bytes.addr().get()) },
+            // SAFETY: likewise.
+            SMALL_PAGE_BYTES => unsafe { POOL.lock().give_back_small(self.bytes.addr().get()) },
             // SAFETY: `new` leaked a `Box` for any other length.
-            drop(unsafe { Box::from_raw(self.bytes.as_ptr()) });
+            _ => drop(unsafe { Box::from_raw(self.bytes.as_ptr()) }),
         }
     }
 }
@@ -91,6 +98,8 @@ static POOL: Mutex<Pool> = Mutex::new(Pool {
     spare: Vec::new(),
     released: BTreeMap::new(),
     empty: Vec::new(),
+    spare_small: Vec::new(),
+    divided: BTreeMap::new(),
     small_chunks_left: 0,
 });
 
@@ -102,6 +111,10 @@ struct Pool {
     released: BTreeMap<usize, u32>,
     /// Chunks with nothing resident.
     empty: Vec<usize>,
+    /// Small pages that are still resident.
+    spare_small: Vec<usize>,
+    /// For each page that is partly in use as small ones, a bit for each that the system has back.
+    divided: BTreeMap<usize, u32>,
     /// How many more chunks are left to fill with small pages before a huge one is tried again.
     small_chunks_left: usize,
 }
@@ -111,12 +124,7 @@ impl Pool {
         if let Some(page) = self.spare.pop() {
             return page;
         }
-        if let Some(mut chunk) = self.released.first_entry() {
-            let page = chunk.key() + chunk.get().trailing_zeros() as usize * PAGE_BYTES;
-            match chunk.get() & (chunk.get() - 1) {
-                0 => chunk.remove(),
-                rest => chunk.insert(rest),
-            };
+        if let Some(page) = take_part(&mut self.released, PAGE_BYTES) {
             return page;
         }
         if self.empty.is_empty() {
@@ -153,6 +161,45 @@ impl Pool {
             self.empty.push(chunk);
         }
     }
+
+    fn take_small(&mut self) -> usize {
+        let reused =
+            self.spare_small.pop().or_else(|| take_part(&mut self.divided, SMALL_PAGE_BYTES));
+        reused.unwrap_or_else(|| {
+            let page = self.take();
+            self.spare_small.extend((page..page + PAGE_BYTES).step_by(SMALL_PAGE_BYTES).skip(1));
+            page
+        })
+    }
+
+    /// # Safety
+    /// `small` must have come from `take_small`, and must not be used again.
+    unsafe fn give_back_small(&mut self, small: usize) {
+        if self.spare_small.len() < MAX_SPARE_PAGES {
+            return self.spare_small.push(small);
+        }
+        // SAFETY: the caller has given it up, so its contents may go.
+        unsafe { advise(small, SMALL_PAGE_BYTES, Advice::LinuxDontNeed) };
+        let page = small - small % PAGE_BYTES;
+        let released = self.divided.entry(page).or_default();
+        *released |= 1 << ((small - page) / SMALL_PAGE_BYTES);
+        if released.count_ones() as usize == PAGE_BYTES / SMALL_PAGE_BYTES {
+            self.divided.remove(&page);
+            // SAFETY: it came from `take`, and no part of it has an owner.
+            unsafe { self.give_back(page) };
+        }
+    }
+}
+
+/// Takes the first part that has its bit set, from a map of addresses to bits.
+fn take_part(wholes: &mut BTreeMap<usize, u32>, part_bytes: usize) -> Option<usize> {
+    let mut whole = wholes.first_entry()?;
+    let part = whole.key() + whole.get().trailing_zeros() as usize * part_bytes;
+    match whole.get() & (whole.get() - 1) {
+        0 => whole.remove(),
+        rest => whole.insert(rest),
+    };
+    Some(part)
 }
 
 fn pointer(address: usize) -> *mut u8 {
@@ -214,14 +261,15 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut pages: Vec<(Page, u8)> = Vec::new();
         for round in 0..6 {
-            while pages.len() < 150 {
-                let (mut page, fill) = (Page::new(PAGE_BYTES), random.u8(1..));
+            while pages.len() < 300 {
+                let len = if random.bool() { PAGE_BYTES } else { SMALL_PAGE_BYTES };
+                let (mut page, fill) = (Page::new(len), random.u8(1..));
                 page.fill(fill);
                 pages.push((page, fill));
             }
             random.shuffle(&mut pages);
             pages.truncate(round % 3 * 40);
-            assert!(pages.iter().all(|(page, fill)| **page == [*fill; PAGE_BYTES]));
+            assert!(pages.iter().all(|(page, fill)| page.iter().all(|byte| byte == fill)));
         }
     }
 }

@@ -13,6 +13,8 @@ use crate::object::Object;
 /// table that old are all looked at by every sweep.
 const DUE_TICK_MS: i64 = 64;
 
+/// Its fields stay in this order, for the sake of [`Table`](super::Table)'s.
+#[repr(C)]
 pub(crate) struct Entries {
     pub(crate) arena: Arena,
     /// The values that live apart. An entry names its object by a number, which is its whole value.

@@ -100,13 +100,13 @@ impl<'t> Found<'t> {
     /// Records a use of the key.
     #[inline(always)]
     pub fn touch(&mut self, moment: Moment) {
-        let moment = moment.within(self.table.account.space);
+        let moment = moment.within(self.table.space);
         entry::touch(self.table.entries.arena.bytes_mut(self.at.slot.handle), moment);
     }
 
     /// Gives a key that has just been loaded the idle time or the frequency that it was saved with.
     pub fn recall_usage(&mut self, moment: Moment, idle_s: Option<u64>, frequency: Option<u8>) {
-        let moment = moment.within(self.table.account.space);
+        let moment = moment.within(self.table.space);
         let block = self.table.entries.arena.bytes_mut(self.at.slot.handle);
         entry::write_usage(block, entry::read_usage(block).recalled(moment, idle_s, frequency));
     }
@@ -116,7 +116,7 @@ impl<'t> Found<'t> {
     pub fn into_value(self, touch: Option<Moment>) -> Value<'t> {
         let block = self.table.entries.arena.bytes_mut(self.at.slot.handle);
         if let Some(moment) = touch {
-            entry::touch(block, moment.within(self.table.account.space));
+            entry::touch(block, moment.within(self.table.space));
         }
         value_of(self.at.layout.kind(), &block[self.at.layout.value()], &self.table.entries.objects)
     }
@@ -136,7 +136,7 @@ impl<'t> Found<'t> {
     pub fn into_short_string(self, touch: Option<Moment>) -> &'t [u8] {
         let block = self.table.entries.arena.bytes_mut(self.at.slot.handle);
         if let Some(moment) = touch {
-            entry::touch(block, moment.within(self.table.account.space));
+            entry::touch(block, moment.within(self.table.space));
         }
         &block[self.at.layout.value()]
     }
@@ -252,7 +252,7 @@ impl<'t> Found<'t> {
 
 /// Compares keys of the usual lengths without a call, which would also spill every register.
 #[inline(always)]
-pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+fn same_bytes(a: &[u8], b: &[u8]) -> bool {
     fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
         a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
     }
