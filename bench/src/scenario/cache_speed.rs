@@ -63,7 +63,7 @@ pub fn run(bench: &Bench) -> Result<Table> {
     let suite =
         Suite { bench, keys, turn: bench.options.turn / 2, value: value(SMALL_VALUE_BYTES) };
     suite.lease_hits(&mut table)?;
-    suite.many_namespaces(&mut table)?;
+    [0, 1, NAMESPACES].into_iter().try_for_each(|used| suite.many_namespaces(&mut table, used))?;
     suite.other_hits(&mut table)?;
     suite.jittered_sets(&mut table)?;
     suite.at_the_quota(&mut table)?;
@@ -99,24 +99,30 @@ impl Suite<'_> {
         })
     }
 
-    fn many_namespaces(&self, table: &mut Table) -> Result<()> {
+    /// The keys are spread over the first few of the namespaces, or for 0 are in none.
+    fn many_namespaces(&self, table: &mut Table, used: usize) -> Result<()> {
         // Of several lengths, as an application's would be.
         let prefix = |index: usize| format!("{}{index}:", &"product"[..3 + index % 5]);
+        let (indexes, place) = match used {
+            0 => (NAMESPACES..NAMESPACES + 1, "in none of"),
+            1 => (0..1, "in one of"),
+            _ => (0..used, "spread over"),
+        };
         let templates = |command: &str, rest: &str, reply| -> Vec<_> {
             let pattern = |index| format!("{command} {}{{key}} {rest}", prefix(index));
-            (0..NAMESPACES).map(|index| Template::command(&pattern(index), reply)).collect()
+            indexes.clone().map(|index| Template::command(&pattern(index), reply)).collect()
         };
         let (gets, sets) = (templates("GET", "", VALUE), templates("SET", &self.value, Expect::OK));
         let cases = [
             Case {
-                name: "GET in 100 namespaces",
+                name: &format!("GET {place} {NAMESPACES} namespaces"),
                 bound: Some(0.95),
                 take_turn: &|server, _, traffic| {
                     self.random_keys(server, traffic, &gets, self.keys)
                 },
             },
             Case {
-                name: "SET in 100 namespaces",
+                name: &format!("SET {place} {NAMESPACES} namespaces"),
                 bound: Some(0.95),
                 take_turn: &|server, _, traffic| {
                     self.random_keys(server, traffic, &sets, self.keys)

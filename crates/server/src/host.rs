@@ -39,7 +39,7 @@ impl Shared {
     pub(crate) fn load_some(&self, loader: &mut Loader, worker: &mut Worker) -> bool {
         let result = match loader.step(worker) {
             Ok(true) => return true,
-            Ok(false) => worker.finish_loading(loader.is_of_folder(), loader.trust),
+            Ok(false) => loader.finish(worker),
             Err(error) => Err(error.to_string()),
         };
         _ = self.loaded.set(result);

@@ -13,8 +13,11 @@ const VERSION: u8 = b'1';
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Annotation<'a> {
-    /// Every namespace that the configuration file does not declare.
-    Namespaces(Vec<Options>),
+    /// The namespaces that the configuration file does not declare, and the keys of them all.
+    Namespaces {
+        undeclared: Vec<Options>,
+        scopes: Vec<Scope>,
+    },
     /// In a snapshot it names no key, and is for the one that comes next.
     Note {
         key: &'a [u8],
@@ -55,9 +58,10 @@ impl<'a> Annotation<'a> {
             join(fields, out);
         };
         match self {
-            Self::Namespaces(all) => {
+            Self::Namespaces { undeclared, scopes } => {
                 let nested = |it: &Options| joined(&it.words_beyond(&Options::default()));
-                write(b'S', &[&joined(&all.iter().map(nested).collect::<Vec<_>>())]);
+                let undeclared: Vec<_> = undeclared.iter().map(nested).collect();
+                write(b'S', &[&joined(&undeclared), &encode_scopes(scopes)]);
             }
             Self::Note { key, refresh_ms, tags } => {
                 write(b'N', &[key, &refresh_ms.to_le_bytes(), tags.as_flattened()]);
@@ -67,8 +71,7 @@ impl<'a> Annotation<'a> {
             }
             Self::PurgedTags(tags) => write(b'T', &[tags.as_flattened()]),
             Self::Purged(Region { scope, except }) => {
-                let except: Vec<_> = except.iter().map(encode_scope).collect();
-                write(b'P', &[&encode_scope(scope), &joined(&except)]);
+                write(b'P', &[&encode_scope(scope), &encode_scopes(except)]);
             }
         }
     }
@@ -85,10 +88,13 @@ impl<'a> Annotation<'a> {
 
     fn decode_kind(kind: u8, fields: &'a [u8]) -> Option<Self> {
         Some(match (kind, &*split(fields)?) {
-            (b'S', [all]) => {
+            (b'S', [all, scopes]) => {
                 let mut draft = NamespacesDraft::default();
                 split(all)?.into_iter().try_for_each(|words| draft.apply(&split(words)?).ok())?;
-                Self::Namespaces(draft.finish(usize::MAX).ok()?)
+                Self::Namespaces {
+                    undeclared: draft.finish(usize::MAX).ok()?,
+                    scopes: decode_scopes(scopes)?,
+                }
             }
             (b'N', &[key, refresh_ms, tags]) => {
                 let refresh_ms = u32::from_le_bytes(refresh_ms.try_into().ok()?);
@@ -100,7 +106,7 @@ impl<'a> Annotation<'a> {
             }
             (b'T', [tags]) => Self::PurgedTags(decode_tags(tags)?),
             (b'P', [scope, except]) => {
-                let except = split(except)?.into_iter().map(decode_scope).collect::<Option<_>>()?;
+                let except = decode_scopes(except)?;
                 Self::Purged(Region { scope: decode_scope(scope)?, except })
             }
             _ => return None,
@@ -145,6 +151,14 @@ fn decode_scope(bytes: &[u8]) -> Option<Scope> {
     Some(Scope { prefix: prefix.to_vec(), db: i32::from_le_bytes(*db).try_into().ok() })
 }
 
+fn encode_scopes(scopes: &[Scope]) -> Vec<u8> {
+    joined(&scopes.iter().map(encode_scope).collect::<Vec<_>>())
+}
+
+fn decode_scopes(bytes: &[u8]) -> Option<Vec<Scope>> {
+    split(bytes)?.into_iter().map(decode_scope).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -159,7 +173,7 @@ mod tests {
             ..Options::default()
         };
         for annotation in [
-            Annotation::Namespaces(vec![namespace]),
+            Annotation::Namespaces { undeclared: vec![namespace], scopes: vec![scope(b"", None)] },
             Annotation::Note { key: b"k", refresh_ms: 9, tags: &[[1; 8], [2; 8]] },
             Annotation::Absence { key: b"", expiry_ms: 1 << 41, tags: &[] },
             Annotation::PurgedTags(&[[3; 8]]),

@@ -10,10 +10,10 @@
 
 use std::sync::Arc;
 
-use levee_store::{Key, Tag};
+use levee_store::{Key, Shelf, TableId, Tag};
 
 use super::holder::{Hold, Holder};
-use super::nils::Nils;
+use super::nils::{Answered, Nils};
 use super::slots::{Place, Slot};
 use super::{Namespace, Namespaces, PurgedTags, Tally};
 
@@ -126,6 +126,10 @@ pub(crate) struct Setting<'a> {
 }
 
 impl Setting<'_> {
+    pub(super) fn table(&self) -> TableId {
+        self.namespace.id.space(Shelf::Values).in_db(self.db)
+    }
+
     fn count(&self, tally: Tally) {
         self.namespace.tallies.add(self.thread, tally);
     }
@@ -193,13 +197,20 @@ impl Load {
 
     pub(crate) fn ask(&mut self, reader: &Reader, cached: Cached, at: &Setting) -> Verdict {
         self.asked_ms = at.now_ms;
-        let verdict = self.judge(reader, cached, at);
+        let is_spurned = reader.style == Style::Plain && reader.holder.take_spurned(at.key.hash);
+        let verdict = match cached {
+            Cached::Nothing if is_spurned => Verdict::Miss,
+            _ if is_spurned => Verdict::Use,
+            _ => self.judge(reader, cached, at),
+        };
         let gets_nil = match verdict {
             Verdict::Load(_) | Verdict::Miss => true,
             Verdict::Use => matches!(cached, Cached::Absence),
             Verdict::Wait => false,
         };
-        if gets_nil && reader.style == Style::Plain {
+        if gets_nil && is_spurned {
+            self.nils.add_doubts(1, at.lease_end_ms());
+        } else if gets_nil && reader.style == Style::Plain {
             self.nils.add(reader.holder.id, at.lease_end_ms(), at.tags.clock());
         }
         verdict
@@ -207,14 +218,11 @@ impl Load {
 
     fn judge(&mut self, reader: &Reader, cached: Cached, at: &Setting) -> Verdict {
         let is_plain = reader.style == Style::Plain;
-        let is_spurned = is_plain && reader.holder.take_spurned(at.key.hash);
         let is_uncached = is_plain && !reader.has_waited && at.now_ms < self.uncached_until_ms;
         let (old_tags, otherwise) = match cached {
             Cached::Absence => return Verdict::Use,
             Cached::Old(tags) => (Some(tags), Verdict::Use),
-            Cached::Nothing if reader.may_wait() && !is_uncached && !is_spurned => {
-                (None, Verdict::Wait)
-            }
+            Cached::Nothing if reader.may_wait() && !is_uncached => (None, Verdict::Wait),
             Cached::Nothing => (None, Verdict::Miss),
         };
         if is_plain && self.is_barred(at.now_ms) {
@@ -223,7 +231,7 @@ impl Load {
             }
             return otherwise;
         }
-        if is_spurned || is_uncached && old_tags.is_none() || self.is_leased(at.now_ms) {
+        if is_uncached && old_tags.is_none() || self.is_leased(at.now_ms) {
             return otherwise;
         }
 
@@ -262,13 +270,18 @@ impl Load {
 
     /// For a plain `SET`, whether or not its conditions turn out to hold.
     pub(crate) fn admit(&mut self, holder: &Holder, has_tags: bool, at: &Setting) -> Admission {
-        let (was_barred, stamp) = (self.is_barred(at.now_ms), self.nils.answer(holder.id));
-        if self.nils.is_empty() {
+        let (was_barred, answered) = (self.is_barred(at.now_ms), self.nils.answer(holder.id));
+        if self.nils.are_answered() {
             self.barred_until_ms = 0;
         }
-        if was_barred {
-            return Admission::Dropped;
-        }
+        let stamp = match answered {
+            Answered::Nothing if !was_barred => None,
+            Answered::Nil(stamp) if !was_barred => Some(stamp),
+            _ => {
+                self.lease.take_if(|lease| lease.style == Style::Plain);
+                return Admission::Dropped;
+            }
+        };
         self.uncached_until_ms = 0;
         self.untagged = stamp.filter(|_| has_tags).map(|stamp| (stamp, at.lease_end_ms()));
         match self.lease.take_if(|lease| lease.style == Style::Plain) {
@@ -291,7 +304,7 @@ impl Load {
     /// For a delete or a purge. Nils that have been forgotten run out by `forgotten_until_ms`.
     pub(super) fn invalidate(&mut self, forgotten_until_ms: i64) {
         self.revoke();
-        self.barred_until_ms = self.nils.until_ms();
+        self.barred_until_ms = self.nils.invalidate();
         self.firmly_barred_until_ms = self.firmly_barred_until_ms.max(forgotten_until_ms);
         self.uncached_until_ms = self.uncached_until_ms.max(forgotten_until_ms);
     }

@@ -1,12 +1,13 @@
 //! The loads of one shard, within a budget.
 //!
 //! Invariant: forgetting a load never lets an old value in. Its token is then refused. Its nils
-//! are remembered as one time for the whole shard, until which an invalidation bars its key.
+//! are remembered as one time for its whole table, until which an invalidation bars its key.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasherDefault, Hash, Hasher};
 
 use indexmap::{Equivalent, IndexMap};
-use levee_store::Key;
+use levee_store::{Key, TableId};
 
 use super::load::{Load, Setting, Surroundings};
 use crate::waiting::{OwnedKey, Waiters};
@@ -28,8 +29,13 @@ pub(crate) struct Loads {
     loads: IndexMap<Name, Load, BuildHasherDefault<Prehashed>>,
     bytes: usize,
     charged_bytes: usize,
-    /// When the last nil that has been forgotten runs out.
-    forgotten_until_ms: i64,
+    forgotten: BTreeMap<TableId, Forgotten>,
+}
+
+/// What is left of the loads of one table that have been forgotten.
+#[derive(Default, Clone, Copy)]
+struct Forgotten {
+    nils_until_ms: i64,
     /// Until then any key may have been barred, so they all are.
     barred_until_ms: i64,
 }
@@ -79,12 +85,12 @@ impl Loads {
 
     /// Whether an invalidation could matter here.
     #[inline]
-    pub(crate) fn is_active(&self, now_ms: i64) -> bool {
-        !self.is_empty() || now_ms < self.forgotten_until_ms
+    pub(crate) fn is_active(&self) -> bool {
+        !self.is_empty() || !self.forgotten.is_empty()
     }
 
-    pub(crate) fn bars_every_key(&self, now_ms: i64) -> bool {
-        now_ms < self.barred_until_ms
+    pub(crate) fn bars_every_key(&self, table: TableId, now_ms: i64) -> bool {
+        self.forgotten.get(&table).is_some_and(|it| now_ms < it.barred_until_ms)
     }
 
     /// The keys that have a lease out, with their databases.
@@ -112,7 +118,7 @@ impl Loads {
 
     /// For a delete.
     pub(crate) fn invalidate(&mut self, at: &Setting) {
-        let until_ms = self.forgotten_until_ms;
+        let until_ms = self.forgotten.get(&at.table()).map_or(0, |it| it.nils_until_ms);
         if at.namespace.options.is_cache_aside && at.now_ms < until_ms {
             self.with(at, |load| load.invalidate(until_ms));
         } else {
@@ -120,9 +126,15 @@ impl Loads {
         }
     }
 
-    /// For a purge of the keys that `is_purged` picks.
-    pub(crate) fn invalidate_where(&mut self, is_purged: impl Fn(usize, &[u8]) -> bool) {
-        self.barred_until_ms = self.barred_until_ms.max(self.forgotten_until_ms);
+    /// For a purge of the keys that `is_purged` picks, from the tables that it `touches`.
+    pub(crate) fn invalidate_where(
+        &mut self,
+        mut touches: impl FnMut(TableId) -> bool,
+        is_purged: impl Fn(usize, &[u8]) -> bool,
+    ) {
+        for (_, it) in self.forgotten.iter_mut().filter(|(table, _)| touches(**table)) {
+            it.barred_until_ms = it.barred_until_ms.max(it.nils_until_ms);
+        }
         for (Name(db, key), load) in &mut self.loads {
             if is_purged(*db, key.key().bytes) {
                 self.bytes -= load.heap_bytes();
@@ -139,6 +151,7 @@ impl Loads {
         waiters: &Waiters,
         wake: impl Fn(usize, &[u8]),
     ) {
+        self.forgotten.retain(|_, it| common.now_ms < it.nils_until_ms.max(it.barred_until_ms));
         self.bytes = 0;
         self.loads.retain(|Name(db, key), load| {
             let (db, key) = (*db, key.key());
@@ -158,14 +171,26 @@ impl Loads {
         }
     }
 
+    /// For when keys may have changed namespace. Their waiters join the right line at the next tick.
+    pub(crate) fn leave_lines(&mut self) {
+        self.loads.values_mut().for_each(Load::leave_line);
+    }
+
     /// Forgets loads until it is within `max_bytes`, and tells `forgotten` of each.
-    pub(crate) fn trim(&mut self, max_bytes: usize, now_ms: i64, forgotten: impl Fn(usize, Key)) {
+    pub(crate) fn trim(
+        &mut self,
+        max_bytes: usize,
+        common: Surroundings,
+        forgotten: impl Fn(usize, Key),
+    ) {
         while self.loads.len() > 1 && (self.bytes > max_bytes || self.loads.len() > MAX_LOADS) {
             let samples = (0..SAMPLES).map(|_| fastrand::usize(..self.loads.len()));
-            let position = samples.min_by_key(|&at| self.loads[at].worth(now_ms)).unwrap_or(0);
+            let position =
+                samples.min_by_key(|&at| self.loads[at].worth(common.now_ms)).unwrap_or(0);
             let (Name(db, key), load) = self.remove(position);
-            self.forgotten_until_ms = self.forgotten_until_ms.max(load.nils_end_ms());
-            self.barred_until_ms = self.barred_until_ms.max(load.bar_end_ms());
+            let rest = self.forgotten.entry(common.of(db, key.key()).table()).or_default();
+            rest.nils_until_ms = rest.nils_until_ms.max(load.nils_end_ms());
+            rest.barred_until_ms = rest.barred_until_ms.max(load.bar_end_ms());
             forgotten(db, key.key());
         }
     }

@@ -1,180 +1,149 @@
 //! Finding the longest prefix that a key has, in a few steps however many prefixes there are.
 //!
-//! A tree looks only at the bytes where prefixes differ, and ends at a likely one. That is checked,
-//! and if it does not match, so are the shorter ones that it begins with.
+//! Prefixes come in few lengths, and nearly all end in a separator. So one look at the key for each
+//! length rules most of them out, and what is left is looked up by its hash, longest first.
 
-use std::hint::select_unpredictable;
+use std::cmp::Reverse;
 
 use levee_config::Scope;
 use levee_store::NamespaceId;
 
-const MAX_USUAL_DEPTH: usize = 8;
+/// The table has this many times as many places as there are prefixes, so that few collide.
+const SPARSENESS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Routes {
-    root: Step,
-    /// The root is the first, if there are any.
-    forks: Vec<Fork>,
-    /// The most forks on any way through, unless that is very many.
-    usual_depth: usize,
-    /// In order of prefix, and for each prefix the most general first.
+    /// Longest first.
+    groups: Vec<Lengths>,
+    /// The numbers of candidates by their hash, with any that collide in the places that follow.
+    table: Vec<u16>,
+    /// For each prefix, one that names its database comes first.
     candidates: Vec<Candidate>,
 }
 
-/// A fork's number, or a candidate's with the top bit set.
-#[derive(Clone, Copy)]
-struct Step(u16);
-
-impl Step {
-    const CANDIDATE: u16 = 1 << 15;
-
-    fn to_candidate(number: usize) -> Self {
-        Self(number as u16 | Self::CANDIDATE)
-    }
-
-    /// Beyond the last, if this is a fork or leads nowhere.
-    #[inline]
-    fn candidate(self) -> usize {
-        (self.0 ^ Self::CANDIDATE).into()
-    }
-}
-
-/// It leads nowhere.
-impl Default for Step {
-    fn default() -> Self {
-        Self(u16::MAX)
-    }
-}
-
-struct Fork {
-    position: usize,
-    /// For the empty key.
-    otherwise: Step,
-    by_byte: [Step; 256],
+/// Up to 64 of the lengths that prefixes have.
+struct Lengths {
+    /// Longest first.
+    lengths: Vec<usize>,
+    /// For each byte, a bit for each length at which some prefix ends in it.
+    by_last_byte: [u64; 256],
 }
 
 struct Candidate {
+    digest: Digest,
     scope: Scope,
     namespace: NamespaceId,
-    otherwise: Step,
-    /// For a prefix of up to 16 bytes.
-    ends: Option<Ends>,
 }
 
-/// The first and last 8 bytes of a prefix, which are compared without a branch on its length.
-#[derive(Clone, Copy)]
-struct Ends {
-    first: u64,
-    last: u64,
-    last_at: usize,
-    /// For a prefix shorter than 8.
-    mask: u64,
-}
+/// A prefix's length and its first and last 8 bytes, which for most is all of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Digest([u64; 3]);
 
-impl Ends {
-    fn of(prefix: &[u8]) -> Option<Self> {
-        let word = |at: usize| {
-            let bytes = prefix[at..].iter().take(8).rev();
-            bytes.fold(0, |word, &byte| word << 8 | u64::from(byte))
+impl Digest {
+    const BYTES: usize = 16;
+
+    /// That of the first `len` bytes of a key.
+    #[inline(always)]
+    fn of(key: &[u8], len: usize) -> Self {
+        // Reading past a short prefix saves a branch on its length, which could not be predicted.
+        let mask = !u64::MAX.unbounded_shl(8 * len.min(8) as u32);
+        let word = |at: usize| match key[at..].first_chunk() {
+            Some(bytes) => u64::from_le_bytes(*bytes) & mask,
+            None => key[..len].iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
         };
-        let (last_at, bits) = (prefix.len().saturating_sub(8), 8 * prefix.len() as u32);
-        let mask = !u64::MAX.unbounded_shl(bits);
-        (prefix.len() <= 16).then(|| Self { first: word(0), last: word(last_at), last_at, mask })
+        Self([word(0), word(len.saturating_sub(8)), len as u64])
     }
 
-    /// Whether a key has the prefix, unless the key is too short to tell in this way.
     #[inline(always)]
-    fn begin(self, key: &[u8]) -> Option<bool> {
-        let word = |at: usize| Some(u64::from_le_bytes(*key.get(at..)?.first_chunk()?) & self.mask);
-        Some((word(0)? ^ self.first) | (word(self.last_at)? ^ self.last) == 0)
-    }
-}
-
-impl Candidate {
-    #[inline(always)]
-    fn matches(&self, db: usize, key: &[u8]) -> bool {
-        match self.ends.and_then(|ends| ends.begin(key)) {
-            Some(has_prefix) => has_prefix && self.scope.db.is_none_or(|own| own == db),
-            None => self.scope.contains(db, key),
+    fn hash(self, key: &[u8]) -> usize {
+        let mix = |hash: u64, word: u64| {
+            (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        let Self([first, last, len]) = self;
+        let mut hash = mix(mix(len, first), last);
+        if len as usize > Self::BYTES {
+            let middle = key[8..len as usize].as_chunks().0.iter();
+            hash = middle.fold(hash, |hash, bytes| mix(hash, u64::from_le_bytes(*bytes)));
         }
+        (hash >> 48) as usize
     }
 }
 
 impl Routes {
     pub(super) fn new<'a>(scopes: impl Iterator<Item = (&'a Scope, NamespaceId)>) -> Self {
-        let candidate = |(scope, namespace): (&Scope, _)| Candidate {
-            scope: scope.clone(),
-            namespace,
-            otherwise: Step::default(),
-            ends: Ends::of(&scope.prefix),
+        let candidate = |(scope, namespace): (&Scope, _)| {
+            let digest = Digest::of(&scope.prefix, scope.prefix.len());
+            Candidate { digest, scope: scope.clone(), namespace }
         };
         let mut candidates: Vec<_> = scopes.map(candidate).collect();
-        candidates.sort_by_cached_key(|it| (it.scope.prefix.clone(), it.scope.db));
-        let mut routes = Self { candidates, ..Self::default() };
-        if !routes.candidates.is_empty() {
-            routes.root = routes.build(0, routes.candidates.len(), Step::default(), 1);
+        candidates.sort_by_key(|it| Reverse((it.scope.prefix.len(), it.scope.db)));
+
+        let mut table = vec![u16::MAX; (SPARSENESS * candidates.len()).next_power_of_two()];
+        let mut groups = Vec::<Lengths>::new();
+        for (number, Candidate { digest, scope: Scope { prefix, .. }, .. }) in
+            (0..).zip(&candidates)
+        {
+            let places = (digest.hash(prefix)..).map(|place| place % table.len());
+            let free = places.take(table.len()).find(|&place| table[place] == u16::MAX);
+            table[free.expect("the table is sparse")] = number;
+
+            let Some(&last_byte) = prefix.last() else { continue };
+            let has_room =
+                |it: &Lengths| it.lengths.len() < 64 || it.lengths.ends_with(&[prefix.len()]);
+            if !groups.last().is_some_and(has_room) {
+                groups.push(Lengths { lengths: Vec::new(), by_last_byte: [0; 256] });
+            }
+            let Lengths { lengths, by_last_byte } = groups.last_mut().expect("there is one now");
+            lengths.push(prefix.len());
+            lengths.dedup();
+            by_last_byte[usize::from(last_byte)] |= 1 << (lengths.len() - 1);
         }
-        routes
+        Self { groups, table, candidates }
     }
 
     #[inline(always)]
     pub(super) fn find(&self, db: usize, key: &[u8]) -> NamespaceId {
-        let mut step = self.root;
-        // How deep a key goes cannot be predicted, so most of the way is gone without asking. A key
-        // that has ended may take any turn, since what it comes to is checked.
-        if let (Some(last_fork), Some(last_byte)) =
-            (self.forks.len().checked_sub(1), key.len().checked_sub(1))
-        {
-            let next = |fork: &Fork| fork.by_byte[usize::from(key[fork.position.min(last_byte)])];
-            for _ in 0..self.usual_depth {
-                let number = usize::from(step.0);
-                step = select_unpredictable(
-                    number > last_fork,
-                    step,
-                    next(&self.forks[number.min(last_fork)]),
-                );
+        for Lengths { lengths, by_last_byte } in &self.groups {
+            let mut possible = 0;
+            for (number, &len) in lengths.iter().enumerate() {
+                let last_byte = key.get(len - 1);
+                possible |=
+                    last_byte.map_or(0, |&byte| by_last_byte[usize::from(byte)] & 1 << number);
             }
-            while let Some(fork) = self.forks.get(usize::from(step.0)) {
-                step = next(fork);
+            while possible != 0 {
+                if let Some(found) =
+                    self.exactly(db, key, lengths[possible.trailing_zeros() as usize])
+                {
+                    return found;
+                }
+                possible &= possible - 1;
             }
-        } else if let Some(fork) = self.forks.first() {
-            step = fork.otherwise;
         }
-        while let Some(candidate) = self.candidates.get(step.candidate()) {
-            if candidate.matches(db, key) {
-                return candidate.namespace;
-            }
-            step = candidate.otherwise;
-        }
-        NamespaceId::NONE
+        // The empty prefix has no last byte.
+        let empty = self.candidates.iter().rev().take_while(|it| it.scope.prefix.is_empty());
+        empty
+            .filter(|it| it.scope.contains(db, key))
+            .last()
+            .map_or(NamespaceId::NONE, |it| it.namespace)
     }
 
-    /// Builds the tree for the candidates from `first` to `end`, which all extend `otherwise`.
-    fn build(&mut self, mut first: usize, end: usize, mut otherwise: Step, depth: usize) -> Step {
-        let shared = self.prefix(first).iter().zip(self.prefix(end - 1));
-        let position = shared.take_while(|(a, b)| a == b).count();
-        while first < end && self.prefix(first).len() == position {
-            self.candidates[first].otherwise = otherwise;
-            (otherwise, first) = (Step::to_candidate(first), first + 1);
+    /// The namespace whose prefix is the first `len` bytes of a key.
+    #[inline(always)]
+    fn exactly(&self, db: usize, key: &[u8], len: usize) -> Option<NamespaceId> {
+        let digest = Digest::of(key, len);
+        let mut place = digest.hash(key);
+        loop {
+            let number = self.table[place & (self.table.len() - 1)];
+            let Candidate { digest: known, scope, namespace } =
+                self.candidates.get(usize::from(number))?;
+            if *known == digest
+                && scope.db.is_none_or(|own| own == db)
+                && (len <= Digest::BYTES || key.starts_with(&scope.prefix))
+            {
+                return Some(*namespace);
+            }
+            place += 1;
         }
-        if first == end {
-            return otherwise;
-        }
-        let fork = self.forks.len();
-        self.usual_depth = self.usual_depth.max(depth.min(MAX_USUAL_DEPTH));
-        self.forks.push(Fork { position, otherwise, by_byte: [otherwise; 256] });
-        while first < end {
-            let byte = self.prefix(first)[position];
-            let next = (first..end).find(|&at| self.prefix(at)[position] != byte).unwrap_or(end);
-            self.forks[fork].by_byte[usize::from(byte)] =
-                self.build(first, next, otherwise, depth + 1);
-            first = next;
-        }
-        Step(fork as u16)
-    }
-
-    fn prefix(&self, candidate: usize) -> &[u8] {
-        &self.candidates[candidate].scope.prefix
     }
 }
 
@@ -186,18 +155,23 @@ mod tests {
     use super::*;
 
     proptest! {
-        // Few letters make prefixes of each other.
+        // A common stem and few letters make prefixes of each other, in up to 100 lengths.
         #[test]
         fn the_longest_prefix_wins_and_then_the_one_with_a_database(
-            stem in vec(0..2_u8, 0..15),
-            scopes in btree_set((vec(0..3_u8, 0..5), option::of(0..2_usize)), 0..20),
-            keys in vec((0..3_usize, 0..16_usize, vec(0..3_u8, 0..12)), 50),
+            stem in vec(0..2_u8, 0..100),
+            scopes in btree_set((0..100_usize, vec(0..3_u8, 0..3), option::of(0..2_usize)), 0..200),
+            keys in vec((0..3_usize, 0..100_usize, vec(0..3_u8, 0..12)), 50),
         ) {
-            let scopes: Vec<_> = scopes.into_iter().map(|(prefix, db)| Scope { prefix: [&*stem, &prefix].concat(), db }).collect();
+            let text = |shared: usize, rest: &[u8]| [&stem[..shared % (stem.len() + 1)], rest].concat();
+            let mut scopes: Vec<_> =
+                scopes.into_iter().map(|(shared, rest, db)| (text(shared, &rest), db)).collect();
+            scopes.sort();
+            scopes.dedup();
+            let scopes: Vec<_> = scopes.into_iter().map(|(prefix, db)| Scope { prefix, db }).collect();
             let numbered = || scopes.iter().zip((1..).map(NamespaceId::new));
             let routes = Routes::new(numbered());
             for (db, shared, rest) in keys {
-                let key = [&stem[..stem.len().min(2 * shared)], &rest].concat();
+                let key = text(shared, &rest);
                 let matching = numbered().filter(|(scope, _)| scope.contains(db, &key));
                 let best = matching.max_by_key(|(scope, _)| (scope.prefix.len(), scope.db));
                 prop_assert_eq!(routes.find(db, &key), best.map_or(NamespaceId::NONE, |it| it.1));

@@ -155,7 +155,10 @@ fn setnx(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let admission = db.admit(key);
     let is_new = db.is_vacant(key, admission);
     if is_new {
+        let string = next_bytes(args);
         db.put_admitted(admission, key, args.string()?, Ttl::Never, Event::Set);
+        // As a fill it may replace a value, which it would not when it was replayed.
+        db.log_as_string(key, string, Ttl::Never);
     }
     out.flag(is_new);
     Ok(())

@@ -62,7 +62,7 @@ impl Annex {
         }
         // Stale values are never saved, and an absence is saved with its expiry.
         if shelf == Shelf::Values || shelf == Shelf::Absences && cause != Cause::Expired {
-            worker.log_drop(table, key, cause);
+            worker.log_drop(self, table, key, cause);
         }
     }
 
@@ -134,16 +134,22 @@ impl Annex {
         }
     }
 
-    /// For a change to all the keys that `is_changed` picks, whether or not they exist.
-    pub(crate) fn spoil(&mut self, is_changed: impl Fn(usize, &[u8]) -> bool, worker: &Worker) {
-        self.loads.invalidate_where(&is_changed);
+    /// For a change to all the keys that `is_changed` picks, whether or not they exist, in the
+    /// tables that it `touches`.
+    pub(crate) fn spoil(
+        &mut self,
+        touches: impl FnMut(TableId) -> bool,
+        is_changed: impl Fn(usize, &[u8]) -> bool,
+        worker: &Worker,
+    ) {
+        self.loads.invalidate_where(touches, &is_changed);
         let awaited = self.waiters.keys().filter(|&(db, key)| is_changed(db, key));
         awaited.for_each(|(db, key)| worker.note_changed(db, key));
     }
 
     /// Keeps the loads within their budget, and has the store count them.
     pub(crate) fn account_for_loads(&mut self, worker: &Worker) {
-        self.loads.trim(worker.load_budget_bytes(), worker.now_ms(), |db, key| {
+        self.loads.trim(worker.load_budget_bytes(), worker.surroundings(), |db, key| {
             if self.waiters.on(db, key.bytes).is_some() {
                 worker.note_changed(db, key.bytes);
             }

@@ -215,14 +215,14 @@ impl Keyspace<'_> {
 
     #[inline(never)]
     fn admit_under_cache_aside(&mut self, key: Key) -> Admission {
-        let (worker, now_ms) = (self.worker, self.now_ms());
+        let (worker, home) = (self.worker, self.home(key));
         let has_tags = worker.engine.cache.has_tags.is_set();
         let admission =
             self.with_existing_load(key, |load, at| load.admit(&worker.holder(), has_tags, at));
         if admission.is_some() {
             self.wake(key);
         }
-        let is_barred = self.annex(key).loads.bars_every_key(now_ms);
+        let is_barred = self.annex(key).loads.bars_every_key(home, worker.now_ms());
         if is_barred { Admission::Dropped } else { admission.unwrap_or(Admission::Write) }
     }
 

@@ -49,8 +49,8 @@ impl Keyspace<'_> {
     /// For a key that has been deleted, whether or not it was there.
     #[inline(always)]
     pub(super) fn invalidate(&mut self, key: Key) {
-        let (now_ms, shard) = (self.now_ms(), self.shard(key));
-        if shard.has_caches() || shard.annex.loads.is_active(now_ms) {
+        let shard = self.shard(key);
+        if shard.has_caches() || shard.annex.loads.is_active() {
             self.invalidate_in_cache(key);
         }
     }

@@ -6,6 +6,7 @@
 mod cache;
 mod keys;
 
+use levee_config::Scope;
 use levee_protocol::Reply;
 use levee_rdb::{Limits, Record};
 use levee_store::NamespaceId;
@@ -65,6 +66,8 @@ pub struct Load {
     /// Whether a log follows the snapshot, and may count on any of its keys.
     has_log: bool,
     is_replaying: bool,
+    /// Those of the namespaces that the files were written under.
+    former_scopes: Vec<Scope>,
 }
 
 impl Load {
@@ -98,6 +101,7 @@ impl Worker<'_> {
             trust,
             has_log,
             is_replaying: false,
+            former_scopes: Vec::new(),
         }
     }
 
@@ -222,10 +226,9 @@ impl Worker<'_> {
 
     /// Opens the server to its clients. If there is to be a log, it `continues` the files that were
     /// loaded, or else begins with a snapshot of what was.
-    pub fn finish_loading(&mut self, continues: bool, trust: Trust) -> Result<(), String> {
-        let skipped_keys = self.engine.persistence.progress.lock().skipped_keys;
+    pub fn finish_loading(&mut self, load: &Load, continues: bool) -> Result<(), String> {
         // What has been dropped must leave the log too.
-        let continues = !self.settle_trust(trust, skipped_keys) && continues;
+        let continues = !self.settle_trust(load) && continues;
         // A snapshot may have promised keys that had expired.
         for mut shard in self.engine.store.each_shard() {
             shard.tables_mut().0.for_each(|(_, table)| table.shrink_to_fit());
@@ -242,7 +245,13 @@ impl Worker<'_> {
         let change_count = self.engine.persistence.change_count();
         self.with_schedule(|schedule| schedule.saved_change_count = change_count);
         match self.config().appendonly {
-            true if continues => self.open_log(true)?,
+            true if continues => {
+                self.open_log(true)?;
+                // The configuration may have changed since the log last said.
+                if self.is_caching() {
+                    self.log_effects(0, |log| log.annotate(&self.namespaces_to_record()));
+                }
+            }
             true => self.run_job(Job::Rewrite)?,
             false => {}
         }

@@ -26,6 +26,9 @@ impl Worker<'_> {
         change(&mut self.rules);
         self.apply_rules();
 
+        if !added.is_empty() || new.iter().count() < old.iter().count() {
+            self.engine.store.each_shard().for_each(|mut shard| shard.annex.loads.leave_lines());
+        }
         self.rehouse(|TableId { space, db }| {
             let id = space.namespace();
             let takes_from_it = |scope: &&Scope| {
@@ -38,18 +41,21 @@ impl Worker<'_> {
         });
     }
 
-    /// The namespaces that only snapshots and the log can bring back.
-    pub(crate) fn undeclared_namespaces(&self) -> Annotation<'static> {
+    /// What snapshots and the log record of them.
+    pub(crate) fn namespaces_to_record(&self) -> Annotation<'static> {
         let names = self.engine.cache.undeclared.lock();
         let all = self.config().namespaces.iter();
-        Annotation::Namespaces(all.filter(|it| names.contains(&it.name)).cloned().collect())
+        Annotation::Namespaces {
+            undeclared: all.clone().filter(|it| names.contains(&it.name)).cloned().collect(),
+            scopes: all.map(|namespace| namespace.scope.clone()).collect(),
+        }
     }
 
-    /// For when those have changed.
+    /// For when that has changed.
     pub(crate) fn record_namespaces(&self) {
         self.engine.cache.is_used.set();
         self.count_change();
-        self.log_changes(0, |log| log.annotate(&self.undeclared_namespaces()));
+        self.log_changes(0, |log| log.annotate(&self.namespaces_to_record()));
     }
 
     /// Moves each key that is in the wrong table to the right one. It looks only in the tables that

@@ -57,7 +57,7 @@ impl Worker<'_> {
             let is_lost =
                 |db, key: &[u8]| contains(db, key) && keyspace::holds(self, &shard, db, key);
             shard.annex.watchers.keys_changed(is_lost);
-            shard.annex.spoil(&contains, self);
+            shard.annex.spoil(|id| extent_in(id) != Extent::Nothing, &contains, self);
             let extents = shard.tables().map(|(id, _)| (id, extent_in(id)));
             for (id, extent) in extents.filter(|(_, it)| *it != Extent::Nothing).collect::<Vec<_>>()
             {

@@ -110,7 +110,7 @@ impl Worker<'_> {
             },
             sizes: sizes.into_iter().collect(),
             libraries,
-            namespaces: self.is_caching().then(|| self.undeclared_namespaces()),
+            namespaces: self.is_caching().then(|| self.namespaces_to_record()),
             purges: self.engine.cache.tags.with_purges(Purges::clone),
             compresses: self.config().rdbcompression,
             is_log_base: job == Job::Rewrite,

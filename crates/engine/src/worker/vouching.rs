@@ -12,7 +12,7 @@ use super::dispatch::transaction_run_by;
 use crate::args::Request;
 use crate::cache::Annotation;
 use crate::command::Flag;
-use crate::keyspace::Cause;
+use crate::keyspace::{Annex, Cause};
 use crate::persistence::{ChangeLog, Job};
 use crate::session::Client;
 
@@ -124,7 +124,7 @@ impl Worker<'_> {
     }
 
     /// For a key that no command has named.
-    pub(crate) fn log_drop(&self, table: TableId, key: &[u8], cause: Cause) {
+    pub(crate) fn log_drop(&self, annex: &mut Annex, table: TableId, key: &[u8], cause: Cause) {
         let persistence = &self.engine.persistence;
         if cause != Cause::Expired {
             persistence.has_unsaved_drops.set();
@@ -137,6 +137,10 @@ impl Worker<'_> {
             persistence.count_unlogged();
         } else {
             self.log_effects(table.db, |log| _ = log.command("DEL").arg(key));
+            // A `DEL` that now finds nothing must not be answered while a restart would find the key.
+            if let Some(log) = self.awaited_log().filter(|_| cause == Cause::Evicted) {
+                self.note_unsynced(annex, table.db, self.engine.store.key(key).hash, log);
+            }
         }
     }
 

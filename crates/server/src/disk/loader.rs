@@ -32,7 +32,7 @@ enum Source {
 
 pub(crate) struct Loader {
     source: Source,
-    pub(crate) trust: Trust,
+    trust: Trust,
     /// The files that are yet to be read, with their sizes. The first may have been begun.
     files: VecDeque<(PathBuf, u64)>,
     reading: Option<Reader<File>>,
@@ -93,8 +93,14 @@ impl Loader {
         })
     }
 
+    /// Opens the server to its clients, once there is no more to load.
+    pub(crate) fn finish(&mut self, worker: &mut Worker) -> std::result::Result<(), String> {
+        let load = self.load.take().unwrap_or_else(|| worker.begin_load(0, self.trust, false));
+        worker.finish_loading(&load, self.is_of_folder())
+    }
+
     /// Whether the log can go on from these files.
-    pub(crate) fn is_of_folder(&self) -> bool {
+    fn is_of_folder(&self) -> bool {
         self.source == Source::Folder
     }
 

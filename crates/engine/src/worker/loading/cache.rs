@@ -1,6 +1,6 @@
 //! Taking in what the files say about the cache, and dropping it if they cannot be trusted.
 
-use levee_config::{Namespace as Options, NamespacesDraft};
+use levee_config::{Namespace as Options, NamespacesDraft, Scope};
 use levee_store::Space;
 
 use super::{Load, LoadError};
@@ -32,7 +32,10 @@ impl Worker<'_> {
             }
             Annotation::PurgedTags(tags) => self.purge_tags(tags),
             Annotation::Purged(region) => self.purge_region(&region),
-            Annotation::Namespaces(saved) => self.restore_namespaces(saved),
+            Annotation::Namespaces { undeclared, scopes } => {
+                load.former_scopes = scopes;
+                self.restore_namespaces(undeclared);
+            }
         }
         Ok(())
     }
@@ -66,30 +69,36 @@ impl Worker<'_> {
 
     /// Marks the files as falling behind from now on, and drops the cache entries if they had been
     /// or if that fails. It says whether it has dropped any.
-    pub(super) fn settle_trust(&self, trust: Trust, skipped_keys: u64) -> bool {
+    pub(super) fn settle_trust(&self, load: &Load) -> bool {
         let why = match self.withdraw(self.is_caching()) {
             Err(reason) => reason,
-            Ok(()) if self.doubts(trust) => {
+            Ok(()) if self.doubts(load.trust) => {
                 "the files were not up to date at a clean stop, so they may lack invalidations"
                     .into()
             }
             Ok(()) => return false,
         };
-        let count = skipped_keys + self.drop_cache_entries();
+        let count = load.progress.skipped_keys + self.drop_cache_entries(&load.former_scopes);
         if count > 0 {
             tracing::warn!("Dropped {count} cache entries: {why}");
         }
         count > 0
     }
 
-    fn drop_cache_entries(&self) -> u64 {
+    /// Those include keys that were in a namespace when they were saved, and are in none now.
+    fn drop_cache_entries(&self, former_scopes: &[Scope]) -> u64 {
+        let is_gone =
+            |scope: &&Scope| !self.namespaces().iter().any(|it| it.options.scope.covers(scope));
+        let gone: Vec<_> = former_scopes.iter().filter(is_gone).collect();
         let mut count = 0;
         for mut shard in self.engine.store.each_shard() {
             count += shard.tables().map(|(_, table)| table.len()).sum::<usize>();
             shard.drop_tables(|id, _| id.space != Space::PLAIN);
             if self.engine.cache.is_used.is_set() {
                 for id in shard.tables().map(|(id, _)| id).collect::<Vec<_>>() {
-                    self.remove_where(&mut shard, id, |entry| !entry.note.is_none());
+                    self.remove_where(&mut shard, id, |entry| {
+                        !entry.note.is_none() || gone.iter().any(|it| it.contains(id.db, entry.key))
+                    });
                 }
             }
             count -= shard.tables().map(|(_, table)| table.len()).sum::<usize>();
