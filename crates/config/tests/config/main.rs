@@ -3,6 +3,7 @@
 mod changes;
 mod includes;
 mod loading;
+mod namespaces;
 mod rewriting;
 
 use std::ffi::OsString;

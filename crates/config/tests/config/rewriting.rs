@@ -6,7 +6,7 @@ use levee_config::Config;
 use crate::{Files, MACHINE, set};
 
 /// Rewrites the file, and checks that a restart without flags gives the same settings.
-fn rewrite(files: &Files, config: &Config) -> String {
+pub fn rewrite(files: &Files, config: &Config) -> String {
     config.rewrite(&[]).unwrap();
     assert_eq!(&files.config(&[]), config);
     files.text("main.conf")

@@ -17,6 +17,7 @@ mod authentication;
 mod bitmaps;
 mod blocking;
 mod bloom;
+mod cache;
 mod check;
 mod clients;
 mod comparison;

@@ -286,7 +286,8 @@ pub fn encode<A: AsRef<[u8]>>(args: impl AsRef<[A]>) -> Vec<u8> {
     frame
 }
 
-pub(super) fn words(line: &str) -> Vec<&str> {
+/// Single quotes make one word of what is between them.
+pub fn words(line: &str) -> Vec<&str> {
     let mut words = Vec::new();
     for (index, part) in line.split('\'').enumerate() {
         let quoted = index % 2 == 1;

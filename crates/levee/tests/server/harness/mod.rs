@@ -14,7 +14,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use certificates::Certificates;
-pub use client::{Client, Fields, encode};
+pub use client::{Client, Fields, encode, words as split_words};
 pub use faults::FaultyDisk;
 pub use process::Process;
 pub use reply::{Reply, abridged};
