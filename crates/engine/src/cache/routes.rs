@@ -1,9 +1,10 @@
 //! Finding the longest prefix that a key has, in a few steps however many prefixes there are.
 //!
-//! Prefixes come in few lengths, and nearly all end in a separator. So one look at the key for each
-//! length rules most of them out, and what is left is looked up by its hash, longest first.
+//! Nearly all prefixes end in one or two separators. So a search of the key for those, eight bytes at
+//! a time, rules most lengths out, and what is left is looked up by its hash, longest first.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use levee_config::Scope;
 use levee_store::NamespaceId;
@@ -11,22 +12,30 @@ use levee_store::NamespaceId;
 /// The table has this many times as many places as there are prefixes, so that few collide.
 const SPARSENESS: usize = 8;
 
+const ONES: u64 = u64::from_ne_bytes([1; 8]);
+
 #[derive(Default)]
 pub(super) struct Routes {
-    /// Longest first.
-    groups: Vec<Lengths>,
+    /// The furthest into a key first.
+    stretches: Vec<Stretch>,
     /// The numbers of candidates by their hash, with any that collide in the places that follow.
     table: Vec<u16>,
-    /// For each prefix, one that names its database comes first.
+    /// Longest first, and for each prefix one that names its database first.
     candidates: Vec<Candidate>,
 }
 
-/// Up to 64 of the lengths that prefixes have.
-struct Lengths {
-    /// Longest first.
-    lengths: Vec<usize>,
-    /// For each byte, a bit for each length at which some prefix ends in it.
-    by_last_byte: [u64; 256],
+/// Sixteen bytes of a key, within which some prefixes end.
+struct Stretch {
+    start: usize,
+    endings: Vec<Ending>,
+}
+
+/// A byte that prefixes end in.
+struct Ending {
+    /// In every byte.
+    byte: u64,
+    /// The top bit of each byte of the stretch at which one does.
+    places: [u64; 2],
 }
 
 struct Candidate {
@@ -36,7 +45,7 @@ struct Candidate {
 }
 
 /// A prefix's length and its first and last 8 bytes, which for most is all of it.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 struct Digest([u64; 3]);
 
 impl Digest {
@@ -47,11 +56,13 @@ impl Digest {
     fn of(key: &[u8], len: usize) -> Self {
         // Reading past a short prefix saves a branch on its length, which could not be predicted.
         let mask = !u64::MAX.unbounded_shl(8 * len.min(8) as u32);
-        let word = |at: usize| match key[at..].first_chunk() {
-            Some(bytes) => u64::from_le_bytes(*bytes) & mask,
-            None => key[..len].iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
-        };
-        Self([word(0), word(len.saturating_sub(8)), len as u64])
+        Self([word_at(key, 0) & mask, word_at(key, len.saturating_sub(8)) & mask, len as u64])
+    }
+
+    /// Comparing arrays would read these back from memory as one vector, which stalls.
+    #[inline(always)]
+    fn is(self, Self(other): Self) -> bool {
+        (self.0[0] ^ other[0]) | (self.0[1] ^ other[1]) | (self.0[2] ^ other[2]) == 0
     }
 
     #[inline(always)]
@@ -69,6 +80,19 @@ impl Digest {
     }
 }
 
+/// Eight bytes of a key, with zeros for any that it lacks.
+#[inline(always)]
+fn word_at(key: &[u8], at: usize) -> u64 {
+    let Some(last) = key.last_chunk() else {
+        let rest = key.get(at..).unwrap_or_default();
+        return rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+    };
+    match key.get(at..).and_then(<[u8]>::first_chunk) {
+        Some(bytes) => u64::from_le_bytes(*bytes),
+        None => u64::from_le_bytes(*last).unbounded_shr(8 * (at + 8 - key.len()) as u32),
+    }
+}
+
 impl Routes {
     pub(super) fn new<'a>(scopes: impl Iterator<Item = (&'a Scope, NamespaceId)>) -> Self {
         let candidate = |(scope, namespace): (&Scope, _)| {
@@ -79,44 +103,44 @@ impl Routes {
         candidates.sort_by_key(|it| Reverse((it.scope.prefix.len(), it.scope.db)));
 
         let mut table = vec![u16::MAX; (SPARSENESS * candidates.len()).next_power_of_two()];
-        let mut groups = Vec::<Lengths>::new();
+        let mut endings = BTreeMap::<usize, BTreeMap<u8, [u64; 2]>>::new();
         for (number, Candidate { digest, scope: Scope { prefix, .. }, .. }) in
             (0..).zip(&candidates)
         {
             let places = (digest.hash(prefix)..).map(|place| place % table.len());
             let free = places.take(table.len()).find(|&place| table[place] == u16::MAX);
             table[free.expect("the table is sparse")] = number;
-
-            let Some(&last_byte) = prefix.last() else { continue };
-            let has_room =
-                |it: &Lengths| it.lengths.len() < 64 || it.lengths.ends_with(&[prefix.len()]);
-            if !groups.last().is_some_and(has_room) {
-                groups.push(Lengths { lengths: Vec::new(), by_last_byte: [0; 256] });
+            if let Some((&byte, at)) = prefix.last().zip(prefix.len().checked_sub(1)) {
+                let places = endings.entry(at / 16 * 16).or_default().entry(byte).or_default();
+                places[at / 8 % 2] |= 0x80 << (at % 8 * 8);
             }
-            let Lengths { lengths, by_last_byte } = groups.last_mut().expect("there is one now");
-            lengths.push(prefix.len());
-            lengths.dedup();
-            by_last_byte[usize::from(last_byte)] |= 1 << (lengths.len() - 1);
         }
-        Self { groups, table, candidates }
+        let ending = |(byte, places)| Ending { byte: ONES * u64::from(byte), places };
+        let stretch = |(start, all): (_, BTreeMap<u8, _>)| Stretch {
+            start,
+            endings: all.into_iter().map(ending).collect(),
+        };
+        Self { stretches: endings.into_iter().rev().map(stretch).collect(), table, candidates }
     }
 
     #[inline(always)]
     pub(super) fn find(&self, db: usize, key: &[u8]) -> NamespaceId {
-        for Lengths { lengths, by_last_byte } in &self.groups {
-            let mut possible = 0;
-            for (number, &len) in lengths.iter().enumerate() {
-                let last_byte = key.get(len - 1);
-                possible |=
-                    last_byte.map_or(0, |&byte| by_last_byte[usize::from(byte)] & 1 << number);
+        for Stretch { start, endings } in &self.stretches {
+            let (words, mut possible) = ([word_at(key, *start), word_at(key, start + 8)], 0);
+            for Ending { byte, places } in endings {
+                // Every byte that matches gets its top bit set, and now and then the one after.
+                let matching = |word: u64| (word ^ byte).wrapping_sub(ONES) & !(word ^ byte);
+                possible |= u128::from(matching(words[1]) & places[1]) << 64
+                    | u128::from(matching(words[0]) & places[0]);
             }
-            while possible != 0 {
-                if let Some(found) =
-                    self.exactly(db, key, lengths[possible.trailing_zeros() as usize])
+            while let Some(bit) = possible.checked_ilog2() {
+                let len = start + bit as usize / 8 + 1;
+                if len <= key.len()
+                    && let Some(found) = self.exactly(db, key, len)
                 {
                     return found;
                 }
-                possible &= possible - 1;
+                possible ^= 1 << bit;
             }
         }
         // The empty prefix has no last byte.
@@ -136,7 +160,7 @@ impl Routes {
             let number = self.table[place & (self.table.len() - 1)];
             let Candidate { digest: known, scope, namespace } =
                 self.candidates.get(usize::from(number))?;
-            if *known == digest
+            if known.is(digest)
                 && scope.db.is_none_or(|own| own == db)
                 && (len <= Digest::BYTES || key.starts_with(&scope.prefix))
             {

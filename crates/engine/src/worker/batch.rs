@@ -257,12 +257,8 @@ impl Worker<'_> {
     #[inline(always)]
     pub(super) fn key_arg(&self, args: levee_protocol::Args, position: usize, db: usize) -> KeyArg {
         let key = args.get(position).expect("the arity covers the keys");
-        KeyArg {
-            position,
-            hash: self.engine.store.key(key).hash,
-            route: self.route(db, key),
-            hint: Cell::new(None),
-        }
+        let route = self.route(db, key);
+        KeyArg { position, hash: self.engine.store.key(key).hash, route, hint: Cell::new(None) }
     }
 
     #[inline(never)]
