@@ -277,3 +277,24 @@ fn a_fill_is_dropped_when_it_is_given_a_tag_that_was_purged_since_its_nil() {
         ("GET n:k; SET n:k new; CACHE.TAG n:k t; GET n:k", "nil; OK; 1; new"),
     ]);
 }
+
+#[test]
+fn nobody_waits_for_the_nil_after_a_dropped_set_nx_and_it_lets_no_old_value_in() {
+    aside("").check(&[
+        ("a> GET n:k; DEL n:k; SET n:k old NX; GET n:k", "nil; 0; nil; nil"),
+        ("DEL n:k", "0"),
+        ("b> GET n:k; SET n:k new; GET n:k", "nil; OK; new"),
+        ("a> SET n:k old; EXISTS n:k", "OK; 0"),
+    ]);
+}
+
+#[test]
+fn a_set_that_answers_that_nil_is_not_taken_for_a_slower_readers() {
+    aside("").check(&[
+        ("slow> GET n:k", "nil"),
+        ("a> MGET n:k", "nil"),
+        ("DEL n:k", "0"),
+        ("a> SET n:k old NX; GET n:k; SET n:k new", "nil; nil; OK"),
+        ("slow> SET n:k old; EXISTS n:k", "OK; 0"),
+    ]);
+}

@@ -166,3 +166,8 @@ fn assert_follows_the_model(flags: &str, stop: fn(&mut Scene)) {
 fn the_server_follows_the_model_through_snapshots() {
     assert_follows_the_model("", |scene| scene.server.shut_down("SAVE"));
 }
+
+#[test]
+fn the_server_follows_the_model_through_crashes_under_always() {
+    assert_follows_the_model("--appendonly yes --appendfsync always", |scene| scene.server.kill());
+}

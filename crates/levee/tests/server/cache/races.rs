@@ -114,6 +114,7 @@ impl<'a> Actor<'a> {
             (Some(token), 0) => format!("CACHE.RELEASE n:{row} {token}"),
             (Some(token), _) => format!("CACHE.FILL n:{row} {token} {value} {life} TAGS {row} all"),
             (None, 0) => format!("MSET n:{row} {version} other 1"),
+            (None, 1..4) => format!("SET n:{row} {version} NX {life}"),
             (None, _) => format!("SET n:{row} {version} {life}"),
         };
         self.call(request);

@@ -335,7 +335,13 @@ fn everything_survives_a_reload() {
 fn under_always_no_change_is_acknowledged_before_it_is_on_disk() {
     let disk = FaultyDisk::new();
     let mut scene = Scene::of(disk.launch(ALWAYS).config(PATIENT).load());
-    let others = ["DEL n:none", "CACHE.TAG n:k u", "CACHE.FILL n:j @j ABSENT"];
+    let others = [
+        "DEL n:none",
+        "CACHE.TAG n:k u",
+        "CACHE.FILL n:j @j ABSENT",
+        "CACHE.NAMESPACE SET m prefix m:",
+        "CACHE.NAMESPACE DEL m",
+    ];
     scene.check(&[("CACHE.GET n:j", "load nil @j")]);
     for request in others.iter().chain(&PURGES) {
         scene.ask("SET n:k v; CACHE.TAG n:k t; DEL n:none");
@@ -346,4 +352,25 @@ fn under_always_no_change_is_acknowledged_before_it_is_on_disk() {
         disk.lift("hold sync log");
         assert!(!scene.named("a").read().is_error(), "{request}");
     }
+}
+
+#[test]
+fn a_key_that_was_saved_in_a_namespace_is_dropped_though_that_is_gone() {
+    let mut scene = Scene::of(levee("").load());
+    scene.ask("MSET n:k v plain v; SAVE; DEL n:k");
+    scene.restart("--namespace n prefix elsewhere:");
+    assert_eq!(scene.keys(), COLD);
+}
+
+#[test]
+fn a_refresh_by_setnx_is_replayed() {
+    let flags = format!("{ALWAYS} --namespace n cache-aside yes refresh-early 100%");
+    let mut scene = Scene::of(levee(&flags).load());
+    scene.check(&[
+        ("GET n:k; SET n:k old", "nil; OK"),
+        LATER,
+        ("GET n:k; SETNX n:k new", "nil; 1"),
+    ]);
+    scene.restart("");
+    scene.check(&[("GETRANGE n:k 0 -1", "new")]);
 }
