@@ -1,5 +1,6 @@
 //! Namespaces: which keys are a cache, and how each is treated.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use thiserror::Error;
@@ -18,7 +19,7 @@ const MAX_PREFIX_BYTES: usize = 1024;
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// The keys under a prefix.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Scope {
     pub prefix: Vec<u8>,
     /// `None` is every database.
@@ -205,12 +206,13 @@ impl NamespacesDraft {
         if let Some(name) = self.without_prefix.pop() {
             return Err(NamespaceError::NoPrefix(name));
         }
-        for (position, Namespace { name, scope, .. }) in self.namespaces.iter().enumerate() {
+        let mut owners = HashMap::new();
+        for Namespace { name, scope, .. } in &self.namespaces {
             if scope.db.is_some_and(|db| db >= databases) {
                 return Err(NamespaceError::NoSuchDatabase(name.clone()));
             }
-            if let Some(other) = self.namespaces[..position].iter().find(|it| it.scope == *scope) {
-                return Err(NamespaceError::SameScope(name.clone(), other.name.clone()));
+            if let Some(other) = owners.insert(scope, name) {
+                return Err(NamespaceError::SameScope(name.clone(), other.clone()));
             }
         }
         Ok(self.namespaces)
@@ -218,15 +220,19 @@ impl NamespacesDraft {
 }
 
 fn find_option(given: &[u8]) -> Result<&'static NamespaceOption, NamespaceError> {
-    let given = given[..given.len().min(MAX_NAME_BYTES)].to_ascii_lowercase();
-    let given = given.escape_ascii().to_string();
-    match OPTIONS.iter().min_by_key(|option| strsim::osa_distance(&given, option.name)) {
-        Some(option) if option.name == given => Ok(option),
-        nearest => {
-            let nearest = nearest.map_or(PREFIX, |option| option.name);
-            Err(NamespaceError::UnknownOption { given, nearest })
-        }
-    }
+    OPTIONS.iter().find(|option| given.eq_ignore_ascii_case(option.name.as_bytes())).ok_or_else(
+        || {
+            let given = given[..given.len().min(MAX_NAME_BYTES)].to_ascii_lowercase();
+            let given = given.escape_ascii().to_string();
+            // No option has a colon, and most prefixes do.
+            let distance = |name: &&str| {
+                (given.contains(':') && *name != PREFIX, strsim::osa_distance(&given, name))
+            };
+            let nearest =
+                OPTIONS.iter().map(|option| option.name).min_by_key(distance).unwrap_or(PREFIX);
+            NamespaceError::UnknownOption { given, nearest }
+        },
+    )
 }
 
 fn prefix(text: &[u8]) -> Option<Vec<u8>> {

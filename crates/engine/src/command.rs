@@ -119,8 +119,8 @@ pub(crate) enum Flag {
     Unhurried,
     /// It drops cache entries, and changes nothing else.
     OnlyPurges,
-    /// It may write to a database other than its client's.
-    LeavesDatabase,
+    /// It may take keys to another database or namespace, under the same names.
+    MovesKeys,
 }
 
 /// The flags that `COMMAND` reports, in Redis's order. The rest are levee's own.
@@ -263,7 +263,7 @@ impl Command {
         let own = family.category.filter(|_| !matches!(self.run, Handler::Container));
         CATEGORIES.iter().copied().filter(move |&name| match name {
             "read" => self.has(Flag::ReadOnly) && own != Some("scripting"),
-            "write" => self.has(Flag::Write),
+            "write" => self.has(Flag::Write) || self.categories.contains(&name),
             "pubsub" => self.has(Flag::PubSub),
             "admin" => self.has(Flag::Admin) || self.categories.contains(&name),
             "fast" => self.has(Flag::Fast),

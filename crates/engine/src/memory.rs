@@ -31,6 +31,9 @@ const USUAL_HEAP_WASTE_BYTES: usize = MAX_FIXED_BYTES / 2;
 /// one part in this many of `maxmemory`. Otherwise a full server would never give them any.
 const NAMESPACES_SHARE: usize = 4;
 
+/// Flushed tables that a snapshot still needs may go past `maxmemory` by one part in this many.
+const SNAPSHOT_SHARE: usize = 32;
+
 const OVER_QUOTA: CommandError =
     CommandError::Fixed("OOM the value is larger than the 'maxmemory' of its namespace.");
 
@@ -171,6 +174,14 @@ impl Worker<'_> {
     pub(crate) fn has_room(&self, incoming_bytes: usize) -> bool {
         let held_bytes = self.used_bytes() + self.engine.store.garbage_bytes();
         held_bytes + incoming_bytes <= limit_bytes(self.config())
+    }
+
+    /// Whether writers must wait for a snapshot to copy tables that were flushed during it. No key
+    /// is evicted and no write refused for their sake.
+    pub(crate) fn is_room_held_by_snapshot(&self) -> bool {
+        let slack_bytes = limit_bytes(self.config()) / SNAPSHOT_SHARE;
+        let over_bytes = self.engine.store.departed_bytes().saturating_sub(slack_bytes);
+        over_bytes > 0 && !self.has_room(over_bytes)
     }
 
     /// Whether a value may grow by far more than the request that asks for it. With a policy that

@@ -125,6 +125,8 @@ pub(crate) struct Persistence {
     /// Whether keys have been evicted or purged since the last save began. Those are not changes.
     pub(crate) has_unsaved_drops: Latch,
     unlogged: AtomicU64,
+    /// A copy of the schedule's count of those that have been put right.
+    rewritten: AtomicU64,
     logged_purges: AtomicU64,
     /// A copy of the schedule's, which every batch reads.
     has_failed_to_save: CachePadded<AtomicBool>,
@@ -140,6 +142,7 @@ impl Persistence {
             vouching: Mutex::default(),
             has_unsaved_drops: Latch::default(),
             unlogged: AtomicU64::new(0),
+            rewritten: AtomicU64::new(0),
             logged_purges: AtomicU64::new(0),
             has_failed_to_save: CachePadded::default(),
         }
@@ -150,6 +153,11 @@ impl Persistence {
         let [unlogged, purges] =
             [&self.unlogged, &self.logged_purges].map(|it| it.load(Ordering::Relaxed));
         Arrears { unlogged, purges }
+    }
+
+    #[inline]
+    pub(crate) fn has_gap(&self) -> bool {
+        self.unlogged.load(Ordering::Relaxed) != self.rewritten.load(Ordering::Relaxed)
     }
 
     pub(crate) fn count_unlogged(&self) {
@@ -170,6 +178,7 @@ impl Persistence {
         let mut schedule = self.schedule.lock();
         schedule.settle(now_ms);
         self.has_failed_to_save.store(schedule.saves.failures > 0, Ordering::Relaxed);
+        self.rewritten.store(schedule.cleared.unlogged, Ordering::Relaxed);
         work(&mut schedule)
     }
 

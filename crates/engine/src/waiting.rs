@@ -241,6 +241,11 @@ impl Waiters {
         self.0.iter().flat_map(|(key, queues)| queues.iter().map(|queue| (queue.db, &**key)))
     }
 
+    /// Those whose waiters are behind a lease.
+    pub(crate) fn keys_with_readers(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        self.keys().filter(|&(db, key)| self.on(db, key).is_some_and(|it| it.has(Manner::Load)))
+    }
+
     pub(crate) fn add(&mut self, key: &[u8], waiter: &Arc<Waiter>) {
         let queues = self.0.entry(key.into()).or_default();
         let position =

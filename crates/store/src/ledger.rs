@@ -34,6 +34,7 @@ struct Totals {
     excess_bytes: AtomicUsize,
     cache_bytes: AtomicUsize,
     absence_bytes: AtomicUsize,
+    departed_bytes: AtomicUsize,
 }
 
 impl Default for Ledger {
@@ -55,6 +56,14 @@ impl Ledger {
 
     pub(crate) fn absence_bytes(&self) -> usize {
         self.totals.absence_bytes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn departed_bytes(&self) -> usize {
+        self.totals.departed_bytes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn recount_departed(&self, before_bytes: usize, after_bytes: usize) {
+        adjust(&self.totals.departed_bytes, before_bytes, after_bytes);
     }
 
     pub(crate) fn recharge(&self, before_bytes: usize, after_bytes: usize) {

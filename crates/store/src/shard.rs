@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::hash::{Hasher, Key};
 use crate::ledger::Ledger;
 use crate::space::{Shelf, Space, TableId};
-use crate::table::{Found, Location, Sink, Table};
+use crate::table::{Departed, Found, Location, Sink, Table};
 
 /// One part of every database and namespace.
 pub struct Shard<A> {
@@ -13,9 +13,8 @@ pub struct Shard<A> {
     tables: Vec<(TableId, Box<Table>)>,
     /// For each space, the position of its first table if it has one.
     starts: Vec<u32>,
-    /// Those that were dropped before they had been captured. Their memory still counts.
-    #[expect(clippy::vec_box, reason = "they are boxed when they come, and when they go")]
-    departed: Vec<Box<Table>>,
+    /// Those that were dropped before they had been captured.
+    departed: Vec<Departed>,
     hasher: Hasher,
     ledger: Arc<Ledger>,
     /// Whatever the store's user keeps about these keys, under the same lock.
@@ -126,7 +125,7 @@ impl<A> Shard<A> {
     pub fn drop_tables(&mut self, is_unwanted: impl Fn(TableId, &Table) -> bool) {
         let before = self.tables.len();
         let unwanted = self.tables.extract_if(.., |(id, table)| is_unwanted(*id, table));
-        unwanted.for_each(|(_, table)| retire(table, &mut self.departed));
+        self.departed.extend(unwanted.filter_map(|(_, table)| table.retire()));
         if self.tables.len() != before {
             self.find_starts();
         }
@@ -146,9 +145,8 @@ impl<A> Shard<A> {
 
     /// Takes a step of well under a millisecond, unless this shard's capture has finished.
     pub fn capture_some(&mut self) -> bool {
-        if let Some(mut table) = self.departed.pop() {
-            table.capture_some();
-            retire(table, &mut self.departed);
+        if let Some(departed) = self.departed.pop() {
+            self.departed.extend(departed.capture_some());
             return true;
         }
         let unfinished = self.tables.iter_mut().find(|(_, table)| table.is_capturing());
@@ -197,9 +195,4 @@ impl<A> Shard<A> {
             self.starts.resize(id.space.number() + 1, position);
         }
     }
-}
-
-#[expect(clippy::vec_box, reason = "they are boxed when they come, and when they go")]
-fn retire(table: Box<Table>, departed: &mut Vec<Box<Table>>) {
-    if table.is_capturing() { departed.push(table) } else { table.discard() }
 }

@@ -133,6 +133,12 @@ impl<A> Store<A> {
     pub fn collect_garbage(&self) -> bool {
         self.ledger.garbage.collect()
     }
+
+    /// The memory of flushed tables that a snapshot has yet to copy, which is no part of
+    /// [`memory_use`](Self::memory_use) either.
+    pub fn departed_bytes(&self) -> usize {
+        self.ledger.departed_bytes()
+    }
 }
 
 impl<A> Drop for Store<A> {

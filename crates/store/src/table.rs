@@ -6,6 +6,7 @@ mod entries;
 mod found;
 mod housekeeping;
 mod owned;
+mod retirement;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ pub use self::found::Found;
 pub(crate) use self::found::Location;
 pub use self::housekeeping::Expired;
 pub use self::owned::OwnedEntry;
+pub(crate) use self::retirement::Departed;
 use crate::arena::Handle;
 use crate::entry::{self, Kind, MAX_INLINE_STRING_BYTES, Record};
 use crate::eviction::S3Fifo;

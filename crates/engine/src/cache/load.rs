@@ -8,9 +8,10 @@
 //! lease. A plain `SET` brings no token to check. So nils are counted, and an invalidation *bars*
 //! all `SET`s until those that could be out of date have come or are overdue.
 
+use std::mem;
 use std::sync::Arc;
 
-use levee_store::{Key, Shelf, TableId, Tag};
+use levee_store::{Key, NamespaceId, Shelf, TableId, Tag};
 
 use super::holder::{Hold, Holder};
 use super::nils::{Answered, Nils};
@@ -175,12 +176,30 @@ pub(crate) struct Load {
     /// The stamp of a plain fill that tags may yet be added to, and until when.
     untagged: Option<(u64, i64)>,
     asked_ms: i64,
+    pub(super) namespace: NamespaceId,
+    /// How many purges of that it has taken into account.
+    purges: u64,
 }
 
 impl Load {
+    pub(super) fn new(at: &Setting) -> Self {
+        Self { namespace: at.namespace.id, purges: at.namespace.purges(), ..Self::default() }
+    }
+
+    /// For a key that may have changed namespace. Its waiters join the right line at the next tick.
+    pub(super) fn move_to(&mut self, at: &Setting) {
+        if self.namespace != at.namespace.id {
+            (self.namespace, self.purges, self.place) =
+                (at.namespace.id, at.namespace.purges(), None);
+        }
+    }
+
     /// Lets time pass. Everything else expects that this has been done.
     pub(super) fn catch_up(&mut self, at: &Setting) {
         self.nils.expire(at.now_ms);
+        if mem::replace(&mut self.purges, at.namespace.purges()) != self.purges {
+            self.invalidate(0);
+        }
         self.untagged.take_if(|&mut (_, until_ms)| until_ms <= at.now_ms);
         if let Some(lapsed) = self.lease.take_if(|lease| lease.until_ms <= at.now_ms) {
             at.count(Tally::LeasesLapsed);
@@ -209,9 +228,9 @@ impl Load {
             Verdict::Wait => false,
         };
         if gets_nil && is_spurned {
-            self.nils.add_doubts(1, at.lease_end_ms());
+            self.nils.add_doubt(reader.holder.id, at.lease_end_ms());
         } else if gets_nil && reader.style == Style::Plain {
-            self.nils.add(reader.holder.id, at.lease_end_ms(), at.tags.clock());
+            self.nils.add(reader.holder.id, at.now_ms, at.lease_end_ms(), at.tags.clock());
         }
         verdict
     }
@@ -271,7 +290,7 @@ impl Load {
     /// For a plain `SET`, whether or not its conditions turn out to hold.
     pub(crate) fn admit(&mut self, holder: &Holder, has_tags: bool, at: &Setting) -> Admission {
         let (was_barred, answered) = (self.is_barred(at.now_ms), self.nils.answer(holder.id));
-        if self.nils.are_answered() {
+        if self.nils.are_all_fresh() {
             self.barred_until_ms = 0;
         }
         let stamp = match answered {
@@ -283,7 +302,9 @@ impl Load {
             }
         };
         self.uncached_until_ms = 0;
-        self.untagged = stamp.filter(|_| has_tags).map(|stamp| (stamp, at.lease_end_ms()));
+        if let Some(stamp) = stamp.filter(|_| has_tags) {
+            self.untagged = Some((stamp, at.lease_end_ms()));
+        }
         match self.lease.take_if(|lease| lease.style == Style::Plain) {
             Some(Lease { old_tags: Some(_), .. }) => Admission::Refresh,
             lease if lease.is_some() || stamp.is_some() => Admission::Fill,
@@ -323,8 +344,8 @@ impl Load {
         self.place = None;
     }
 
-    pub(super) fn has_lease(&self, now_ms: i64) -> bool {
-        self.lease.as_ref().is_some_and(|lease| now_ms < lease.until_ms)
+    pub(super) fn has_lease(&self) -> bool {
+        self.lease.is_some()
     }
 
     fn is_leased(&self, now_ms: i64) -> bool {
@@ -344,7 +365,7 @@ impl Load {
     }
 
     /// Whether a reader who is waiting might now be given the lease.
-    pub(super) fn is_open(&self, now_ms: i64) -> bool {
+    pub(crate) fn is_open(&self, now_ms: i64) -> bool {
         !self.is_leased(now_ms) && self.place.is_none()
     }
 

@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasherDefault, Hash, Hasher};
 
 use indexmap::{Equivalent, IndexMap};
-use levee_store::{Key, TableId};
+use levee_store::{Key, NamespaceId, TableId};
 
 use super::load::{Load, Setting, Surroundings};
 use crate::waiting::{OwnedKey, Waiters};
 
-/// Few enough that growing the map, or going through it, takes well under a millisecond.
+/// Few enough that growing the map takes well under a millisecond.
 const MAX_LOADS: usize = 16 * 1024;
 
 /// What each costs beyond its key, with the room that the map keeps spare.
@@ -27,9 +27,33 @@ const DRIFT_BYTES: usize = 4096;
 #[derive(Default)]
 pub(crate) struct Loads {
     loads: IndexMap<Name, Load, BuildHasherDefault<Prehashed>>,
-    bytes: usize,
+    totals: Totals,
+    /// Where [`tend`](Self::tend) is to go on from.
+    hand: usize,
     charged_bytes: usize,
     forgotten: BTreeMap<TableId, Forgotten>,
+}
+
+#[derive(Default)]
+struct Totals {
+    bytes: usize,
+    leases: BTreeMap<NamespaceId, usize>,
+}
+
+impl Totals {
+    fn add(&mut self, Name(_, key): &Name, load: &Load) {
+        self.bytes += LOAD_BYTES + key.key().bytes.len() + load.heap_bytes();
+        if load.has_lease() {
+            *self.leases.entry(load.namespace).or_default() += 1;
+        }
+    }
+
+    fn subtract(&mut self, Name(_, key): &Name, load: &Load) {
+        self.bytes -= LOAD_BYTES + key.key().bytes.len() + load.heap_bytes();
+        if load.has_lease() {
+            self.leases.entry(load.namespace).and_modify(|count| *count -= 1);
+        }
+    }
 }
 
 /// What is left of the loads of one table that have been forgotten.
@@ -93,17 +117,17 @@ impl Loads {
         self.forgotten.get(&table).is_some_and(|it| now_ms < it.barred_until_ms)
     }
 
-    /// The keys that have a lease out, with their databases.
-    pub(crate) fn leased(&self, now_ms: i64) -> impl Iterator<Item = (usize, &[u8])> {
-        let leased = self.loads.iter().filter(move |(_, load)| load.has_lease(now_ms));
-        leased.map(|(Name(db, key), _)| (*db, key.key().bytes))
+    /// How many leases each namespace has out.
+    pub(crate) fn leases(&self) -> impl Iterator<Item = (NamespaceId, usize)> {
+        self.totals.leases.iter().map(|(&namespace, &count)| (namespace, count))
     }
 
     /// Works on a key's load, which begins if there is none.
     pub(crate) fn with<T>(&mut self, at: &Setting, work: impl FnOnce(&mut Load) -> T) -> T {
         let position = self.position(at).unwrap_or_else(|| {
-            self.bytes += LOAD_BYTES + at.key.bytes.len();
-            self.loads.insert_full(Name(at.db, at.key.into()), Load::default()).0
+            let (name, load) = (Name(at.db, at.key.into()), Load::new(at));
+            self.totals.add(&name, &load);
+            self.loads.insert_full(name, load).0
         });
         self.work_on(position, at, work)
     }
@@ -126,54 +150,53 @@ impl Loads {
         }
     }
 
-    /// For a purge of the keys that `is_purged` picks, from the tables that it `touches`.
-    pub(crate) fn invalidate_where(
-        &mut self,
-        mut touches: impl FnMut(TableId) -> bool,
-        is_purged: impl Fn(usize, &[u8]) -> bool,
-    ) {
+    /// For a purge, of the loads that have been forgotten in the tables that it `touches`.
+    pub(crate) fn bar_forgotten(&mut self, mut touches: impl FnMut(TableId) -> bool) {
         for (_, it) in self.forgotten.iter_mut().filter(|(table, _)| touches(**table)) {
             it.barred_until_ms = it.barred_until_ms.max(it.nils_until_ms);
         }
-        for (Name(db, key), load) in &mut self.loads {
-            if is_purged(*db, key.key().bytes) {
-                self.bytes -= load.heap_bytes();
-                load.invalidate(0);
-                self.bytes += load.heap_bytes();
-            }
+    }
+
+    /// For one that is not of whole namespaces, which their loads would notice by themselves.
+    pub(crate) fn invalidate_where(&mut self, is_purged: impl Fn(usize, &[u8]) -> bool) {
+        for position in 0..self.loads.len() {
+            self.change(position, |db, key, load| {
+                is_purged(db, key.bytes).then(|| load.invalidate(0))
+            });
         }
     }
 
-    /// Lets time pass for every load, and tells `wake` of each whose `waiters` could now be served.
-    pub(crate) fn tend(
-        &mut self,
-        common: Surroundings,
-        waiters: &Waiters,
-        wake: impl Fn(usize, &[u8]),
-    ) {
+    /// For when the namespaces have changed from those of `old`.
+    pub(crate) fn reroute(&mut self, old: Surroundings, new: Surroundings) {
+        for position in 0..self.loads.len() {
+            self.change(position, |db, key, load| {
+                load.catch_up(&old.of(db, key));
+                load.move_to(&new.of(db, key));
+            });
+        }
+    }
+
+    /// Lets time pass for up to `count` loads, in turn, and drops those that are over.
+    pub(crate) fn tend(&mut self, count: usize, common: Surroundings, waiters: &Waiters) {
         self.forgotten.retain(|_, it| common.now_ms < it.nils_until_ms.max(it.barred_until_ms));
-        self.bytes = 0;
-        self.loads.retain(|Name(db, key), load| {
-            let (db, key) = (*db, key.key());
-            load.catch_up(&common.of(db, key));
-            match waiters.on(db, key.bytes) {
-                Some(_) if load.is_open(common.now_ms) => wake(db, key.bytes),
-                Some(_) => {}
-                None => load.leave_line(),
+        // It goes backwards, so a load that takes the place of one that is dropped has had its turn.
+        for _ in 0..count.min(self.loads.len()) {
+            self.hand =
+                self.hand.min(self.loads.len()).checked_sub(1).unwrap_or(self.loads.len() - 1);
+            let is_over = self.change(self.hand, |db, key, load| {
+                load.catch_up(&common.of(db, key));
+                if waiters.on(db, key.bytes).is_none() {
+                    load.leave_line();
+                }
+                load.worth(common.now_ms).is_none()
+            });
+            if is_over {
+                self.remove(self.hand);
             }
-            let is_kept = load.worth(common.now_ms).is_some();
-            self.bytes +=
-                if is_kept { LOAD_BYTES + key.bytes.len() + load.heap_bytes() } else { 0 };
-            is_kept
-        });
+        }
         if self.loads.len() < self.loads.capacity() / 4 {
             self.loads.shrink_to(2 * self.loads.len());
         }
-    }
-
-    /// For when keys may have changed namespace. Their waiters join the right line at the next tick.
-    pub(crate) fn leave_lines(&mut self) {
-        self.loads.values_mut().for_each(Load::leave_line);
     }
 
     /// Forgets loads until it is within `max_bytes`, and tells `forgotten` of each.
@@ -183,12 +206,16 @@ impl Loads {
         common: Surroundings,
         forgotten: impl Fn(usize, Key),
     ) {
-        while self.loads.len() > 1 && (self.bytes > max_bytes || self.loads.len() > MAX_LOADS) {
+        while self.loads.len() > 1
+            && (self.totals.bytes > max_bytes || self.loads.len() > MAX_LOADS)
+        {
             let samples = (0..SAMPLES).map(|_| fastrand::usize(..self.loads.len()));
             let position =
                 samples.min_by_key(|&at| self.loads[at].worth(common.now_ms)).unwrap_or(0);
-            let (Name(db, key), load) = self.remove(position);
-            let rest = self.forgotten.entry(common.of(db, key.key()).table()).or_default();
+            let (Name(db, key), mut load) = self.remove(position);
+            let at = common.of(db, key.key());
+            load.catch_up(&at);
+            let rest = self.forgotten.entry(at.table()).or_default();
             rest.nils_until_ms = rest.nils_until_ms.max(load.nils_end_ms());
             rest.barred_until_ms = rest.barred_until_ms.max(load.bar_end_ms());
             forgotten(db, key.key());
@@ -197,9 +224,10 @@ impl Loads {
 
     /// What the store has been charged and what it should be, if those are far enough apart.
     pub(crate) fn take_drift(&mut self) -> Option<(usize, usize)> {
-        let is_due = self.bytes.abs_diff(self.charged_bytes) > DRIFT_BYTES
-            || self.bytes == 0 && self.charged_bytes > 0;
-        is_due.then(|| (std::mem::replace(&mut self.charged_bytes, self.bytes), self.bytes))
+        let bytes = self.totals.bytes;
+        let is_due = bytes.abs_diff(self.charged_bytes) > DRIFT_BYTES
+            || bytes == 0 && self.charged_bytes > 0;
+        is_due.then(|| (std::mem::replace(&mut self.charged_bytes, bytes), bytes))
     }
 
     fn position(&self, at: &Setting) -> Option<usize> {
@@ -212,20 +240,27 @@ impl Loads {
         at: &Setting,
         work: impl FnOnce(&mut Load) -> T,
     ) -> T {
-        let load = &mut self.loads[position];
-        self.bytes -= load.heap_bytes();
-        load.catch_up(at);
-        let result = work(load);
-        self.bytes += load.heap_bytes();
-        if load.worth(at.now_ms).is_none() {
+        let result = self.change(position, |_, _, load| {
+            load.catch_up(at);
+            work(load)
+        });
+        if self.loads[position].worth(at.now_ms).is_none() {
             self.remove(position);
         }
         result
     }
 
+    fn change<T>(&mut self, position: usize, change: impl FnOnce(usize, Key, &mut Load) -> T) -> T {
+        let (name, load) = self.loads.get_index_mut(position).expect("it was just found");
+        self.totals.subtract(name, load);
+        let result = change(name.0, name.1.key(), load);
+        self.totals.add(name, load);
+        result
+    }
+
     fn remove(&mut self, position: usize) -> (Name, Load) {
         let (name, load) = self.loads.swap_remove_index(position).expect("it was just found");
-        self.bytes -= LOAD_BYTES + name.1.key().bytes.len() + load.heap_bytes();
+        self.totals.subtract(&name, &load);
         (name, load)
     }
 }

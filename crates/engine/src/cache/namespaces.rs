@@ -2,7 +2,9 @@
 //!
 //! Invariant: a key is in the table of the namespace that [`Namespaces::find`] gives for it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use levee_config::{MAX_NAMESPACES, Namespace as Options};
@@ -21,6 +23,7 @@ pub(crate) struct Namespace {
     pub(crate) options: Options,
     pub(crate) tallies: Tallies,
     pub(crate) slots: Arc<Slots>,
+    purges: Arc<AtomicU64>,
 }
 
 fn millis(duration: Duration) -> i64 {
@@ -30,7 +33,23 @@ fn millis(duration: Duration) -> i64 {
 impl Namespace {
     fn new(id: NamespaceId, options: &Options, threads: usize, cache: &Cache) -> Self {
         let slots = Arc::new(Slots::new(cache.has_free_slots.clone()));
-        Self { id, options: options.clone(), tallies: Tallies::new(threads), slots }
+        Self {
+            id,
+            options: options.clone(),
+            tallies: Tallies::new(threads),
+            slots,
+            purges: Arc::default(),
+        }
+    }
+
+    /// How many times it has been purged, by which its loads notice that they have been.
+    pub(super) fn purges(&self) -> u64 {
+        self.purges.load(Ordering::Relaxed)
+    }
+
+    /// The worker must be alone.
+    pub(crate) fn count_purge(&self) {
+        self.purges.fetch_add(1, Ordering::Relaxed);
     }
 
     pub(crate) fn lease_ms(&self) -> i64 {
@@ -114,11 +133,13 @@ impl Namespaces {
                 options,
                 tallies: old.tallies.clone(),
                 slots: old.slots.clone(),
+                purges: old.purges.clone(),
                 ..*old
             })
         };
         let mut by_id: Vec<_> = self.by_id.iter().map(|old| keep(old.as_ref()?)).collect();
-        for options in all.iter().filter(|options| self.named(options.name.as_bytes()).is_none()) {
+        let old_names: HashSet<_> = self.iter().map(|it| &it.options.name).collect();
+        for options in all.iter().filter(|options| !old_names.contains(&options.name)) {
             let number = by_id.iter().position(Option::is_none).unwrap_or(by_id.len());
             by_id.resize_with(by_id.len().max(number + 1), || None);
             by_id[number] = Some(Namespace::new(NamespaceId::new(number), options, threads, cache));

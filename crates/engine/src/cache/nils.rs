@@ -11,31 +11,49 @@
 use smallvec::SmallVec;
 
 /// Past this, later nils are added to the last, and are nobody's.
-const MAX_RUNS: usize = 64;
+const MAX_RUNS: usize = 256;
 const NOBODY: u64 = 0;
+
+/// Connections that share their work show it within this many `SET`s.
+const CONVINCING_SETS: u32 = 16;
 
 #[derive(Default)]
 pub(super) struct Nils {
     /// Oldest first.
     runs: SmallVec<[Run; 1]>,
-    /// When the last runs out of those that were answered ahead of their turn.
-    overtaken_until_ms: i64,
+    spell: Spell,
     doubts: Doubts,
 }
 
 struct Run {
     holder: u64,
-    count: u64,
+    count: u32,
+    is_invalidated: bool,
     until_ms: i64,
-    /// The clock of purged tags when the first was given.
+}
+
+/// What is known of the time since there were last none.
+#[derive(Default)]
+struct Spell {
+    /// When the last runs out of those that were answered ahead of their turn.
+    overtaken_until_ms: i64,
+    /// Whether a connection has had two at once, or has answered another's.
+    is_shared: bool,
+    /// Since the last invalidation.
+    answered: u32,
+    /// The clock of purged tags before the oldest was given, and the reading that takes its place
+    /// once all that are older than that have run out.
     stamp: u64,
+    next_stamp: (u64, i64),
 }
 
 #[derive(Default)]
 struct Doubts {
-    count: u64,
+    count: u32,
     until_ms: i64,
     are_invalidated: bool,
+    /// The connection of the latest, if it is known.
+    holder: u64,
 }
 
 /// What a `SET` has turned out to answer.
@@ -48,13 +66,17 @@ pub(super) enum Answered {
 }
 
 impl Nils {
-    /// Whether all but the doubts have been answered.
-    pub(super) fn are_answered(&self) -> bool {
-        self.runs.is_empty()
+    pub(super) fn is_empty(&self) -> bool {
+        self.runs.is_empty() && self.doubts.count == 0
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.are_answered() && self.doubts.count == 0
+    /// Whether no `SET` is still to come from before the last invalidation, doubts apart.
+    ///
+    /// That is sure only when all are answered, which for a hot key whose readers do not wait may
+    /// never be. So it is also believed of connections that have long answered only their own.
+    pub(super) fn are_all_fresh(&self) -> bool {
+        let is_convincing = !self.spell.is_shared && self.spell.answered >= CONVINCING_SETS;
+        self.runs.is_empty() || is_convincing && self.runs.iter().all(|run| !run.is_invalidated)
     }
 
     /// When the last runs out.
@@ -63,68 +85,94 @@ impl Nils {
     }
 
     fn sure_until_ms(&self) -> i64 {
-        self.runs.iter().map(|run| run.until_ms).fold(self.overtaken_until_ms, i64::max)
+        self.runs.iter().map(|run| run.until_ms).fold(self.spell.overtaken_until_ms, i64::max)
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
         if self.runs.spilled() { self.runs.capacity() * size_of::<Run>() } else { 0 }
     }
 
-    pub(super) fn add(&mut self, holder: u64, until_ms: i64, stamp: u64) {
+    pub(super) fn add(&mut self, holder: u64, now_ms: i64, until_ms: i64, clock: u64) {
+        if self.runs.is_empty() {
+            self.spell = Spell { stamp: clock, next_stamp: (clock, until_ms), ..Spell::default() };
+        } else if self.spell.next_stamp.1 <= now_ms {
+            (self.spell.stamp, self.spell.next_stamp) =
+                (self.spell.next_stamp.0, (clock, until_ms));
+        }
+        self.spell.is_shared |= self.runs.iter().any(|run| run.holder == holder);
         match self.runs.get_mut(MAX_RUNS - 1) {
-            Some(last) => *last = Run { holder: NOBODY, count: last.count + 1, until_ms, ..*last },
-            None => self.runs.push(Run { holder, count: 1, until_ms, stamp }),
+            Some(last) => {
+                *last =
+                    Run { holder: NOBODY, count: last.count.saturating_add(1), until_ms, ..*last };
+            }
+            None => self.runs.push(Run { holder, count: 1, is_invalidated: false, until_ms }),
         }
     }
 
-    pub(super) fn add_doubts(&mut self, count: u64, until_ms: i64) {
-        self.doubts.count += count;
-        self.doubts.until_ms = self.doubts.until_ms.max(until_ms);
+    pub(super) fn add_doubt(&mut self, holder: u64, until_ms: i64) {
+        self.doubts.holder = holder;
+        self.doubts.add(1, until_ms);
     }
 
     /// Returns when the last of those that must be waited for runs out.
     pub(super) fn invalidate(&mut self) -> i64 {
-        self.doubts.are_invalidated = self.doubts.count > 0;
+        self.runs.iter_mut().for_each(|run| run.is_invalidated = true);
+        (self.spell.answered, self.doubts.are_invalidated) = (0, self.doubts.count > 0);
         self.sure_until_ms()
     }
 
     pub(super) fn answer(&mut self, holder: u64) -> Answered {
         let own = self.runs.iter().position(|run| run.holder == holder);
         let is_suspect = own.is_none() && self.doubts.are_invalidated;
-        let Some(&Run { stamp, .. }) = self.runs.first() else {
-            self.doubts.count = self.doubts.count.saturating_sub(1);
-            self.doubts.are_invalidated &= self.doubts.count > 0;
+        if self.runs.is_empty() || own.is_none() && self.doubts.holder == holder {
+            self.doubts.answer();
             return if is_suspect { Answered::Doubt } else { Answered::Nothing };
-        };
-        let position = own.unwrap_or(0);
-        let until_ms = self.runs[position].until_ms;
+        }
+        let (position, stamp) = (own.unwrap_or(0), self.spell.stamp);
+        let Run { until_ms, is_invalidated, .. } = self.runs[position];
         self.runs[position].count -= 1;
         self.runs.retain(|run| run.count > 0);
+        self.spell.answered = self.spell.answered.saturating_add(1);
+        self.spell.is_shared |= own.is_none();
         if self.runs.is_empty() {
-            self.overtaken_until_ms = 0;
+            self.spell = Spell::default();
         } else if position > 0 {
-            self.overtaken_until_ms = self.overtaken_until_ms.max(until_ms);
+            self.spell.overtaken_until_ms = self.spell.overtaken_until_ms.max(until_ms);
         }
-        if is_suspect {
-            // If it was the doubt that this has answered, the nil is still to be.
-            self.add_doubts(0, until_ms);
-            return Answered::Doubt;
+        if self.doubts.count > 0 && (own.is_none() || self.spell.is_shared) {
+            // If it was a doubt that this has answered, the nil is still to be.
+            self.doubts.add(0, until_ms);
+            self.doubts.are_invalidated |= is_invalidated;
         }
-        Answered::Nil(stamp)
+        if is_suspect { Answered::Doubt } else { Answered::Nil(stamp) }
     }
 
     pub(super) fn expire(&mut self, now_ms: i64) {
-        let lapsed =
-            self.runs.iter().filter(|run| run.until_ms <= now_ms).map(|run| run.count).sum();
+        let lapsed = self.runs.iter().filter(|run| run.until_ms <= now_ms);
+        let count = lapsed.fold(0, |count, run| run.count.saturating_add(count));
         self.runs.retain(|run| run.until_ms > now_ms);
-        if lapsed > 0 && now_ms < self.overtaken_until_ms {
-            self.add_doubts(lapsed, self.overtaken_until_ms);
+        if count > 0 && now_ms < self.spell.overtaken_until_ms {
+            self.doubts.add(count, self.spell.overtaken_until_ms);
         }
         if self.runs.is_empty() {
-            self.overtaken_until_ms = 0;
+            self.spell = Spell::default();
         }
         if self.doubts.until_ms <= now_ms {
             self.doubts = Doubts::default();
         }
+    }
+}
+
+impl Doubts {
+    fn add(&mut self, count: u32, until_ms: i64) {
+        (self.count, self.until_ms) =
+            (self.count.saturating_add(count), self.until_ms.max(until_ms));
+    }
+
+    fn answer(&mut self) {
+        *self = match self.count {
+            0 | 1 => Self::default(),
+            count => Self { count: count - 1, holder: NOBODY, ..*self },
+        };
     }
 }

@@ -107,7 +107,7 @@ fn rewrite(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
     engine.host.rewrite_config(config, &users).map_err(CommandError::other)?;
     // The file now has them all, and taking one out of it must be the end of that one.
     if !std::mem::take(&mut *engine.cache.undeclared.lock()).is_empty() {
-        call.worker.record_namespaces();
+        call.worker.record_namespaces(call.client);
     }
     out.ok();
     Ok(())

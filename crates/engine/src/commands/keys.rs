@@ -134,7 +134,7 @@ const MOVE: Command = Command {
     syntax: "key db",
     summary: "Moves a key to another database unless it exists there, and returns 1 if it did.",
     arity: Exactly(3),
-    flags: Flags::of(&[Write, Fast, LeavesDatabase]),
+    flags: Flags::of(&[Write, Fast, MovesKeys]),
     keys: &[KeySpec::at(1, &[Changes, Access, Update])],
     run: Handler::Keys(move_key),
     ..Command::DEFAULT
@@ -155,7 +155,7 @@ const COPY: Command = Command {
     syntax: "key new-key [DB db] [REPLACE]",
     summary: "Copies a value and its expiry to another key, and returns 1 if it did.",
     arity: AtLeast(3),
-    flags: Flags::of(&[Write, DenyOom, LeavesDatabase]),
+    flags: Flags::of(&[Write, DenyOom, MovesKeys]),
     keys: &[KeySpec::at(1, &[Reads, Access]), KeySpec::at(2, &[Overwrites, Update])],
     run: Handler::Keys(copy),
     ..Command::DEFAULT

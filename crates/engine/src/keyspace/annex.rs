@@ -135,16 +135,22 @@ impl Annex {
     }
 
     /// For a change to all the keys that `is_changed` picks, whether or not they exist, in the
-    /// tables that it `touches`.
+    /// tables that it `touches`. Their loads must be told apart.
     pub(crate) fn spoil(
         &mut self,
         touches: impl FnMut(TableId) -> bool,
         is_changed: impl Fn(usize, &[u8]) -> bool,
         worker: &Worker,
     ) {
-        self.loads.invalidate_where(touches, &is_changed);
+        self.loads.bar_forgotten(touches);
         let awaited = self.waiters.keys().filter(|&(db, key)| is_changed(db, key));
         awaited.for_each(|(db, key)| worker.note_changed(db, key));
+    }
+
+    /// For a change to whole databases.
+    pub(super) fn spoil_databases(&mut self, is_changed: impl Fn(usize) -> bool, worker: &Worker) {
+        self.loads.invalidate_where(|db, _| is_changed(db));
+        self.spoil(|id| is_changed(id.db), |db, _| is_changed(db), worker);
     }
 
     /// Keeps the loads within their budget, and has the store count them.

@@ -13,7 +13,7 @@ pub(crate) fn flush(worker: &Worker, only: Option<usize>) {
             .annex
             .watchers
             .keys_changed(|db, key| is_flushed(db) && holds(worker, &shard, db, key));
-        shard.annex.spoil(|id| is_flushed(id.db), |db, _| is_flushed(db), worker);
+        shard.annex.spoil_databases(is_flushed, worker);
         shard.drop_tables(|id, _| is_flushed(id.db));
     }
     worker.count_change();
@@ -38,14 +38,13 @@ pub(crate) fn swap(worker: &Worker, a: usize, b: usize) {
     for mut shard in store.each_shard() {
         let in_either = |key: &[u8]| holds(worker, &shard, a, key) || holds(worker, &shard, b, key);
         shard.annex.watchers.keys_changed(|db, key| is_swapped(db) && in_either(key));
-        shard.annex.spoil(|id| is_swapped(id.db), |db, _| is_swapped(db), worker);
+        shard.annex.spoil_databases(is_swapped, worker);
         // Its tables change places.
         shard.annex.audit.pass = None;
         shard.swap(a, b);
     }
     // What follows may log deletions, from the databases as they now are.
-    worker.count_change();
-    worker.log_changes(a, |log| _ = log.command("SWAPDB").number(a).number(b));
+    worker.log_sweeping_change(|log| _ = log.command("SWAPDB").number(a).number(b));
     // A namespace may be in only one of the two.
     let is_lopsided =
         worker.namespaces().iter().any(|it| it.options.scope.db.is_some_and(is_swapped));

@@ -11,7 +11,7 @@ use crate::error::{CommandError, Result};
 use crate::session::Context;
 
 pub(crate) const TOO_MANY_TAGS: CommandError =
-    CommandError::Fixed("ERR a key may have at most 1024 tags");
+    CommandError::Fixed("ERR a key or a request may have at most 1024 tags");
 
 /// What a reader is told.
 pub(crate) enum Answer {

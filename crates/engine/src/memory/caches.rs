@@ -111,7 +111,7 @@ impl Worker<'_> {
 
     /// Takes a step towards freeing `wanted_bytes` for a `writer`, unless no cache owes it any.
     pub(super) fn evict_from_caches(&mut self, writer: NamespaceId, wanted_bytes: usize) -> bool {
-        // A table that a snapshot is still reading counts, though it has no keys to give.
+        // An empty table counts until housekeeping drops it, though it has no keys to give.
         let mut spent = Vec::new();
         while let Some(victim) = self.victim(writer, &spent) {
             if self.evict_from_namespace(victim, wanted_bytes) {

@@ -288,6 +288,7 @@ impl Worker<'_> {
             if !command.has(Flag::Loading) {
                 self.check_loaded()?;
             }
+            self.check_gap(client.db, request)?;
             if flags(client, request).has(Flag::Write)
                 && let Err(error) = self.check_disk()
             {

@@ -9,6 +9,9 @@ use super::{Access, Worker};
 use crate::keyspace::{self, Annex, Cause, Elements};
 use crate::latency::Event;
 
+/// For each shard. Those that are awaited are all seen to.
+const LOADS_PER_TICK: usize = 2048;
+
 impl Worker<'_> {
     /// Takes the readings that rates and peaks are made of. Call it several times a second.
     pub fn tick(&mut self) {
@@ -65,7 +68,7 @@ impl Worker<'_> {
             let annex = &mut store.lock(self.tending_loads).annex;
             self.tending_loads += self.engine.gates.len();
             let had_loads = !annex.loads.is_empty();
-            self.tend_loads(annex);
+            self.tend_loads(annex, LOADS_PER_TICK);
             if had_loads {
                 return true;
             }

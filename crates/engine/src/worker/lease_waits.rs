@@ -54,10 +54,19 @@ impl Worker<'_> {
         }
     }
 
-    /// Ends the leases of one shard that have run out, and has their keys' waiters tried again.
-    pub(super) fn tend_loads(&self, annex: &mut Annex) {
-        let wake = |db, key: &[u8]| self.note_changed(db, key);
-        annex.loads.tend(self.surroundings(), &annex.waiters, wake);
+    /// Lets time pass for `count` of a shard's loads and for all that are awaited, and has the
+    /// waiters tried again who could now get a lease.
+    pub(super) fn tend_loads(&self, annex: &mut Annex, count: usize) {
+        if annex.loads.is_active() {
+            annex.loads.tend(count, self.surroundings(), &annex.waiters);
+            for (db, key) in annex.waiters.keys_with_readers() {
+                let at = self.surroundings().of(db, self.engine.store.key(key));
+                if annex.loads.with_existing(&at, |load| load.is_open(self.now_ms())) != Some(false)
+                {
+                    self.note_changed(db, key);
+                }
+            }
+        }
         annex.account_for_loads(self);
     }
 }

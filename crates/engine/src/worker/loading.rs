@@ -9,7 +9,6 @@ mod keys;
 use levee_config::Scope;
 use levee_protocol::Reply;
 use levee_rdb::{Limits, Record};
-use levee_store::NamespaceId;
 
 use self::keys::Arrivals;
 use super::{Call, Worker};
@@ -163,9 +162,8 @@ impl Worker<'_> {
         let result = self.run_unrecorded(client, &request, reply);
         reply.clear(usize::MAX);
         // A log that is behind may have a gap in what it says of a cache, which is to be dropped.
-        let homes = || request.written_keys().map(|key| self.home(client.db, key));
-        if result.is_err() && *trust != Trust::Whole && self.writer_of(homes()) != NamespaceId::NONE
-        {
+        let is_cached = |key| self.home(client.db, key).space.is_cache();
+        if result.is_err() && self.doubts(*trust) && request.declared_keys().any(is_cached) {
             return Ok(());
         }
         result.map_err(|error| LoadError::Failed {
@@ -216,9 +214,13 @@ impl Worker<'_> {
         {}
         let store = self.engine.store.memory_use();
         let needed = self.engine.used_bytes(store).saturating_sub(store.excess_bytes);
+        let most = limit.saturating_add(limit / SPARE_SHARE + SPARE_BYTES);
+        // So need caches, which are evicted afterwards.
+        let may_shrink =
+            may_shrink || needed.saturating_sub(self.engine.store.cache_bytes()) <= most;
         let peak =
             if may_shrink { self.engine.machine.memory_bytes / 100 * PEAK_PERCENT } else { 0 };
-        if needed > limit.saturating_add(limit / SPARE_SHARE + SPARE_BYTES).max(peak as usize) {
+        if needed > most.max(peak as usize) {
             return Err(LoadError::TooLarge(self.config().maxmemory));
         }
         Ok(())
@@ -235,13 +237,14 @@ impl Worker<'_> {
         }
         let over_bytes = self.used_bytes().saturating_sub(memory::limit_bytes(self.config()));
         if over_bytes > 0 && self.engine.persistence.progress.lock().loaded_bytes > 0 {
-            let then = if memory::policy(self.config()).1.is_some() {
+            let then = if memory::policy(self.config()).1.is_some() || self.can_fit(0) {
                 "keys will be evicted"
             } else {
                 "writes are refused"
             };
             tracing::warn!("The data is {over_bytes} bytes over maxmemory, so {then}");
         }
+        self.report_namespaces();
         let change_count = self.engine.persistence.change_count();
         self.with_schedule(|schedule| schedule.saved_change_count = change_count);
         match self.config().appendonly {

@@ -20,6 +20,11 @@ const CANNOT_SAVE: CommandError = CommandError::Fixed(
      one succeeds, because stop-writes-on-bgsave-error is on. The server's log has the reason.",
 );
 
+const HAS_GAP: CommandError = CommandError::Fixed(
+    "MISCONF Until the log has been rewritten after the disk's failure, nothing may move into or \
+     out of a namespace.",
+);
+
 impl Worker<'_> {
     #[inline(always)]
     pub(crate) fn log(&self) -> Option<&ChangeLog> {
@@ -49,6 +54,13 @@ impl Worker<'_> {
                 self.log_postscripts();
             }
         }
+    }
+
+    /// For a change that may concern any key, and that is logged as `describe` says.
+    pub(crate) fn log_sweeping_change(&self, describe: impl FnOnce(&mut Effects)) {
+        self.count_change();
+        self.log_changes(0, describe);
+        self.awaited_log().into_iter().for_each(ChangeLog::raise_floor);
     }
 
     /// Has `encode` write a command, to be logged after those.
@@ -135,13 +147,17 @@ impl Worker<'_> {
             let share = self.config().maxmemory.checked_sub(1).unwrap_or(u64::MAX) / BACKLOG_SHARE;
             log.backlog_bytes() as u64 > share.clamp(MIN_BACKLOG_BYTES, MAX_BACKLOG_BYTES)
         };
-        self.rules.snapshot.as_ref().is_some_and(|queue| queue.is_full())
+        self.rules
+            .snapshot
+            .as_ref()
+            .is_some_and(|queue| queue.is_full() || self.is_room_held_by_snapshot())
             || self.log().is_some_and(|log| is_long(log) && !log.has_fault())
     }
 
     #[inline]
     pub(super) fn has_disk_failed(&self) -> bool {
-        self.is_saving_required_and_failing() || self.log().is_some_and(ChangeLog::has_fault)
+        self.is_saving_required_and_failing()
+            || self.log().is_some_and(|log| log.has_fault() || self.has_gap())
     }
 
     /// Refuses a write while what it would change cannot be kept.
@@ -151,6 +167,13 @@ impl Worker<'_> {
             None if self.is_saving_required_and_failing() => Err(CANNOT_SAVE),
             None => Ok(()),
         }
+    }
+
+    /// Refuses a write that could carry something from a cache to other keys, or the other way,
+    /// while the log lacks some of what the cache holds. It would be replayed to another result.
+    #[inline]
+    pub(crate) fn check_gap(&self, db: usize, request: &Request) -> Result {
+        if self.has_gap() && self.crosses_namespaces(db, request) { Err(HAS_GAP) } else { Ok(()) }
     }
 
     #[inline]

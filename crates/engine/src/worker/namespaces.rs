@@ -6,9 +6,10 @@ use levee_config::{Config, Namespace as Options, Scope};
 use levee_store::{Entry, OwnedEntry, Shard, Shelf, TableId};
 
 use super::Worker;
-use crate::cache::{Annotation, Namespaces};
+use crate::cache::{Annotation, Namespaces, Surroundings};
 use crate::engine::Rules;
 use crate::keyspace::{Annex, Cause};
+use crate::session::Client;
 
 impl Worker<'_> {
     /// `all` must be whole, and in order of name.
@@ -27,7 +28,11 @@ impl Worker<'_> {
         self.apply_rules();
 
         if !added.is_empty() || new.iter().count() < old.iter().count() {
-            self.engine.store.each_shard().for_each(|mut shard| shard.annex.loads.leave_lines());
+            let before = Surroundings { namespaces: &old, ..self.surroundings() };
+            self.engine
+                .store
+                .each_shard()
+                .for_each(|mut it| it.annex.loads.reroute(before, self.surroundings()));
         }
         self.rehouse(|TableId { space, db }| {
             let id = space.namespace();
@@ -41,6 +46,20 @@ impl Worker<'_> {
         });
     }
 
+    /// For the log at start-up.
+    pub(super) fn report_namespaces(&self) {
+        if self.has_namespaces {
+            tracing::info!("Namespaces: {}", self.config().namespaces.len());
+        }
+        for Options { name, scope, .. } in &self.config().namespaces {
+            if scope.prefix.ends_with(b"*") {
+                tracing::warn!(
+                    "The prefix of the namespace '{name}' ends in *, which matches only itself"
+                );
+            }
+        }
+    }
+
     /// What snapshots and the log record of them.
     pub(crate) fn namespaces_to_record(&self) -> Annotation<'static> {
         let names = self.engine.cache.undeclared.lock();
@@ -52,10 +71,11 @@ impl Worker<'_> {
     }
 
     /// For when that has changed.
-    pub(crate) fn record_namespaces(&self) {
+    pub(crate) fn record_namespaces(&self, client: &mut Client) {
         self.engine.cache.is_used.set();
         self.count_change();
         self.log_changes(0, |log| log.annotate(&self.namespaces_to_record()));
+        self.await_everything(client);
     }
 
     /// Moves each key that is in the wrong table to the right one. It looks only in the tables that

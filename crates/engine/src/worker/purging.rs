@@ -15,6 +15,9 @@ use crate::memory;
 /// Up to this many keys that clients have cached are looked at one by one.
 const MAX_TRACKED_KEYS: usize = 2048;
 
+/// So many of each shard's loads give up their leases' slots at once. The rest do within a second.
+const PROMPTLY_TENDED_LOADS: usize = 128;
+
 /// A purge is remembered for this long, or for the longest lease, so that no good fill is refused.
 const MIN_REMEMBERED_MS: i64 = 60_000;
 
@@ -29,6 +32,10 @@ impl Worker<'_> {
         let mut is_purged = [false; NamespaceId::COUNT];
         purged.iter().for_each(|namespace| is_purged[namespace.id.number()] = true);
         let covers = |table: TableId| is_purged[table.space.namespace().number()];
+        purged.iter().for_each(|namespace| namespace.count_purge());
+        for mut shard in self.engine.store.each_shard() {
+            self.tend_loads(&mut shard.annex, PROMPTLY_TENDED_LOADS);
+        }
         self.purge(
             |table| if covers(table) { Extent::Whole } else { Extent::Nothing },
             |db, key| covers(self.find_home(db, key)),
@@ -39,6 +46,9 @@ impl Worker<'_> {
     }
 
     pub(crate) fn purge_region(&self, region: &Region) {
+        for mut shard in self.engine.store.each_shard() {
+            shard.annex.loads.invalidate_where(|db, key| region.contains(db, key));
+        }
         let mut extents = BTreeMap::new();
         let extent_in = |table: TableId| {
             *extents.entry(table).or_insert_with(|| region.extent_in(table, self.namespaces()))
@@ -72,9 +82,8 @@ impl Worker<'_> {
             let region = || Region::of(self.namespace(table), table.db, self.namespaces());
             self.log_purge(|| Annotation::Purged(region()));
         }
-        self.count_change();
         // Whatever it has changed has been logged.
-        self.log_changes(0, |_| {});
+        self.log_sweeping_change(|_| {});
     }
 
     pub(super) fn remove_where(
@@ -115,8 +124,7 @@ impl Worker<'_> {
         cache.has_tags.set();
         cache.tags.purge(tags, self.now_ms());
         self.log_purge(|| Annotation::PurgedTags(tags));
-        self.count_change();
-        self.log_changes(0, |_| {});
+        self.log_sweeping_change(|_| {});
 
         self.invalidate_tracked(|shard, key| {
             let (key, namespaces) = (store.key(key), self.namespaces());

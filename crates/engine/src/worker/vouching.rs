@@ -11,7 +11,7 @@ use super::Worker;
 use super::dispatch::transaction_run_by;
 use crate::args::Request;
 use crate::cache::Annotation;
-use crate::command::Flag;
+use crate::command::{Flag, KeyFlag, KeySpec};
 use crate::keyspace::{Annex, Cause};
 use crate::persistence::{ChangeLog, Job};
 use crate::session::Client;
@@ -105,9 +105,22 @@ impl Worker<'_> {
 /// What the log is not told, or is told in a way that only levee understands.
 impl Worker<'_> {
     /// Whether changes have been left out of the log since it was last rewritten.
+    #[inline]
     pub(super) fn has_gap(&self) -> bool {
-        let unlogged = self.engine.persistence.arrears().unlogged;
-        self.with_schedule(|schedule| schedule.cleared.unlogged != unlogged)
+        self.log().is_some() && self.engine.persistence.has_gap()
+    }
+
+    #[cold]
+    pub(super) fn crosses_namespaces(&self, db: usize, request: &Request) -> bool {
+        let command = request.target.command;
+        let are_cached = || request.declared_keys().map(|key| self.home(db, key).space.is_cache());
+        let (has_cached, has_plain) = (are_cached().any(|it| it), are_cached().any(|it| !it));
+        let reads_keys = |spec: &KeySpec| spec.flags.contains(&KeyFlag::Access);
+        command.has(Flag::MovesKeys) && (has_cached || command.keys.is_empty())
+            || has_cached
+                && has_plain
+                && command.has(Flag::Write)
+                && command.keys.iter().any(reads_keys)
     }
 
     /// Whether Redis could load from the log what has been purged.
@@ -151,7 +164,7 @@ impl Worker<'_> {
             let homes = request.written_keys().map(|key| self.home(client.db, key));
             command.has(Flag::OnlyPurges)
                 || !command.has(Flag::AllShards)
-                    && !command.has(Flag::LeavesDatabase)
+                    && !command.has(Flag::MovesKeys)
                     && self.writer_of(homes) != NamespaceId::NONE
         };
         let is_allowed = match transaction_run_by(client, request) {

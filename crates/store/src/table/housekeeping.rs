@@ -4,9 +4,7 @@ use std::mem;
 
 use super::{Entry, Table};
 use crate::entry::{Layout, Record};
-use crate::garbage::{Discard, STEP_BYTES};
 use crate::index::{Due, Place, Slot};
-use crate::ledger::MemoryUse;
 
 /// How many entries and buckets one step of a sweep reads, give or take a segment.
 const SWEEP_STEP_READS: usize = 1024;
@@ -133,49 +131,5 @@ impl Table {
         }
         self.settle();
         compacted
-    }
-
-    /// Takes the table out of the store's total, and leaves it to be freed in steps.
-    pub(crate) fn discard(mut self: Box<Self>) {
-        let MemoryUse { charged_bytes, excess_bytes } = self.memory_use();
-        self.account.settle(MemoryUse::default());
-        // A flush may drop a thousand tables at once, so only the tiny ones are freed on the spot.
-        let bytes = charged_bytes + excess_bytes;
-        if bytes > 16 * 1024 {
-            let objects = mem::take(&mut self.entries.objects).into_iter();
-            self.account
-                .ledger
-                .clone()
-                .garbage
-                .push(Box::new(Discarded { table: self, objects, bytes }), bytes);
-        }
-    }
-}
-
-struct Discarded {
-    table: Box<Table>,
-    objects: slab::IntoIter<crate::Object>,
-    bytes: usize,
-}
-
-impl Discard for Discarded {
-    fn free_some(&mut self) -> usize {
-        let mut freed_bytes = 0;
-        while freed_bytes < STEP_BYTES / 4
-            && let Some((_, object)) = self.objects.next()
-        {
-            freed_bytes += object.heap_bytes();
-            self.table.dispose(Some(object));
-        }
-        if freed_bytes == 0 {
-            let table = &mut self.table;
-            if !table.entries.arena.discard_pages(STEP_BYTES) && !table.index.discard_segments(128)
-            {
-                return 0;
-            }
-            freed_bytes = STEP_BYTES;
-        }
-        self.bytes = self.bytes.saturating_sub(freed_bytes).max(1);
-        self.bytes
     }
 }

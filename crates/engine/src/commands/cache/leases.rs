@@ -160,6 +160,7 @@ const CACHE_RELEASE: Command = Command {
     arity: Exactly(3),
     flags: Flags::of(&[Fast, Unhurried]),
     keys: &[KeySpec::at(1, &[Changes, Update])],
+    categories: &["write"],
     run: Handler::Keys(release),
     ..Command::DEFAULT
 };

@@ -50,7 +50,7 @@ const NAMESPACE_SET: Command = Command {
     syntax: "name <option value> ...",
     summary: "Creates a namespace, or changes some of its options.",
     arity: AtLeast(5),
-    flags: Flags::of(&[Admin, NoScript, Alone]),
+    flags: Flags::of(&[Admin, NoScript, Alone, MovesKeys]),
     tips: &[tips::TO_ALL_NODES, tips::ALL_MUST_SUCCEED],
     run: Handler::Server(set),
     ..Command::DEFAULT
@@ -76,7 +76,7 @@ fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
         worker.engine.cache.undeclared.lock().insert(name);
     }
     worker.set_namespaces(all);
-    worker.record_namespaces();
+    worker.record_namespaces(client);
     // A modest cut in a quota has then taken effect by the time it is acknowledged.
     (0..8).take_while(|_| worker.reclaim_in_background()).count();
     out.ok();
@@ -99,7 +99,7 @@ fn del(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
         all.retain(|namespace| namespace.name != *name);
         call.worker.engine.cache.undeclared.lock().remove(name);
         call.worker.set_namespaces(all);
-        call.worker.record_namespaces();
+        call.worker.record_namespaces(call.client);
     }
     out.flag(name.is_some());
     Ok(())
@@ -174,8 +174,8 @@ pub(in super::super) fn figures(
                 bytes += table.footprint().data_bytes + table.footprint().overhead_bytes;
             }
         }
-        let leased = shard.annex.loads.leased(worker.now_ms());
-        loading += leased.filter(|&(db, key)| wanted(worker.namespaces().find(db, key))).count();
+        let leases = shard.annex.loads.leases().filter(|&(namespace, _)| wanted(namespace));
+        loading += leases.map(|(_, count)| count).sum::<usize>();
     }
     let [keys, stale_values, absences] = lens;
     let sizes = [

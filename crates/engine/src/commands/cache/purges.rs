@@ -77,6 +77,7 @@ const PURGE_BELOW: Command = Command {
     name: "cache.purge|below",
     syntax: "priority",
     summary: "Drops the keys of every namespace of a lower priority, in constant time.",
+    flags: PURGE.flags.and(Dangerous),
     run: Handler::Server(purge_below),
     ..PURGE
 };

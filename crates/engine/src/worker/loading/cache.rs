@@ -1,6 +1,6 @@
 //! Taking in what the files say about the cache, and dropping it if they cannot be trusted.
 
-use levee_config::{Namespace as Options, NamespacesDraft, Scope};
+use levee_config::{MAX_NAMESPACES, Namespace as Options, Scope};
 use levee_store::Space;
 
 use super::{Load, LoadError};
@@ -46,18 +46,18 @@ impl Worker<'_> {
         let mut all = self.config().namespaces.clone();
         all.retain(|namespace| !undeclared.contains(&namespace.name));
         undeclared.clear();
+        let declared = all.len();
         for namespace in saved {
-            let mut draft = NamespacesDraft::of(&all);
-            let with_it = draft.apply(&namespace.words_beyond(&Options::default()));
-            match with_it.and_then(|()| draft.finish(self.config().databases)) {
-                Ok(more) if more.len() > all.len() => {
-                    undeclared.insert(namespace.name);
-                    all = more;
-                }
-                Ok(_) => {}
-                Err(error) => tracing::warn!("Passing over a namespace that was saved: {error}"),
+            let clashes = |it: &Options| it.name == namespace.name || it.scope == namespace.scope;
+            if all.len() < MAX_NAMESPACES
+                && namespace.scope.db.is_none_or(|db| db < self.config().databases)
+                && !all[..declared].iter().any(clashes)
+            {
+                undeclared.insert(namespace.name.clone());
+                all.push(namespace);
             }
         }
+        all.sort_by(|a, b| a.name.cmp(&b.name));
         drop(undeclared);
         self.set_namespaces(all);
     }

@@ -223,6 +223,16 @@ fn a_nil_that_is_never_answered_keeps_a_deleted_key_uncached_only_for_the_lease(
 }
 
 #[test]
+fn a_hot_key_is_cached_again_though_some_nil_is_always_unanswered() {
+    let mut scene = aside("");
+    scene.check(&[("a> MGET n:k", "nil"), ("b> MGET n:k", "nil"), ("DEL n:k", "0")]);
+    let mut turns = ["a", "b"].into_iter().cycle().take(100);
+    let dropped =
+        turns.position(|name| scene.ask(&format!("{name}> SET n:k v; MGET n:k")) != "nil");
+    assert_eq!(dropped, Some(16));
+}
+
+#[test]
 fn a_dropped_set_nx_answers_nil_and_the_next_get_takes_no_lease() {
     for (request, refusal) in [("SET n:k old NX", "nil"), ("SETNX n:k old", "0")] {
         aside("").check(&[

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::scene::Scene;
-use crate::harness::{KB, MB, wait_until};
+use crate::harness::{FaultyDisk, KB, MB, wait_until};
 
 /// A value is large, so that few writes fill the server.
 const VALUE_BYTES: usize = 4000;
@@ -132,6 +132,23 @@ fn keys_in_no_namespace_take_from_the_lowest_and_largest_until_the_policy_decide
 }
 
 #[test]
+fn a_purge_during_a_snapshot_costs_no_other_key_and_refuses_no_write() {
+    for policy in ["noeviction", "allkeys-lru"] {
+        let disk = FaultyDisk::new();
+        let settings = format!("{NAMESPACES}\nmaxmemory 40mb\nmaxmemory-policy {policy}");
+        let mut scene = Scene::of(disk.launch("--rdbcompression no").config(&settings).load());
+        write(&mut scene, "plain", 0..100);
+        write(&mut scene, "n", 0..10_000);
+        disk.stall("hold write snapshot", || _ = scene.ask("BGSAVE"));
+        scene.ask("CACHE.PURGE NAMESPACE n");
+        assert_within(scene.client.stat("used_memory"), 0..2 * MB);
+        disk.lift("hold write snapshot");
+        write(&mut scene, "plain", 100..2000);
+        assert_eq!(held(&mut scene, "plain"), 2000);
+    }
+}
+
+#[test]
 fn a_newcomer_takes_from_an_equal_until_it_holds_an_eighth_as_much() {
     let (mut scene, _) = limited("");
     write(&mut scene, "peer", 0..FLOOD);
@@ -157,7 +174,9 @@ fn a_flood_of_absences_takes_a_twentieth_of_the_server_or_of_the_quota() {
         write(&mut scene, "n", 0..1200);
         let before = scene.client.stat("used_memory");
         scene.fill_each(&format!("{prefix}{long}"), 0..3000, "ABSENT");
-        assert_within(scene.client.stat("used_memory") - before, limit / 50..limit * 6 / 100);
+        let mut taken = || scene.client.stat("used_memory") - before;
+        wait_until("the holes are closed", || taken() < limit * 6 / 100);
+        assert!(taken() > limit / 50);
         assert_eq!(held(&mut scene, "n"), 1200);
         scene.check(&[(&format!("CACHE.GET {prefix}{long}2999"), "absent nil nil")]);
     }

@@ -1,12 +1,13 @@
 //! Cache entries survive a clean restart, and no restart brings back one that was invalidated.
 
 use std::fs;
+use std::path::Path;
 
 use rustix::process::Signal;
 
 use super::scene::{LATER, PATIENT, PURGES, Scene};
 use crate::comparison::Contents;
-use crate::harness::{FaultyDisk, Launch, Server, wait_until};
+use crate::harness::{FaultyDisk, Launch, MB, Server, wait_until};
 
 const SAVING: &str = "--save '3600 1'";
 const LOGGING: &str = "--appendonly yes";
@@ -373,4 +374,52 @@ fn a_refresh_by_setnx_is_replayed() {
     ]);
     scene.restart("");
     scene.check(&[("GETRANGE n:k 0 -1", "new")]);
+}
+
+#[test]
+fn files_with_records_of_version_1_open_whole() {
+    let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files/cache-1");
+    let log = "--appendonly yes --appenddirname cache --appendfilename cache.aof";
+    for flags in ["--dbfilename cache.rdb", log] {
+        let mut scene = Scene::of(Launch::levee().flags(flags).on_copy_of_dir(&files).load());
+        assert_eq!(scene.keys(), "n:k n:tagged plain", "{flags}");
+        scene.check(&[
+            ("CACHE.NAMESPACE GET n", "prefix n: db none maxmemory none priority 7 ..."),
+            ("CACHE.NAMESPACE GET m", "prefix m: db 2 ..."),
+            ("CACHE.GET n:none", "absent nil nil"),
+            ("CACHE.PURGE TAG t; CACHE.GET n:none; EXISTS n:tagged", "OK; load nil @t; 0"),
+        ]);
+    }
+}
+
+#[test]
+fn nothing_leaves_a_namespace_until_the_log_has_what_it_missed() {
+    let disk = FaultyDisk::new();
+    let mut scene = Scene::of(disk.launch(ALWAYS).config(PATIENT).load());
+    let is_refused = |scene: &Scene| scene.server.connect().call("SET plain v").is_error();
+    disk.impose("fail write log");
+    wait_until("writes are refused", || is_refused(&scene));
+    scene.ask("SET n:unlogged v");
+    disk.stall("hold write snapshot", || disk.lift("fail write log"));
+    wait_until("writes are taken", || !is_refused(&scene));
+    for request in ["RENAME n:unlogged moved", "COPY n:unlogged moved", "CACHE.NAMESPACE DEL n"] {
+        scene.check(&[(request, "-MISCONF ...")]);
+    }
+    disk.lift("hold write snapshot");
+    scene.client.wait_for_saves();
+    scene.ask("RENAME n:unlogged moved");
+    scene.restart("");
+    assert_eq!(scene.keys(), "moved plain");
+}
+
+#[test]
+fn a_cache_that_no_longer_fits_does_not_stop_the_start() {
+    let mut scene = Scene::of(levee(LOGGING).load());
+    let value = "v".repeat(10_000);
+    scene.ask("SET plain v");
+    scene.client.for_each(0..2000, |n| format!("SET n:{n} {value}"));
+    scene.server.shut_down("");
+    scene.restart("--maxmemory 8mb");
+    wait_until("it fits", || scene.client.stat("used_memory") <= 8 * MB);
+    scene.check(&[("GET plain", "v")]);
 }

@@ -93,9 +93,13 @@ impl Launch {
     }
 
     /// Starts the server on a copy, made now, of another's files. None may be changing.
-    pub fn on_copy_of(mut self, other: &Server) -> Self {
+    pub fn on_copy_of(self, other: &Server) -> Self {
+        self.on_copy_of_dir(other.dir.path())
+    }
+
+    pub fn on_copy_of_dir(mut self, original: &Path) -> Self {
         let dir = TempDir::new().unwrap();
-        copy_files(other.dir.path(), dir.path());
+        copy_files(original, dir.path());
         _ = fs::remove_file(dir.path().join(CONFIG_FILE));
         self.dir = Some(Arc::new(dir));
         self
