@@ -7,10 +7,15 @@
 //! A load therefore lives in its key's shard, under the same lock, and every write revokes its
 //! lease. A plain `SET` brings no token to check. So nils are counted, and an invalidation *bars*
 //! all `SET`s until those that could be out of date have come or are overdue.
+//!
+//! Readers of a hot key that cannot wait take new nils faster than the old ones are answered, and
+//! would all reach the database for as long as the bar lasts. They are shown a *stopgap*: a dropped
+//! value that is probably fresh. It never enters the store, and goes with the bar.
 
 use std::mem;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use levee_store::{Key, NamespaceId, Shelf, TableId, Tag};
 
 use super::holder::{Hold, Holder};
@@ -91,6 +96,8 @@ pub(crate) enum Admission {
     Refresh,
     /// It may be out of date.
     Dropped,
+    /// The same, but it probably is not.
+    Stopgap,
 }
 
 /// What any load needs to know of the world.
@@ -160,6 +167,12 @@ impl Lease {
     }
 }
 
+struct Stopgap {
+    value: Bytes,
+    /// The clock of purged tags when it came. Its own tags are not known, so any purge ends it.
+    stamp: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct Load {
     lease: Option<Lease>,
@@ -171,6 +184,7 @@ pub(crate) struct Load {
     /// in any case.
     barred_until_ms: i64,
     firmly_barred_until_ms: i64,
+    stopgap: Option<Box<Stopgap>>,
     /// Until then, waiting for a plain `SET` is not worth it.
     uncached_until_ms: i64,
     /// The stamp of a plain fill that tags may yet be added to, and until when.
@@ -200,6 +214,8 @@ impl Load {
         if mem::replace(&mut self.purges, at.namespace.purges()) != self.purges {
             self.invalidate(0);
         }
+        let is_barred = self.is_barred(at.now_ms);
+        self.stopgap.take_if(|stopgap| !is_barred || stopgap.stamp != at.tags.clock());
         self.untagged.take_if(|&mut (_, until_ms)| until_ms <= at.now_ms);
         if let Some(lapsed) = self.lease.take_if(|lease| lease.until_ms <= at.now_ms) {
             at.count(Tally::LeasesLapsed);
@@ -290,12 +306,14 @@ impl Load {
     /// For a plain `SET`, whether or not its conditions turn out to hold.
     pub(crate) fn admit(&mut self, holder: &Holder, has_tags: bool, at: &Setting) -> Admission {
         let (was_barred, answered) = (self.is_barred(at.now_ms), self.nils.answer(holder.id));
-        if self.nils.are_all_fresh() {
+        if self.nils.are_answered() {
             self.barred_until_ms = 0;
         }
+        self.stopgap = None;
         let stamp = match answered {
             Answered::Nothing if !was_barred => None,
-            Answered::Nil(stamp) if !was_barred => Some(stamp),
+            Answered::Nil { stamp, .. } if !was_barred => Some(stamp),
+            Answered::Nil { is_probably_fresh: true, .. } => return Admission::Stopgap,
             _ => {
                 self.lease.take_if(|lease| lease.style == Style::Plain);
                 return Admission::Dropped;
@@ -312,6 +330,17 @@ impl Load {
         }
     }
 
+    /// For a `SET` that has been admitted as one.
+    pub(crate) fn offer_stopgap(&mut self, value: Bytes, at: &Setting) {
+        self.stopgap = Some(Box::new(Stopgap { value, stamp: at.tags.clock() }));
+    }
+
+    /// What a reader is shown while the store has nothing.
+    pub(crate) fn stopgap_for(&self, reader: &Reader) -> Option<Bytes> {
+        let stopgap = self.stopgap.as_ref().filter(|_| reader.style == Style::Plain);
+        stopgap.map(|stopgap| stopgap.value.clone())
+    }
+
     /// The stamp of the plain fill that has just been stored, if one has.
     pub(crate) fn untagged_stamp(&self) -> Option<u64> {
         self.untagged.map(|(stamp, _)| stamp)
@@ -319,7 +348,7 @@ impl Load {
 
     /// For a write.
     pub(crate) fn revoke(&mut self) {
-        self.lease = None;
+        (self.lease, self.stopgap) = (None, None);
     }
 
     /// For a delete or a purge. Nils that have been forgotten run out by `forgotten_until_ms`.
@@ -385,6 +414,7 @@ impl Load {
 
     pub(super) fn heap_bytes(&self) -> usize {
         let old_tags = self.lease.as_ref().and_then(|lease| lease.old_tags.as_deref());
-        self.nils.heap_bytes() + old_tags.map_or(0, size_of_val)
+        let stopgap_bytes = self.stopgap.as_ref().map_or(0, |stopgap| stopgap.value.len());
+        self.nils.heap_bytes() + old_tags.map_or(0, size_of_val) + stopgap_bytes
     }
 }

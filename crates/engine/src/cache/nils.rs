@@ -14,8 +14,8 @@ use smallvec::SmallVec;
 const MAX_RUNS: usize = 256;
 const NOBODY: u64 = 0;
 
-/// Connections that share their work show it within this many `SET`s.
-const CONVINCING_SETS: u32 = 16;
+/// A `SET` is probably fresh once this many more have come than there were nils at an invalidation.
+const SPARE_SETS: u32 = 16;
 
 #[derive(Default)]
 pub(super) struct Nils {
@@ -37,10 +37,8 @@ struct Run {
 struct Spell {
     /// When the last runs out of those that were answered ahead of their turn.
     overtaken_until_ms: i64,
-    /// Whether a connection has had two at once, or has answered another's.
-    is_shared: bool,
-    /// Since the last invalidation.
-    answered: u32,
+    /// How many `SET`s must yet come before one is probably fresh.
+    suspect_sets: u32,
     /// The clock of purged tags before the oldest was given, and the reading that takes its place
     /// once all that are older than that have run out.
     stamp: u64,
@@ -59,8 +57,11 @@ struct Doubts {
 /// What a `SET` has turned out to answer.
 pub(super) enum Answered {
     Nothing,
-    /// A nil, with the earliest stamp that it could have had.
-    Nil(u64),
+    Nil {
+        /// The earliest that it could have had.
+        stamp: u64,
+        is_probably_fresh: bool,
+    },
     /// Perhaps a doubt that has been invalidated.
     Doubt,
 }
@@ -70,13 +71,9 @@ impl Nils {
         self.runs.is_empty() && self.doubts.count == 0
     }
 
-    /// Whether no `SET` is still to come from before the last invalidation, doubts apart.
-    ///
-    /// That is sure only when all are answered, which for a hot key whose readers do not wait may
-    /// never be. So it is also believed of connections that have long answered only their own.
-    pub(super) fn are_all_fresh(&self) -> bool {
-        let is_convincing = !self.spell.is_shared && self.spell.answered >= CONVINCING_SETS;
-        self.runs.is_empty() || is_convincing && self.runs.iter().all(|run| !run.is_invalidated)
+    /// Whether all but the doubts have been answered.
+    pub(super) fn are_answered(&self) -> bool {
+        self.runs.is_empty()
     }
 
     /// When the last runs out.
@@ -99,7 +96,6 @@ impl Nils {
             (self.spell.stamp, self.spell.next_stamp) =
                 (self.spell.next_stamp.0, (clock, until_ms));
         }
-        self.spell.is_shared |= self.runs.iter().any(|run| run.holder == holder);
         match self.runs.get_mut(MAX_RUNS - 1) {
             Some(last) => {
                 *last =
@@ -117,7 +113,9 @@ impl Nils {
     /// Returns when the last of those that must be waited for runs out.
     pub(super) fn invalidate(&mut self) -> i64 {
         self.runs.iter_mut().for_each(|run| run.is_invalidated = true);
-        (self.spell.answered, self.doubts.are_invalidated) = (0, self.doubts.count > 0);
+        self.spell.suspect_sets =
+            self.runs.iter().fold(SPARE_SETS, |count, run| run.count.saturating_add(count));
+        self.doubts.are_invalidated = self.doubts.count > 0;
         self.sure_until_ms()
     }
 
@@ -132,19 +130,19 @@ impl Nils {
         let Run { until_ms, is_invalidated, .. } = self.runs[position];
         self.runs[position].count -= 1;
         self.runs.retain(|run| run.count > 0);
-        self.spell.answered = self.spell.answered.saturating_add(1);
-        self.spell.is_shared |= own.is_none();
+        let is_probably_fresh = self.spell.suspect_sets == 0 && !is_invalidated;
+        self.spell.suspect_sets = self.spell.suspect_sets.saturating_sub(1);
         if self.runs.is_empty() {
             self.spell = Spell::default();
         } else if position > 0 {
             self.spell.overtaken_until_ms = self.spell.overtaken_until_ms.max(until_ms);
         }
-        if self.doubts.count > 0 && (own.is_none() || self.spell.is_shared) {
+        if self.doubts.count > 0 {
             // If it was a doubt that this has answered, the nil is still to be.
             self.doubts.add(0, until_ms);
             self.doubts.are_invalidated |= is_invalidated;
         }
-        if is_suspect { Answered::Doubt } else { Answered::Nil(stamp) }
+        if is_suspect { Answered::Doubt } else { Answered::Nil { stamp, is_probably_fresh } }
     }
 
     pub(super) fn expire(&mut self, now_ms: i64) {
@@ -174,5 +172,23 @@ impl Doubts {
             0 | 1 => Self::default(),
             count => Self { count: count - 1, holder: NOBODY, ..*self },
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_doubt_outlives_every_nil_that_it_may_have_been_mixed_up_with() {
+        let mut nils = Nils::default();
+        (1..=3).for_each(|holder| nils.add(holder, 0, 100 * holder as i64, 0));
+        // A pool sends each reader's value on the next one's connection.
+        nils.answer(2);
+        nils.expire(100);
+        nils.answer(3);
+        nils.expire(200);
+        nils.invalidate();
+        assert!(matches!(nils.answer(1), Answered::Doubt));
     }
 }

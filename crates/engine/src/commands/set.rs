@@ -307,7 +307,7 @@ fn put_one_of_several(
     ttl: Ttl,
 ) {
     db.put_admitted(admission, key, value, ttl, None);
-    if admission != Admission::Dropped {
+    if !matches!(admission, Admission::Dropped | Admission::Stopgap) {
         db.announce(key, Event::Set);
     }
 }

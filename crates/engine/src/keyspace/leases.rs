@@ -89,8 +89,11 @@ impl Keyspace<'_> {
             ));
             break;
         }
+        let stopgap = |load: &mut Load, _: &Setting| load.stopgap_for(reader);
+        let stopgap = held.is_none().then(|| self.with_existing_load(key, stopgap)).flatten();
         let mut ask = |cached| self.with_load(key, |load, at| load.ask(reader, cached, at));
         let answer = match held {
+            None if let Some(Some(value)) = stopgap => Answer::Stale(value),
             None => match ask(Cached::Nothing) {
                 Verdict::Load(token) => Answer::Load(token),
                 Verdict::Wait => return Ok(None),
@@ -231,7 +234,7 @@ impl Keyspace<'_> {
     pub(crate) fn is_vacant(&mut self, key: Key, admission: Admission) -> bool {
         match admission {
             Admission::Write | Admission::Fill => self.read_for_write(key).is_none(),
-            Admission::Refresh => true,
+            Admission::Refresh | Admission::Stopgap => true,
             Admission::Dropped => {
                 self.worker.holder().spurn(key.hash);
                 self.count_refused_fill(key);
@@ -261,6 +264,18 @@ impl Keyspace<'_> {
             Admission::Write => self.put(key, value, ttl, event),
             Admission::Fill | Admission::Refresh => self.fill(key, value, ttl, &[], event.into()),
             Admission::Dropped => self.drop_as_stale(key),
+            Admission::Stopgap => self.keep_as_stopgap(key, &value),
+        }
+    }
+
+    #[cold]
+    fn keep_as_stopgap(&mut self, key: Key, value: &NewValue) {
+        self.drop_as_stale(key);
+        // A larger one would push other loads out.
+        let max_bytes = self.worker.load_budget_bytes() / 4;
+        let value = Str::of(value.as_value()).map(Str::to_shared);
+        if let Some(value) = value.ok().filter(|value| value.len() <= max_bytes) {
+            self.with_load(key, |load, at| load.offer_stopgap(value, at));
         }
     }
 

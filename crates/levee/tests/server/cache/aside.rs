@@ -218,18 +218,27 @@ fn a_nil_that_is_never_answered_keeps_a_deleted_key_uncached_only_for_the_lease(
     let mut scene = aside("lease 200ms");
     let began = Instant::now();
     scene.check(&[("a> GET n:k; DEL n:k", "nil; 0")]);
-    scene.until("MGET n:k; SET n:k new; EXISTS n:k", "1");
+    wait_until("it is stored", || {
+        scene.ask("MGET n:k") == "nil" && scene.ask("SET n:k new; EXISTS n:k") == "1"
+    });
     assert!(began.elapsed() >= Duration::from_millis(199));
 }
 
 #[test]
-fn a_hot_key_is_cached_again_though_some_nil_is_always_unanswered() {
-    let mut scene = aside("");
-    scene.check(&[("a> MGET n:k", "nil"), ("b> MGET n:k", "nil"), ("DEL n:k", "0")]);
-    let mut turns = ["a", "b"].into_iter().cycle().take(100);
-    let dropped =
-        turns.position(|name| scene.ask(&format!("{name}> SET n:k v; MGET n:k")) != "nil");
-    assert_eq!(dropped, Some(16));
+fn a_hot_key_is_served_though_some_nil_is_always_unanswered() {
+    for (ending, then) in [("PING", "v"), ("DEL n:k", "nil"), ("CACHE.PURGE TAG t", "nil")] {
+        let mut scene = aside("");
+        scene.check(&[("a> MGET n:k", "nil"), ("b> MGET n:k", "nil"), ("DEL n:k", "0")]);
+        let mut turns = ["a", "b"].into_iter().cycle().take(100);
+        let dropped =
+            turns.position(|name| scene.ask(&format!("{name}> SET n:k v; MGET n:k")) != "nil");
+        assert_eq!(dropped, Some(18));
+        scene.ask(ending);
+        scene.check(&[("c> MGET n:k; EXISTS n:k", &format!("{then}; 0"))]);
+        if then == "v" {
+            scene.check(&[("b> SET n:k v; GET n:k; SET n:k new; GET n:k", "OK; nil; OK; new")]);
+        }
+    }
 }
 
 #[test]
