@@ -9,6 +9,7 @@ use thiserror::Error;
 
 use crate::load::{MAX_FILES, MAX_INCLUDE_DEPTH};
 use crate::namespace::NamespaceError;
+use crate::origin::OriginError;
 use crate::table::Missing;
 use crate::text::MAX_FILE_BYTES;
 
@@ -183,6 +184,8 @@ pub enum Problem {
     Value { name: &'static str, error: ValueError, takes: Option<String> },
     #[error(transparent)]
     Namespace(#[from] NamespaceError),
+    #[error(transparent)]
+    Origin(#[from] OriginError),
     #[error("RedisBloom's argument '{0}' is refused: levee has only its Bloom filters")]
     BloomArgument(String),
     #[error("only one file may be given, and the settings after it start with '--'")]

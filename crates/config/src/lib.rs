@@ -14,6 +14,7 @@ mod flags;
 mod load;
 mod modules;
 mod namespace;
+mod origin;
 mod quantity;
 #[cfg(test)]
 mod reference;
@@ -34,6 +35,7 @@ pub use load::Loaded;
 pub use namespace::{
     MAX_NAMESPACES, MAX_PRIORITY, Namespace, NamespaceError, NamespacesDraft, Scope,
 };
+pub use origin::{Follow, Origin, OriginError, Supply};
 pub use saving::{SavePoint, Stop};
 pub use table::{Config, MAX_BLOOM_EXPANSION, Missing, is_secret};
 pub use tls::{ClientCertificates, TlsReload};

@@ -7,7 +7,8 @@ use std::{env, io, ptr};
 use crate::directive::{Directive, RENAME_COMMAND, USER};
 use crate::error::{FileError, LoadError, Place, Problem, Refusal};
 use crate::flags::CommandLine;
-use crate::namespace::{NAMESPACE, Namespace, NamespacesDraft};
+use crate::namespace::{NAMESPACE, Namespace, NamespaceError, NamespacesDraft};
+use crate::origin::{ORIGIN, Origin, OriginError};
 use crate::syntax::as_path;
 use crate::table::{self, Config, Role, Setting};
 use crate::values::Machine;
@@ -110,6 +111,12 @@ impl Loader {
 
     pub(crate) fn finish(mut self) -> Result<Loaded, LoadError> {
         self.config.namespaces = self.namespaces.finish(self.config.databases)?;
+        for Namespace { name, supply, .. } in &self.config.namespaces {
+            let is_declared = |name: &String| self.config.origins.iter().any(|it| it.name == *name);
+            if !supply.origin.iter().all(is_declared) {
+                return Err(NamespaceError::from(OriginError::Undeclared(name.clone())).into());
+            }
+        }
         let (mut unused, mut refusals) = (Vec::new(), Vec::new());
         for Mention { setting, name, place } in self.given {
             if let Some(missing) = setting.refusal(&self.config) {
@@ -141,8 +148,10 @@ impl Loader {
         } else if name.eq_ignore_ascii_case(RENAME_COMMAND.as_bytes()) {
             self.config.renamings.push(Directive::new(words, place));
             return Ok(());
-        } else if name.eq_ignore_ascii_case(NAMESPACE.as_bytes()) {
-            return self.apply_namespace(values).map_err(|problem| place.error(problem));
+        } else if let Some(name) =
+            [NAMESPACE, ORIGIN].into_iter().find(|it| name.eq_ignore_ascii_case(it.as_bytes()))
+        {
+            return self.declare(name, values).map_err(|problem| place.error(problem));
         }
 
         let (name, setting) = table::find(name).ok_or_else(|| place.error(unknown(name)))?;
@@ -166,18 +175,21 @@ impl Loader {
         Ok(())
     }
 
-    fn apply_namespace(&mut self, words: &[Vec<u8>]) -> Result<(), Problem> {
-        match words {
+    /// For a `namespace` or an `origin` line.
+    fn declare(&mut self, name: &'static str, words: &[Vec<u8>]) -> Result<(), Problem> {
+        let words = match words {
             // A flag may bring the whole line as one argument.
             [line] if line.contains(&b' ') => {
-                let words = text::words(line).map_err(|_| Problem::UnbalancedQuotes)?;
-                Ok(self.namespaces.apply(&words)?)
+                &text::words(line).map_err(|_| Problem::UnbalancedQuotes)?
             }
-            _ if words.iter().skip(1).step_by(2).any(|option| option.starts_with(b"#")) => {
-                Err(Problem::TrailingComment(NAMESPACE))
-            }
-            _ => Ok(self.namespaces.apply(words)?),
-        }
+            _ => words,
+        };
+        let result = match name {
+            ORIGIN => Origin::declare(&mut self.config.origins, words).map_err(Problem::from),
+            _ => self.namespaces.declare(words).map_err(Problem::from),
+        };
+        let has_comment = words.iter().any(|word| word.starts_with(b"#"));
+        result.map_err(|problem| if has_comment { Problem::TrailingComment(name) } else { problem })
     }
 
     /// The namespaces as they stand, whether or not they are whole.
@@ -277,8 +289,13 @@ fn unknown(word: &[u8]) -> Problem {
         .take_while(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte))
         .map(|byte| char::from(byte.to_ascii_lowercase()))
         .collect();
-    let known =
-        table::all().flat_map(Setting::names).chain([INCLUDE, USER, RENAME_COMMAND, NAMESPACE]);
+    let known = table::all().flat_map(Setting::names).chain([
+        INCLUDE,
+        USER,
+        RENAME_COMMAND,
+        NAMESPACE,
+        ORIGIN,
+    ]);
     match known.min_by_key(|known| strsim::osa_distance(&name, known)) {
         Some(nearest) if nearest == name => Problem::Separator(nearest),
         Some(nearest) if !name.is_empty() => Problem::Unknown { name, nearest },

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use thiserror::Error;
 
+use crate::origin::{OriginError, Supply, check_supply};
 use crate::quantity;
 use crate::syntax::shown;
 
@@ -53,6 +54,7 @@ pub struct Namespace {
     pub wait: Duration,
     pub max_loads: Option<usize>,
     pub is_cache_aside: bool,
+    pub supply: Supply,
 }
 
 /// The options that apply to keys in no namespace.
@@ -72,6 +74,7 @@ impl Default for Namespace {
             wait: Duration::from_secs(1),
             max_loads: None,
             is_cache_aside: false,
+            supply: Supply::default(),
         }
     }
 }
@@ -95,6 +98,8 @@ pub enum NamespaceError {
     NoSuchDatabase(String),
     #[error("there may be at most {MAX_NAMESPACES} namespaces")]
     TooMany,
+    #[error(transparent)]
+    Origin(#[from] OriginError),
 }
 
 struct NamespaceOption {
@@ -140,7 +145,7 @@ const OPTIONS: &[NamespaceOption] = options! {
 };
 
 impl Namespace {
-    /// Every option, with its value as it could be given.
+    /// Every option that a command may set, with its value as it could be given.
     pub fn options(&self) -> impl ExactSizeIterator<Item = (&'static str, Vec<u8>)> {
         OPTIONS.iter().map(|option| (option.name, (option.get)(self)))
     }
@@ -150,7 +155,7 @@ impl Namespace {
         let pairs = self.options().zip(base.options());
         let wanted = pairs.filter(|(own, other)| own.0 == PREFIX || own != other);
         let words = wanted.flat_map(|((name, value), _)| [name.into(), value]);
-        [self.name.clone().into()].into_iter().chain(words).collect()
+        [self.name.clone().into()].into_iter().chain(words).chain(self.supply.words()).collect()
     }
 }
 
@@ -172,10 +177,32 @@ impl NamespacesDraft {
 
     /// Applies a name and then pairs of option and value. The namespace is created if need be.
     pub fn apply(&mut self, words: &[impl AsRef<[u8]>]) -> Result<(), NamespaceError> {
+        self.apply_from(words, false)
+    }
+
+    /// The same for a line of the configuration, which alone may say what to ask of an origin.
+    pub(crate) fn declare(&mut self, words: &[impl AsRef<[u8]>]) -> Result<(), NamespaceError> {
+        self.apply_from(words, true)
+    }
+
+    fn apply_from(
+        &mut self,
+        words: &[impl AsRef<[u8]>],
+        is_configuration: bool,
+    ) -> Result<(), NamespaceError> {
         let mut words = words.iter().map(AsRef::as_ref);
         let position = self.position_or_new(words.next().unwrap_or_default())?;
         let namespace = &mut self.namespaces[position];
         while let Some(given) = words.next() {
+            let is_given = |option: &&str| given.eq_ignore_ascii_case(option.as_bytes());
+            match Supply::OPTIONS.into_iter().find(is_given) {
+                Some(option) if is_configuration => {
+                    namespace.supply.set(option, &mut words)?;
+                    continue;
+                }
+                Some(option) => return Err(OriginError::OnlyConfigured(option).into()),
+                None => {}
+            }
             let NamespaceOption { name: option, takes, set, .. } = *find_option(given)?;
             let value = words.next().ok_or(NamespaceError::NoValue(option))?;
             set(namespace, value).ok_or(NamespaceError::Value { option, takes })?;
@@ -185,11 +212,7 @@ impl NamespacesDraft {
     }
 
     fn position_or_new(&mut self, name: &[u8]) -> Result<usize, NamespaceError> {
-        let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(byte);
-        if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.iter().all(is_allowed) {
-            return Err(NamespaceError::Name);
-        }
-        let name = String::from_utf8_lossy(name).into_owned();
+        let name = check_name(name)?;
         match self.namespaces.binary_search_by(|other| other.name.cmp(&name)) {
             Ok(position) => Ok(position),
             Err(_) if self.namespaces.len() == MAX_NAMESPACES => Err(NamespaceError::TooMany),
@@ -207,7 +230,8 @@ impl NamespacesDraft {
             return Err(NamespaceError::NoPrefix(name));
         }
         let mut owners = HashMap::new();
-        for Namespace { name, scope, .. } in &self.namespaces {
+        for namespace @ Namespace { name, scope, .. } in &self.namespaces {
+            check_supply(namespace)?;
             if scope.db.is_some_and(|db| db >= databases) {
                 return Err(NamespaceError::NoSuchDatabase(name.clone()));
             }
@@ -219,6 +243,14 @@ impl NamespacesDraft {
     }
 }
 
+pub(crate) fn check_name(name: &[u8]) -> Result<String, NamespaceError> {
+    let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(byte);
+    if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.iter().all(is_allowed) {
+        return Err(NamespaceError::Name);
+    }
+    Ok(String::from_utf8_lossy(name).into_owned())
+}
+
 fn find_option(given: &[u8]) -> Result<&'static NamespaceOption, NamespaceError> {
     OPTIONS.iter().find(|option| given.eq_ignore_ascii_case(option.name.as_bytes())).ok_or_else(
         || {
@@ -228,8 +260,8 @@ fn find_option(given: &[u8]) -> Result<&'static NamespaceOption, NamespaceError>
             let distance = |name: &&str| {
                 (given.contains(':') && *name != PREFIX, strsim::osa_distance(&given, name))
             };
-            let nearest =
-                OPTIONS.iter().map(|option| option.name).min_by_key(distance).unwrap_or(PREFIX);
+            let names = OPTIONS.iter().map(|option| option.name).chain(Supply::OPTIONS);
+            let nearest = names.min_by_key(distance).unwrap_or(PREFIX);
             NamespaceError::UnknownOption { given, nearest }
         },
     )
@@ -239,7 +271,7 @@ fn prefix(text: &[u8]) -> Option<Vec<u8>> {
     (text.len() <= MAX_PREFIX_BYTES).then(|| text.to_vec())
 }
 
-fn count(text: &[u8]) -> Option<usize> {
+pub(crate) fn count(text: &[u8]) -> Option<usize> {
     quantity::integer(text).ok()?.try_into().ok()
 }
 
@@ -252,7 +284,7 @@ fn percent(text: &[u8]) -> Option<u8> {
 }
 
 /// A bare number is refused, since `lease 500` could mean either of two very different things.
-fn duration(text: &[u8]) -> Option<Duration> {
+pub(crate) fn duration(text: &[u8]) -> Option<Duration> {
     let duration = if text == b"0" { Some(Duration::ZERO) } else { quantity::duration(text) };
     duration.filter(|&duration| duration <= MAX_DURATION)
 }

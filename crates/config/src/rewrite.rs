@@ -53,6 +53,9 @@ impl Config {
             draft.append(&namespace_line(missing, &included.cloned().unwrap_or_default()));
         }
         let drafted = drafted.config;
+        for missing in self.origins.iter().filter(|it| !drafted.origins.contains(it)) {
+            draft.append(&spell(&missing.words()));
+        }
         for setting in self.differences(&drafted) {
             if setting.name == SAVE && !self.save.is_empty() {
                 draft.append("save \"\"");

@@ -4,6 +4,8 @@
 //! them to keys, and `worker` to the whole server.
 
 mod annotation;
+mod awaited;
+mod flight;
 mod holder;
 mod hot;
 mod load;
@@ -17,7 +19,7 @@ mod survey;
 mod tags;
 mod tally;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -25,6 +27,9 @@ use parking_lot::Mutex;
 
 pub(crate) use self::annotation::Annotation;
 pub use self::annotation::BadAnnotation;
+pub(crate) use self::awaited::{Awaited, Carried};
+pub(crate) use self::flight::Flight;
+pub use self::flight::{Failure, Order};
 pub(crate) use self::holder::Holder;
 pub(crate) use self::hot::{HotKeys, Sampler};
 pub(crate) use self::load::{
@@ -36,6 +41,7 @@ pub(crate) use self::region::{Extent, Region};
 pub(crate) use self::survey::Survey;
 pub(crate) use self::tags::{Audit, Pass, PurgedTags, Purges, tag_named};
 pub(crate) use self::tally::Tally;
+use crate::origin::Source;
 
 /// What every thread shares, beyond the namespaces themselves.
 pub(crate) struct Cache {
@@ -48,11 +54,14 @@ pub(crate) struct Cache {
     /// Whether there have been cache entries, other than by being in a declared namespace.
     pub(crate) is_used: Latch,
     pub(crate) has_tags: Latch,
+    /// By the name of their namespace.
+    sources: BTreeMap<String, Arc<dyn Source>>,
 }
 
 impl Cache {
-    pub(crate) fn new(threads: usize) -> Self {
+    pub(crate) fn new(threads: usize, sources: BTreeMap<String, Arc<dyn Source>>) -> Self {
         Self {
+            sources,
             tags: PurgedTags::default(),
             hot_keys: HotKeys::new(threads),
             undeclared: Mutex::default(),

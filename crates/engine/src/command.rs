@@ -121,6 +121,8 @@ pub(crate) enum Flag {
     OnlyPurges,
     /// It may take keys to another database or namespace, under the same names.
     MovesKeys,
+    /// A key that it misses is loaded, if its namespace has a query.
+    ReadsThrough,
 }
 
 /// The flags that `COMMAND` reports, in Redis's order. The rest are levee's own.

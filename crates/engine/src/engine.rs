@@ -1,5 +1,6 @@
 //! The state that every thread shares.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -18,6 +19,7 @@ use crate::keyspace::Annex;
 use crate::latency::LatencyMonitor;
 use crate::memory::Memory;
 use crate::monitor::Monitors;
+use crate::origin::{Handle, Source};
 use crate::persistence::{ChangeLog, Persistence, Queue};
 use crate::pubsub::Hub;
 use crate::scripting::Scripting;
@@ -29,6 +31,7 @@ use crate::worker::Gates;
 /// The keyspace, the settings, and what is known of all clients.
 pub struct Engine {
     pub(crate) host: Arc<dyn Host>,
+    pub(crate) handle: Handle,
     pub(crate) machine: Machine,
     pub(crate) store: Store<Annex>,
     pub(crate) gates: Gates,
@@ -87,13 +90,20 @@ pub struct AccessError(Vec<String>);
 
 impl Engine {
     /// An empty server, for `config.threads` workers, one of which must
-    /// [finish loading](crate::Worker::finish_loading).
-    pub fn new(config: Config, machine: Machine, host: Arc<dyn Host>) -> Result<Self, AccessError> {
+    /// [finish loading](crate::Worker::finish_loading). `sources` has one for each
+    /// namespace with an origin, by its name.
+    pub fn new(
+        config: Config,
+        machine: Machine,
+        host: Arc<dyn Host>,
+        sources: BTreeMap<String, Arc<dyn Source>>,
+    ) -> Result<Self, AccessError> {
         let commands = CommandTable::new(&config.renamings).map_err(|it| AccessError(vec![it]))?;
         let users = Declared::load(&config, &*host).map_err(AccessError)?;
-        let cache = Cache::new(config.threads);
+        let cache = Cache::new(config.threads, sources);
         let namespaces = Arc::new(Namespaces::new(&config.namespaces, config.threads, &cache));
         Ok(Self {
+            handle: Handle::new(config.threads, host.clone()),
             machine,
             cache,
             store: Store::new(config.threads, machine.memory_bytes),
@@ -132,6 +142,10 @@ impl Engine {
             rules_version: AtomicU64::new(0),
             host,
         })
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
     }
 
     /// Whether only this machine may connect.

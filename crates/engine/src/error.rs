@@ -157,6 +157,9 @@ pub(crate) enum CommandError {
     /// Not an error: the command cannot be answered yet.
     #[error("ERR this command cannot wait here")]
     MustWait(Box<Wait>),
+    /// Nor is this: it is to be run again once an origin has answered, or `wait_ms` has passed.
+    #[error("ERR this command cannot wait here")]
+    MustLoad { wait_ms: Option<i64> },
     /// A message that only one type of value has, declared once beside that type's commands.
     #[error("{0}")]
     Fixed(&'static str),

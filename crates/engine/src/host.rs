@@ -30,6 +30,9 @@ pub trait Host: Send + Sync {
     /// Has every thread look for housekeeping, and at the replies that it is holding back.
     fn rouse(&self);
 
+    /// Has a thread [run its errands](crate::Worker::run_errands).
+    fn announce_errands(&self, thread: usize);
+
     fn disk(&self) -> &dyn Disk;
 
     /// Whether the far end of an open socket has stopped sending.

@@ -13,6 +13,7 @@ mod effects;
 mod leases;
 mod lifetimes;
 mod locking;
+mod read_through;
 mod shelves;
 mod writing;
 

@@ -29,6 +29,7 @@ mod latency;
 mod long_double;
 mod memory;
 mod monitor;
+pub mod origin;
 mod persistence;
 mod pubsub;
 mod scripting;

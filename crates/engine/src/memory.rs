@@ -49,6 +49,8 @@ pub(crate) struct Memory {
     /// then need only stay under this, while housekeeping brings it down.
     ceiling_bytes: AtomicUsize,
     peak_bytes: AtomicUsize,
+    /// The same, but only since spare pages were last released.
+    recent_peak_bytes: AtomicUsize,
     /// The number of the namespace that last needed room, which housekeeping goes on making for it.
     last_writer: AtomicUsize,
     /// Room between the allocator's blocks, which nothing compacts.
@@ -217,6 +219,17 @@ impl Worker<'_> {
         // Every write reads this, so it is written only to change it.
         if shared.load(Ordering::Relaxed) != counted {
             shared.store(counted, Ordering::Relaxed);
+        }
+    }
+
+    /// Gives back the pages that are kept for reuse, once most of the data has gone.
+    pub(crate) fn release_spares_if_emptied(&self) {
+        let (peak, used_bytes) = (&self.engine.memory.recent_peak_bytes, self.used_bytes());
+        if used_bytes < peak.fetch_max(used_bytes, Ordering::Relaxed) / 8
+            && self.engine.store.garbage_bytes() == 0
+        {
+            peak.store(used_bytes, Ordering::Relaxed);
+            levee_store::release_spare_pages();
         }
     }
 

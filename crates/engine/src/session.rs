@@ -5,7 +5,7 @@ use std::sync::Arc;
 use levee_protocol::{Input, Mark, Reply, Resp};
 
 use crate::acl::Login;
-use crate::cache::{Holder, Survey};
+use crate::cache::{Awaited, Holder, Survey};
 use crate::clients::{Activity, Buffers, Profile};
 use crate::pubsub::Subscriptions;
 use crate::tracking::Tracking;
@@ -43,6 +43,8 @@ pub enum Status {
     Throttled,
     /// Its last command is waiting for a key.
     Blocked,
+    /// Its next command is waiting for an origin.
+    Loading,
     /// It is to be closed once its output has been sent.
     Finished,
     /// It is to be closed now.
@@ -75,6 +77,7 @@ pub(crate) struct Client {
     pub(crate) repeated_bytes: usize,
     /// There is none until it has had to do with a lease, or while its requests are being run.
     pub(crate) holder: Option<Arc<Holder>>,
+    pub(crate) awaited: Option<Box<Awaited>>,
     /// The work so far for a `CACHE.BIGKEYS`.
     pub(crate) survey: Option<Box<Survey>>,
     pub(crate) last_command: Option<&'static str>,
@@ -165,6 +168,7 @@ impl Client {
             waiting: None,
             repeated_bytes: 0,
             holder: None,
+            awaited: None,
             survey: None,
             last_command: None,
             last_active_ms: profile.connected_ms,

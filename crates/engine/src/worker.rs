@@ -4,11 +4,13 @@ mod batch;
 mod blocking;
 mod caching;
 mod dispatch;
+mod errands;
 mod gates;
 mod holding;
 mod housekeeping;
 mod lease_waits;
 mod listening;
+mod load_waits;
 mod loading;
 mod logging;
 mod namespaces;
@@ -30,10 +32,11 @@ use levee_store::{Evictor, Moment, NamespaceId, Order, Policy};
 use parking_lot::MutexGuard;
 
 use self::batch::Batch;
+pub use self::errands::Desk;
 pub use self::gates::StandIn;
 pub(crate) use self::gates::{Access, Busy, Gates};
 pub use self::loading::{Load, LoadError};
-use crate::cache::{Holder, Sampler};
+use crate::cache::{Carried, Holder, Sampler};
 use crate::command_stats::{Calls, CommandStats, Count};
 use crate::engine::{Engine, Pause, Rules};
 use crate::events::Events;
@@ -75,6 +78,8 @@ pub struct Worker<'e> {
     postscripts: RefCell<Vec<(usize, Vec<u8>)>>,
     /// That of the client whose requests are being run.
     holder: RefCell<Option<Arc<Holder>>>,
+    /// What the request that is being run has waited for.
+    pub(crate) carried: RefCell<Carried>,
     sampler: Sampler,
     /// The namespace of the last write that took the short way, which may have left it too full.
     last_writer: Cell<NamespaceId>,
@@ -86,6 +91,7 @@ pub struct Worker<'e> {
     max_quick_bytes: usize,
     pub(crate) has_namespaces: bool,
     pub(crate) has_cache_aside: bool,
+    pub(crate) has_queries: bool,
     pub(crate) publishes_events: bool,
     /// Whether there are events or a log.
     is_recording: bool,
@@ -136,11 +142,13 @@ impl<'e> Worker<'e> {
             journal: RefCell::default(),
             postscripts: RefCell::default(),
             holder: RefCell::default(),
+            carried: RefCell::default(),
             sampler: Sampler::default(),
             last_writer: Cell::default(),
             audit_steps: Cell::new(0),
             has_namespaces: false,
             has_cache_aside: false,
+            has_queries: false,
             spare_transaction: None,
             spare_notices: Cell::default(),
             number,
@@ -166,6 +174,10 @@ impl<'e> Worker<'e> {
     #[inline]
     pub fn config(&self) -> &Config {
         &self.rules.config
+    }
+
+    pub(crate) fn number(&self) -> usize {
+        self.number
     }
 
     #[inline]
@@ -275,6 +287,7 @@ impl<'e> Worker<'e> {
         (self.order, self.policy) = (order, policy.filter(|_| is_serving));
         self.has_namespaces = !config.namespaces.is_empty();
         self.has_cache_aside = config.namespaces.iter().any(|it| it.is_cache_aside);
+        self.has_queries = config.namespaces.iter().any(|it| it.supply.query.is_some());
         self.publishes_events = is_serving && config.notify_keyspace_events.are_published();
         self.is_recording = self.publishes_events || self.rules.log.is_some();
         self.max_quick_bytes = recording::max_quick_bytes(config);

@@ -1,8 +1,10 @@
-//! `levee check`: verifies and summarises the files that a server saves, and mends a damaged log.
+//! `levee check`: verifies and summarises the files that a server saves, mends a damaged log, and
+//! tries a configuration.
 //!
 //! Invariant: without `--repair` nothing is written, and with it no byte is lost: whatever is taken
 //! out of the log stays beside it under a new name.
 
+mod configuration;
 mod file;
 mod repair;
 mod summary;
@@ -18,12 +20,13 @@ use self::file::Fault;
 use self::target::Target;
 
 const USAGE: &str = "\
-Verifies and summarises what levee, Redis or Valkey has saved.
+Verifies and summarises what levee, Redis or Valkey has saved, or tries a configuration.
 
 Usage: levee check [--repair] FILE
 
 FILE is a snapshot, a log, a manifest, or an append-only folder. For the last two,
-every file that the manifest lists is checked, in order.
+every file that the manifest lists is checked, in order. A FILE that ends in .conf is
+a configuration: each of its origins, queries and followed tables is tried.
 
   --repair  Cut a damaged log at its last good block or transaction, which discards
             every later change. What is changed or discarded is kept, as
@@ -33,7 +36,8 @@ The exit status is 0 if all is sound or has been repaired, 1 if not, and 2 for m
 
 Examples:
   levee check dump.rdb
-  levee check --repair appendonlydir";
+  levee check --repair appendonlydir
+  levee check levee.conf";
 
 /// Why the exit status is not 0.
 enum Failure {
@@ -69,7 +73,11 @@ fn follow(args: &[OsString]) -> Result<(), Failure> {
         }
     }
     let [path] = paths[..] else { return Err(misuse("name one file or folder")) };
-    check(path, repairs)
+    match target::has_extension(path, "conf") {
+        true if repairs => Err(misuse("only a log can be repaired")),
+        true => configuration::check(path),
+        false => check(path, repairs),
+    }
 }
 
 fn check(path: &Path, repairs: bool) -> Result<(), Failure> {

@@ -12,6 +12,7 @@ use anyhow::Context;
 use levee_config::{Config, Loaded};
 use levee_engine::VERSION;
 use levee_net::{Server, log};
+use levee_origin::Origins;
 
 use crate::service::PidFile;
 
@@ -25,7 +26,7 @@ Usage: levee [FILE] [--setting value...]...
 FILE is a redis.conf, or - to read one from standard input. Any setting is also
 a flag, and the last value given wins.
 
-levee check verifies a snapshot or a log: see levee check --help.
+levee check verifies a snapshot, a log or a configuration: see levee check --help.
 
 Examples:
   levee
@@ -57,18 +58,21 @@ fn serve(args: &[OsString]) -> anyhow::Result<()> {
     log_panics();
 
     // Whatever can go wrong should do so while there is still a terminal to say it on.
-    let server = Server::bind(config.clone(), machine)?;
+    let origins = Origins::new(&config)?;
+    let server = Server::bind(config.clone(), machine, origins.sources())?;
     if config.daemonize && !service::is_supervised(&config) {
         service::daemonize().context("cannot run in the background")?;
     }
     let _pid_file = PidFile::create(&config);
     announce(&config, &unused, &server);
 
+    let origins = origins.start(server.handle()).context("cannot start the origins")?;
     let addresses = server.addresses().join(", ");
     server.run(|| {
         tracing::info!("Ready to accept connections on {addresses}");
         service::notify_ready(&config);
     })?;
+    origins.stop();
     tracing::info!("Stopped");
     Ok(())
 }

@@ -215,7 +215,9 @@ impl Connection {
             Status::Throttled => Next::Timer(DISK_DELAY),
             Status::Parked => Next::Timer(RETRY_DELAY),
             _ if can_read => Next::Timer(RETRY_DELAY),
-            Status::Blocked => worker.time_left(&self.session).map_or(Next::Event, Next::Timer),
+            Status::Blocked | Status::Loading => {
+                worker.time_left(&self.session).map_or(Next::Event, Next::Timer)
+            }
             Status::Idle | Status::Slowed | Status::Finished => Next::Event,
         }
     }

@@ -344,6 +344,10 @@ impl<'a> EventLoop<'a> {
                     self.has_housekeeping |= worker.has_capturing_to_do();
                     self.release_held(worker);
                 }
+                Letter::Errands => {
+                    worker.run_errands();
+                    self.has_housekeeping |= worker.is_behind();
+                }
                 Letter::Signal(how) => {
                     self.signal = Some(how).filter(|&how| !worker.stop_for_signal(how))
                 }
@@ -354,6 +358,7 @@ impl<'a> EventLoop<'a> {
 
     fn tick(&mut self, worker: &mut Worker) {
         worker.tick();
+        worker.run_errands();
         self.signal.take_if(|&mut how| worker.stop_for_signal(how));
         self.release_held(worker);
         self.trimmer.tick();

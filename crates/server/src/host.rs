@@ -65,6 +65,10 @@ impl Host for Shared {
         self.mailboxes.iter().for_each(|mailbox| mailbox.send(Letter::Rouse));
     }
 
+    fn announce_errands(&self, thread: usize) {
+        self.mailboxes[thread].send(Letter::Errands);
+    }
+
     fn disk(&self) -> &dyn Disk {
         &self.files
     }

@@ -20,6 +20,7 @@ pub(crate) enum Letter {
     Tick,
     /// There may be housekeeping to do, or replies that need be held back no longer.
     Rouse,
+    Errands,
     /// The process has been asked to stop, and the setting that this picks says how.
     Signal(fn(&Config) -> Stop),
     Stop,

@@ -1,11 +1,13 @@
 //! Starting the threads, feeding them connections, and stopping them.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use levee_config::{Config, Machine, Stop};
+use levee_engine::origin::{Handle, Source};
 use levee_engine::{AccessError, Engine, Host};
 use mio::{Events, Poll, Token, Waker};
 use parking_lot::Mutex;
@@ -60,7 +62,11 @@ pub struct Server {
 type Signal = (Arc<AtomicBool>, fn(&Config) -> Stop);
 
 impl Server {
-    pub fn bind(config: Config, machine: Machine) -> Result<Self, StartError> {
+    pub fn bind(
+        config: Config,
+        machine: Machine,
+        sources: BTreeMap<String, Arc<dyn Source>>,
+    ) -> Result<Self, StartError> {
         let descriptors = process::raise_open_file_limit();
         let room = descriptors.saturating_sub(RESERVED_DESCRIPTORS + 2 * config.threads as u64);
         if room < config.maxclients as u64 {
@@ -106,8 +112,12 @@ impl Server {
             waker,
         });
         let has_logfile = config.logfile.is_some();
-        let engine = Engine::new(config, machine, shared.clone())?;
+        let engine = Engine::new(config, machine, shared.clone(), sources)?;
         Ok(Self { engine, shared, accepting, loops, loader, signals, has_logfile })
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.engine.handle()
     }
 
     /// Where it listens, for people to read.

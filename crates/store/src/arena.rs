@@ -13,6 +13,7 @@ mod page;
 
 use self::bins::Bins;
 use self::holes::hole_size;
+pub use self::page::release_spare_pages;
 use self::page::{PAGE_BYTES, Page, SMALL_PAGE_BYTES};
 use crate::heap::allocation_bytes;
 use crate::prefetch::Prefetch;

@@ -23,6 +23,7 @@ mod table;
 pub mod types;
 mod usage;
 
+pub use arena::release_spare_pages;
 pub use entry::{Kind, MAX_INLINE_BYTES, MAX_INLINE_STRING_BYTES};
 pub use eviction::{Evictor, Policy, Removal};
 pub use hash::{Key, KeyHash};

@@ -8,6 +8,7 @@ use super::{Field, Role, Setting};
 use crate::directive::Directive;
 use crate::events::{EventClasses, EventLetters};
 use crate::namespace::Namespace;
+use crate::origin::Origin;
 use crate::quantity::{INT_MAX, MICROSECOND, MILLISECOND, MINUTE, SECOND};
 use crate::saving::{SavePoint, SavePoints, Stop, StopWords};
 use crate::syntax::{
@@ -51,6 +52,7 @@ macro_rules! honoured {
             pub renamings: Vec<Directive>,
             /// In order of name.
             pub namespaces: Vec<Namespace>,
+            pub origins: Vec<Origin>,
             pub(crate) machine: Machine,
             /// The working directory before any `dir`, which reading the file again starts from.
             pub(crate) start_dir: PathBuf,
@@ -67,6 +69,7 @@ macro_rules! honoured {
                     users: Vec::new(),
                     renamings: Vec::new(),
                     namespaces: Vec::new(),
+                    origins: Vec::new(),
                     tls_reload: TlsReload::default(),
                     machine: $machine,
                     start_dir: ".".into(),

@@ -32,6 +32,7 @@ fn lines_includes_and_flags_add_options_and_the_last_value_wins() {
         "b wait 0s max-loads none cache-aside yes",
     ]);
     let expected = Namespace {
+        supply: Default::default(),
         name: "b".to_owned(),
         scope: Scope { prefix: b"b \xff".to_vec(), db: Some(2) },
         maxmemory: Some(2 << 30),

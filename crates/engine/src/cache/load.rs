@@ -18,6 +18,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use levee_store::{Key, NamespaceId, Shelf, TableId, Tag};
 
+use super::flight::Flight;
 use super::holder::{Hold, Holder};
 use super::nils::{Answered, Nils};
 use super::slots::{Place, Slot};
@@ -176,6 +177,8 @@ struct Stopgap {
 #[derive(Default)]
 pub(crate) struct Load {
     lease: Option<Lease>,
+    /// What takes the place of a lease where levee does the loading.
+    flight: Option<Arc<Flight>>,
     /// Where it is in line for a slot, and the slot for as long as that is on offer.
     place: Option<Place>,
     offered: Option<Slot>,
@@ -211,6 +214,7 @@ impl Load {
     /// Lets time pass. Everything else expects that this has been done.
     pub(super) fn catch_up(&mut self, at: &Setting) {
         self.nils.expire(at.now_ms);
+        self.flight.take_if(|flight| flight.outcome().is_some());
         if mem::replace(&mut self.purges, at.namespace.purges()) != self.purges {
             self.invalidate(0);
         }
@@ -303,6 +307,19 @@ impl Load {
         self.lease.take_if(|lease| lease.token == token).map(|lease| lease.stamp)
     }
 
+    pub(crate) fn flight(&self) -> Option<Arc<Flight>> {
+        self.flight.clone()
+    }
+
+    pub(crate) fn launch(&mut self, flight: Arc<Flight>, at: &Setting) {
+        (self.flight, self.asked_ms) = (Some(flight), at.now_ms);
+    }
+
+    /// Ends a flight, and says whether it was still the key's.
+    pub(crate) fn land(&mut self, flight: &Arc<Flight>) -> bool {
+        self.flight.take_if(|own| Arc::ptr_eq(own, flight)).is_some()
+    }
+
     /// For a plain `SET`, whether or not its conditions turn out to hold.
     pub(crate) fn admit(&mut self, holder: &Holder, has_tags: bool, at: &Setting) -> Admission {
         let (was_barred, answered) = (self.is_barred(at.now_ms), self.nils.answer(holder.id));
@@ -348,12 +365,14 @@ impl Load {
 
     /// For a write.
     pub(crate) fn revoke(&mut self) {
-        (self.lease, self.stopgap) = (None, None);
+        (self.lease, self.flight, self.stopgap) = (None, None, None);
     }
 
     /// For a delete or a purge. Nils that have been forgotten run out by `forgotten_until_ms`.
     pub(super) fn invalidate(&mut self, forgotten_until_ms: i64) {
+        let queued = self.flight.take_if(|flight| !flight.has_started());
         self.revoke();
+        self.flight = queued;
         self.barred_until_ms = self.nils.invalidate();
         self.firmly_barred_until_ms = self.firmly_barred_until_ms.max(forgotten_until_ms);
         self.uncached_until_ms = self.uncached_until_ms.max(forgotten_until_ms);
@@ -374,7 +393,7 @@ impl Load {
     }
 
     pub(super) fn has_lease(&self) -> bool {
-        self.lease.is_some()
+        self.lease.is_some() || self.flight.is_some()
     }
 
     fn is_leased(&self, now_ms: i64) -> bool {
@@ -402,7 +421,7 @@ impl Load {
     pub(super) fn worth(&self, now_ms: i64) -> Option<(u8, i64)> {
         let rank = if self.is_barred(now_ms) || self.place.is_some() || self.offered.is_some() {
             2
-        } else if self.lease.is_some() || !self.nils.is_empty() {
+        } else if self.has_lease() || !self.nils.is_empty() {
             1
         } else if self.untagged.is_some() || now_ms < self.uncached_until_ms {
             0

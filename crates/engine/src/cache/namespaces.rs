@@ -14,6 +14,7 @@ use super::Cache;
 use super::routes::Routes;
 use super::slots::Slots;
 use super::tally::Tallies;
+use crate::origin::Source;
 
 const _: () = assert!(MAX_NAMESPACES < NamespaceId::COUNT);
 
@@ -23,6 +24,7 @@ pub(crate) struct Namespace {
     pub(crate) options: Options,
     pub(crate) tallies: Tallies,
     pub(crate) slots: Arc<Slots>,
+    pub(crate) source: Option<Arc<dyn Source>>,
     purges: Arc<AtomicU64>,
 }
 
@@ -38,8 +40,15 @@ impl Namespace {
             options: options.clone(),
             tallies: Tallies::new(threads),
             slots,
+            source: cache.sources.get(&options.name).cloned(),
             purges: Arc::default(),
         }
+    }
+
+    /// Its origin, if that does its loading.
+    #[inline]
+    pub(crate) fn loader(&self) -> Option<&dyn Source> {
+        self.source.as_deref().filter(|_| self.options.supply.query.is_some())
     }
 
     /// How many times it has been purged, by which its loads notice that they have been.
@@ -88,6 +97,18 @@ impl Namespace {
         u32::try_from(early_ms).unwrap_or(u32::MAX).saturating_add(1)
     }
 
+    /// The same, but at least `lead_ms` ahead if that leaves it half its life.
+    pub(crate) fn refresh_ms_with_lead(
+        &self,
+        expiry_ms: Option<i64>,
+        now_ms: i64,
+        lead_ms: i64,
+    ) -> u32 {
+        let usual_ms = self.refresh_ms(expiry_ms, now_ms);
+        let lead_ms = lead_ms.min(expiry_ms.map_or(0, |at_ms| at_ms.saturating_sub(now_ms) / 2));
+        if usual_ms > 1 { usual_ms.max(lead_ms.try_into().unwrap_or(0)) } else { usual_ms }
+    }
+
     /// Whether strings are refreshed early even if they were not stored as fills.
     pub(crate) fn refreshes_any_string(&self) -> bool {
         let Options { is_cache_aside, refresh_early_percent, .. } = self.options;
@@ -133,6 +154,7 @@ impl Namespaces {
                 options,
                 tallies: old.tallies.clone(),
                 slots: old.slots.clone(),
+                source: old.source.clone(),
                 purges: old.purges.clone(),
                 ..*old
             })

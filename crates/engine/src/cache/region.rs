@@ -84,7 +84,7 @@ mod tests {
             now in namespaces(),
             keys in vec((0..2_usize, vec(0..2_u8, 0..5)), 30),
         ) {
-            let [then, now] = [then, now].map(|all| Namespaces::new(&all, 1, &Cache::new(1)));
+            let [then, now] = [then, now].map(|all| Namespaces::new(&all, 1, &Cache::new(1, [].into())));
             for (db, first) in &keys {
                 let namespace = then.get(then.find(*db, first));
                 let region = Region::of(namespace, *db, &then);

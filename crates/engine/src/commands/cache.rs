@@ -2,6 +2,7 @@
 
 pub(super) mod leases;
 pub(super) mod namespaces;
+pub(super) mod origins;
 mod purges;
 mod rankings;
 
@@ -11,8 +12,13 @@ use super::prelude::*;
 use crate::cache::tag_named;
 use crate::keyspace::TOO_MANY_TAGS;
 
-pub(super) const COMMANDS: &[&[Command]] =
-    &[leases::COMMANDS, purges::COMMANDS, namespaces::COMMANDS, rankings::COMMANDS];
+pub(super) const COMMANDS: &[&[Command]] = &[
+    leases::COMMANDS,
+    purges::COMMANDS,
+    namespaces::COMMANDS,
+    origins::COMMANDS,
+    rankings::COMMANDS,
+];
 
 /// The remaining arguments as tags, of which there must be some.
 fn tags(args: &Args) -> Result<Vec<Tag>> {

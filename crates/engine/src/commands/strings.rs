@@ -5,6 +5,7 @@ use std::ops::Range;
 use levee_store::Key;
 
 use super::cache::leases::get_aside;
+use super::cache::origins::get_through;
 use super::expiry::{Deadline, expire_at};
 use super::prelude::*;
 use crate::events::Event;
@@ -17,7 +18,7 @@ const GET: Command = Command {
     syntax: "key",
     summary: "Returns the string at a key, or nil.",
     arity: Exactly(2),
-    flags: Flags::of(&[ReadOnly, Fast]),
+    flags: Flags::of(&[ReadOnly, Fast, ReadsThrough]),
     keys: &[KeySpec::at(1, &[Reads, Access])],
     run: Handler::Keys(get),
     ..Command::DEFAULT
@@ -34,6 +35,9 @@ fn get_unusual(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     let key = args.key()?;
     if db.is_cache_aside(key) {
         return get_aside(db, key, None, out);
+    } else if db.is_read_through(key) {
+        db.await_loads([key].into_iter(), None)?;
+        return get_through(db, key, out);
     }
     Str::reply(db.string(key)?, out);
     Ok(())
@@ -44,7 +48,7 @@ const MGET: Command = Command {
     syntax: "key ...",
     summary: "Returns the string at each key, or nil where there is none.",
     arity: AtLeast(2),
-    flags: Flags::of(&[ReadOnly, Fast]),
+    flags: Flags::of(&[ReadOnly, Fast, ReadsThrough]),
     keys: &[KeySpec::from(1, &[Reads, Access])],
     tips: &[tips::TO_EACH_KEYS_SHARD],
     run: Handler::Keys(mget),
@@ -52,10 +56,16 @@ const MGET: Command = Command {
 };
 
 fn mget(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
+    db.await_loads(args.declared_keys(), None)?;
     out.array(args.len());
     for key in args.keys() {
         if db.is_cache_aside(key) {
             get_aside(db, key, Some(0), out).unwrap_or_else(|_wrong_type| out.null());
+        } else if db.is_read_through(key) {
+            match get_through(db, key, out) {
+                Err(CommandError::WrongType) => out.null(),
+                result => result?,
+            }
         } else {
             Str::reply(db.string(key).unwrap_or(None), out);
         }

@@ -23,6 +23,13 @@ pub(crate) enum Answer {
     Busy,
 }
 
+pub(super) struct Held {
+    pub(super) shelf: Shelf,
+    pub(super) is_due: bool,
+    pub(super) value: Bytes,
+    note: OwnedNote,
+}
+
 /// Whether a value has come to the last part of its life.
 #[inline(always)]
 fn is_due(found: &Found, now_ms: i64) -> bool {
@@ -71,24 +78,24 @@ impl Keyspace<'_> {
         (reader, self.now_ms().saturating_add(wait_ms))
     }
 
-    /// There is no answer if the reader must wait.
-    pub(crate) fn ask(&mut self, key: Key, reader: &Reader) -> Result<Option<Answer>> {
+    /// What any shelf has for a key. It counts as a use, but not as a read.
+    pub(super) fn held(&mut self, key: Key) -> Result<Option<Held>> {
         let (worker, home, touches) = (self.worker, self.home(key), self.touches);
-        let mut held = None;
         for shelf in Shelf::ALL {
             let Some(mut found) = self.find_in(home.on(shelf), key) else { continue };
             if touches {
                 found.touch(worker.moment());
             }
             let (entry, is_due) = (found.entry(), is_due(&found, worker.now_ms()));
-            held = Some((
-                shelf,
-                is_due,
-                Str::of(entry.value)?.to_shared(),
-                OwnedNote::from(entry.note),
-            ));
-            break;
+            let value = Str::of(entry.value)?.to_shared();
+            return Ok(Some(Held { shelf, is_due, value, note: entry.note.into() }));
         }
+        Ok(None)
+    }
+
+    /// There is no answer if the reader must wait.
+    pub(crate) fn ask(&mut self, key: Key, reader: &Reader) -> Result<Option<Answer>> {
+        let (worker, home, held) = (self.worker, self.home(key), self.held(key)?);
         let stopgap = |load: &mut Load, _: &Setting| load.stopgap_for(reader);
         let stopgap = held.is_none().then(|| self.with_existing_load(key, stopgap)).flatten();
         let mut ask = |cached| self.with_load(key, |load, at| load.ask(reader, cached, at));
@@ -99,16 +106,18 @@ impl Keyspace<'_> {
                 Verdict::Wait => return Ok(None),
                 Verdict::Use | Verdict::Miss => Answer::Busy,
             },
-            Some((Shelf::Absences, ..)) => {
+            Some(Held { shelf: Shelf::Absences, .. }) => {
                 ask(Cached::Absence);
                 Answer::Absent
             }
-            Some((Shelf::Values, false, value, _)) => Answer::Hit(value),
-            Some((shelf, _, value, ref note)) => match ask(Cached::Old(note.as_note().tags())) {
-                Verdict::Load(token) => Answer::Refresh(value, token),
-                _ if shelf == Shelf::Stale => Answer::Stale(value),
-                _ => Answer::Hit(value),
-            },
+            Some(Held { shelf: Shelf::Values, is_due: false, value, .. }) => Answer::Hit(value),
+            Some(Held { shelf, value, ref note, .. }) => {
+                match ask(Cached::Old(note.as_note().tags())) {
+                    Verdict::Load(token) => Answer::Refresh(value, token),
+                    _ if shelf == Shelf::Stale => Answer::Stale(value),
+                    _ => Answer::Hit(value),
+                }
+            }
         };
 
         let tallies: &[Tally] = match answer {
@@ -175,9 +184,23 @@ impl Keyspace<'_> {
         tags: &[Tag],
         event: Option<Event>,
     ) {
+        self.fill_with_lead(key, value, ttl, tags, event, 0);
+    }
+
+    /// The same, for one that is to be refreshed at least `lead_ms` before it expires.
+    pub(super) fn fill_with_lead(
+        &mut self,
+        key: Key,
+        value: NewValue,
+        ttl: Ttl,
+        tags: &[Tag],
+        event: Option<Event>,
+        lead_ms: i64,
+    ) {
         let home = self.home(key);
         let expiry_ms = self.shaped(home, key, ttl);
-        let refresh_ms = self.worker.namespace(home).refresh_ms(expiry_ms, self.now_ms());
+        let refresh_ms =
+            self.worker.namespace(home).refresh_ms_with_lead(expiry_ms, self.now_ms(), lead_ms);
         let note = self.worker.note(refresh_ms, tags);
         self.store_exactly(home, key, value, expiry_ms.into(), note.as_note());
         self.worker.tally(home.space, Tally::Fills);

@@ -38,6 +38,19 @@ impl Keyspace<'_> {
         clear(Shelf::Stale) || clear(Shelf::Absences)
     }
 
+    /// Whether there could be anything for a deletion of a key to do.
+    pub(crate) fn may_know_of(&mut self, home: TableId, key: Key) -> bool {
+        let shard = self.shard(key);
+        shard.annex.loads.is_active()
+            || Shelf::ALL.iter().any(|&it| shard.table(home.on(it)).is_some())
+    }
+
+    /// Tells the client-side caches that may hold a key, though nothing has changed here.
+    pub(crate) fn invalidate_copies(&mut self, key: Key) {
+        let worker = self.worker;
+        self.annex(key).invalidate_copies(key.bytes, None, worker);
+    }
+
     /// For a key that has been written.
     #[inline(always)]
     pub(super) fn revoke_lease(&mut self, key: Key) {

@@ -21,7 +21,7 @@ use crate::args::{Args, KeyArg, Request, nearly_fills};
 use crate::command::{Flag, LeadingKey, Target};
 use crate::error::CommandError;
 use crate::keyspace::Keyspace;
-use crate::session::{Session, Status};
+use crate::session::{Client, Session, Status};
 
 /// How many requests are parsed ahead: enough to hide memory's latency, and few enough that what
 /// they prefetch stays in the nearest cache.
@@ -286,6 +286,13 @@ impl Worker<'_> {
             self.look_ahead(batch, parsed);
             self.run_one(batch, parsed, session);
         }
+        if let Session { input, client: client @ Client { status: Status::Loading, .. }, .. } =
+            session
+        {
+            let request =
+                |parsed: &Parsed| Some(batch.request(parsed, parsed.target?, input.bytes()));
+            self.load_ahead(client, requests.iter().map_while(request));
+        }
         mem::swap(self.holder.get_mut(), &mut session.client.holder);
         if self.last_writer.get() != NamespaceId::NONE {
             _ = self.make_room(0, self.last_writer.take());
@@ -342,8 +349,8 @@ impl Worker<'_> {
             // Its destructor would only end the step, which is done here without a call.
             let mut keyspace = ManuallyDrop::new(Keyspace::of_shard(self, client, &mut shard));
             let result = handler(&mut keyspace, &mut Args::new(&request), output);
-            // A reader behind a lease has changed nothing, and waits by the long way.
-            if let Err(CommandError::MustWait(_)) = result {
+            // A reader behind a load has changed nothing, and waits by the long way.
+            if let Err(CommandError::MustWait(_) | CommandError::MustLoad { .. }) = result {
                 self.end_step();
                 break;
             }
@@ -408,15 +415,23 @@ impl Worker<'_> {
             return;
         }
         let (Session { input, output, client, .. }, frame) = (session, parsed.frame);
-        let outcome = match parsed.target {
+        let mut dispatch = |worker: &mut Self, client: &mut Client| match parsed.target {
             Some(target) if parsed.may_keep_buffer => input.share(|shared| {
                 let request = batch.request(parsed, target, &shared.bytes);
-                self.dispatch(client, &Request { buffer: Some(shared), ..request }, output)
+                worker.dispatch(client, &Request { buffer: Some(shared), ..request }, output)
             }),
             Some(target) => {
-                self.dispatch(client, &batch.request(parsed, target, input.bytes()), output)
+                worker.dispatch(client, &batch.request(parsed, target, input.bytes()), output)
             }
-            None => self.dispatch_unknown(client, batch.args.args(frame, input.bytes()), output),
+            None => worker.dispatch_unknown(client, batch.args.args(frame, input.bytes()), output),
+        };
+        let outcome = match client.awaited.is_none().then(|| dispatch(self, client)) {
+            None => self.dispatch_after_loads(client, dispatch),
+            Some(Outcome::Later(Status::Loading)) => {
+                self.keep_carried(client);
+                self.dispatch_after_loads(client, dispatch)
+            }
+            Some(outcome) => outcome,
         };
         match outcome {
             Outcome::Done => input.consume(frame),

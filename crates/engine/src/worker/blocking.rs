@@ -168,9 +168,12 @@ impl Worker<'_> {
         if let State::Answered(reply) = state { Some(reply) } else { None }
     }
 
-    /// How long until a blocked session times out, if it ever does.
+    /// How long until a waiting session times out, if it ever does.
     pub fn time_left(&self, session: &Session) -> Option<Duration> {
-        let deadline_ms = session.client.waiting.as_ref()?.0.intent.deadline_ms?;
+        let deadline_ms = match &session.client.waiting {
+            Some((waiter, _)) => waiter.intent.deadline_ms?,
+            None => session.client.awaited.as_ref()?.deadline_ms()?,
+        };
         Some(Duration::from_millis((deadline_ms - self.now_ms()).max(0) as u64 + 1))
     }
 }

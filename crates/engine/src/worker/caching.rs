@@ -87,7 +87,7 @@ impl Worker<'_> {
         }
         self.tally_within(home.space, if is_hit { Tally::Hits } else { Tally::Misses });
         if self.sampler.is_due() {
-            self.sample_read(key.bytes);
+            self.sample_read(home, key.bytes);
         }
     }
 
@@ -103,10 +103,18 @@ impl Worker<'_> {
     }
 
     #[cold]
-    fn sample_read(&self, key: &[u8]) {
+    fn sample_read(&self, home: TableId, key: &[u8]) {
         let (key, weight) = (self.engine.store.key(key), self.sampler.take());
         if !self.is_loading() {
             self.engine.cache.hot_keys.add(self.number, key, weight, self.now_ms());
+            let namespace = self.namespace(home);
+            if let Some(source) = namespace.loader() {
+                source.note_read(
+                    home.db,
+                    &key.bytes[namespace.options.scope.prefix.len()..],
+                    weight,
+                );
+            }
         }
     }
 

@@ -31,6 +31,7 @@ impl Worker<'_> {
             && client.login.is_current()
             && client.replies == Replies::On
             && !client.is_listening()
+            && client.awaited.is_none()
             && !self.engine.monitors.are_present()
             && !matches!(self.access, Access::ShutOut(_))
     }
@@ -73,6 +74,10 @@ impl Worker<'_> {
                 self.execute_unlogged(client, request, out);
             } else {
                 self.execute(client, request, out);
+            }
+            if client.status == Status::Loading {
+                client.status = Status::Ready;
+                return Outcome::Later(Status::Loading);
             }
             if let Some(writer) = writer.filter(|_| self.may_evict()) {
                 _ = self.make_room(0, writer);
@@ -225,12 +230,17 @@ impl Worker<'_> {
             handler(keyspace, &mut Args::new(request), out)
         };
         self.actor.set(None);
+        if let Err(CommandError::MustLoad { wait_ms }) = result {
+            client.status = Status::Loading;
+            return self.start_loads(keyspace, request, wait_ms);
+        }
         if self.log().is_some() {
             self.log_request(client.db, request, None);
             self.await_keys(keyspace, client, request);
         }
         if client.tracking.is_some() && request.target.command.has(Flag::ReadOnly) {
             self.track_reads(keyspace, client, request.declared_keys());
+            self.disown_unstored(keyspace);
         }
         self.engine.monitors.show(client, request, &*self.engine.host);
         let result = match result {

@@ -22,6 +22,7 @@ impl Worker<'_> {
         if self.number == 0 {
             self.engine.stats.sample(self.now_ms());
             self.engine.memory.peak_bytes(self.used_bytes());
+            self.release_spares_if_emptied();
             self.enforce_client_budget();
             self.start_due_job();
             self.review_log();

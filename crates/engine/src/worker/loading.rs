@@ -230,7 +230,7 @@ impl Worker<'_> {
     /// loaded, or else begins with a snapshot of what was.
     pub fn finish_loading(&mut self, load: &Load, continues: bool) -> Result<(), String> {
         // What has been dropped must leave the log too.
-        let continues = !self.settle_trust(load) && continues;
+        let continues = !(self.settle_trust(load) | self.drop_followed()) && continues;
         // A snapshot may have promised keys that had expired.
         for mut shard in self.engine.store.each_shard() {
             shard.tables_mut().0.for_each(|(_, table)| table.shrink_to_fit());

@@ -43,6 +43,7 @@ impl Worker<'_> {
         self.invalidate_tracked(|_, key| {
             purged.iter().any(|it| key.starts_with(&it.options.scope.prefix))
         });
+        purged.iter().filter_map(|it| it.loader()).for_each(|source| source.note_purge());
     }
 
     pub(crate) fn purge_region(&self, region: &Region) {

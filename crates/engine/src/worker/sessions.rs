@@ -101,8 +101,10 @@ impl Worker<'_> {
             self.report_closing(session, Counter::OutputLimitDisconnections, OVER_OUTPUT_LIMIT);
             return true;
         }
-        let is_waiting =
-            matches!(session.status(), Status::Parked | Status::Throttled | Status::Blocked);
+        let is_waiting = matches!(
+            session.status(),
+            Status::Parked | Status::Throttled | Status::Blocked | Status::Loading
+        );
         !(is_waiting || session.client.is_subscribed() || session.client.is_monitor)
             && config.timeout.is_some_and(|limit| has_lasted(session.client.last_active_ms, limit))
     }

@@ -189,9 +189,23 @@ impl Worker<'_> {
         request: &Request,
         out: &mut Reply,
     ) {
+        self.unlogged(|worker| worker.execute(client, request, out));
+    }
+
+    /// Does some work that changes only caches, and goes ahead even if the log is failing.
+    pub(super) fn change_cache(&mut self, work: impl FnOnce(&mut Self)) {
+        if self.log().is_some_and(ChangeLog::has_fault) && self.withdraw_log().is_ok() {
+            self.engine.persistence.count_unlogged();
+            self.unlogged(work);
+        } else {
+            work(self);
+        }
+    }
+
+    fn unlogged(&mut self, work: impl FnOnce(&mut Self)) {
         self.seal();
         let log = self.rules.log.take();
-        self.execute(client, request, out);
+        work(self);
         self.rules.log = log;
         self.logged_count.set(self.change_count.get());
         self.engine.persistence.count_unlogged();

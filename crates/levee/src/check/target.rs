@@ -40,7 +40,7 @@ impl Target {
         } else if start.starts_with(b"file ") {
             Self::listed_by(path)
         } else {
-            Err(misuse("is not a snapshot, a log, a manifest or an append-only folder"))
+            Err(misuse("is not a snapshot, a log, a manifest, an append-only folder or a .conf"))
         }
     }
 

@@ -41,6 +41,7 @@ mod lua;
 mod lua_libraries;
 mod migrate;
 mod monitor;
+mod origins;
 mod persistence;
 mod protocol;
 mod pubsub;

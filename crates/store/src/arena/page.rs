@@ -8,6 +8,7 @@
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::collections::BTreeMap;
+use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::time::{Duration, Instant};
@@ -94,6 +95,15 @@ impl Drop for Page {
     }
 }
 
+/// Gives the spare pages back to the system.
+pub fn release_spare_pages() {
+    let pool = &mut *POOL.lock();
+    // SAFETY: a spare has no owner, and leaves its list here.
+    mem::take(&mut pool.spare_small).into_iter().for_each(|it| unsafe { pool.release_small(it) });
+    // SAFETY: likewise.
+    mem::take(&mut pool.spare).into_iter().for_each(|page| unsafe { pool.release(page) });
+}
+
 static POOL: Mutex<Pool> = Mutex::new(Pool {
     spare: Vec::new(),
     released: BTreeMap::new(),
@@ -151,6 +161,13 @@ impl Pool {
         if self.spare.len() < MAX_SPARE_PAGES {
             return self.spare.push(page);
         }
+        // SAFETY: passed on to the caller.
+        unsafe { self.release(page) };
+    }
+
+    /// # Safety
+    /// As for `give_back`.
+    unsafe fn release(&mut self, page: usize) {
         // SAFETY: the caller has given the page up, so its contents may go.
         unsafe { advise(page, PAGE_BYTES, Advice::LinuxDontNeed) };
         let chunk = page - page % CHUNK_BYTES;
@@ -178,6 +195,13 @@ impl Pool {
         if self.spare_small.len() < MAX_SPARE_PAGES {
             return self.spare_small.push(small);
         }
+        // SAFETY: passed on to the caller.
+        unsafe { self.release_small(small) };
+    }
+
+    /// # Safety
+    /// As for `give_back_small`.
+    unsafe fn release_small(&mut self, small: usize) {
         // SAFETY: the caller has given it up, so its contents may go.
         unsafe { advise(small, SMALL_PAGE_BYTES, Advice::LinuxDontNeed) };
         let page = small - small % PAGE_BYTES;

@@ -19,7 +19,7 @@ const CACHE_GET: Command = Command {
     syntax: "key [WAIT milliseconds]",
     summary: "Returns a state, the string at a key, and a token if the caller is to load it.",
     arity: AtLeast(2),
-    flags: Flags::of(&[ReadOnly, Fast]),
+    flags: Flags::of(&[ReadOnly, Fast, ReadsThrough]),
     keys: &[KeySpec::at(1, &[Reads, Access])],
     tips: &[tips::VARIES],
     run: Handler::Keys(get),
@@ -38,6 +38,12 @@ fn get(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
 #[inline(never)]
 fn get_unusual(db: &mut Keyspace, args: &Args, wait_ms: Option<i64>, out: &mut Reply) -> Result {
     let key = args.first_key();
+    if db.is_read_through(key) {
+        let is_loaded = db.await_loads([key].into_iter(), wait_ms)?;
+        let answer = if is_loaded { db.read_through(key)? } else { Answer::Busy };
+        write_answer(answer, Style::WithToken, out);
+        return Ok(());
+    }
     let Some(string) = db.fresh_string(key)? else {
         return ask(db, key, Style::WithToken, wait_ms, out);
     };
@@ -90,17 +96,20 @@ fn ask(db: &mut Keyspace, key: Key, style: Style, wait_ms: Option<i64>, out: &mu
 }
 
 fn try_to_answer(db: &mut Keyspace, key: Key, reader: &Reader, out: &mut Reply) -> Result<bool> {
-    let (state, value, token) = match db.ask(key, reader)? {
-        None => return Ok(false),
-        Some(Answer::Hit(value)) => ("hit", Some(value), None),
-        Some(Answer::Stale(value)) => ("stale", Some(value), None),
-        Some(Answer::Refresh(value, token)) => ("refresh", Some(value), Some(token)),
-        Some(Answer::Load(token)) => ("load", None, Some(token)),
-        Some(Answer::Absent) => ("absent", None, None),
-        Some(Answer::Busy) => ("busy", None, None),
+    Ok(db.ask(key, reader)?.map(|answer| write_answer(answer, reader.style, out)).is_some())
+}
+
+fn write_answer(answer: Answer, style: Style, out: &mut Reply) {
+    let (state, value, token) = match answer {
+        Answer::Hit(value) => ("hit", Some(value), None),
+        Answer::Stale(value) => ("stale", Some(value), None),
+        Answer::Refresh(value, token) => ("refresh", Some(value), Some(token)),
+        Answer::Load(token) => ("load", None, Some(token)),
+        Answer::Absent => ("absent", None, None),
+        Answer::Busy => ("busy", None, None),
     };
     let value = value.as_ref().map(Str::of_shared);
-    if reader.style == Style::Plain {
+    if style == Style::Plain {
         Str::reply(value.filter(|_| token.is_none()), out);
     } else {
         out.array(3);
@@ -108,7 +117,6 @@ fn try_to_answer(db: &mut Keyspace, key: Key, reader: &Reader, out: &mut Reply) 
         Str::reply(value, out);
         out.bulk_or_null(token.map(Token::text));
     }
-    Ok(true)
 }
 
 const CACHE_FILL: Command = Command {

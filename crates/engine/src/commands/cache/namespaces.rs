@@ -1,6 +1,6 @@
 //! Defining namespaces, and seeing how they are doing.
 
-use levee_config::NamespacesDraft;
+use levee_config::{Namespace as Options, NamespacesDraft};
 use levee_store::{NamespaceId, Shelf};
 
 use super::super::help::help;
@@ -11,6 +11,11 @@ use crate::error::excerpt;
 use crate::worker::Worker;
 
 pub(super) const COMMANDS: &[Command] = &[CACHE_NAMESPACE, CACHE_STATS];
+
+const HAS_ORIGIN: CommandError = CommandError::Fixed(
+    "ERR the namespace has an origin, so only the configuration may delete it, or change its prefix, \
+     db or max-loads",
+);
 
 /// The namespace that the next argument names, if the client has these rights to its keys.
 fn find_if_any<'a>(
@@ -58,14 +63,18 @@ const NAMESPACE_SET: Command = Command {
 
 fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let words: Vec<&[u8]> = args.rest().iter().collect();
-    let is_new = find_if_any(call, args, Rights::WRITE)?.is_none();
+    let old = find_if_any(call, args, Rights::WRITE)?;
+    let fixed = old.filter(|it| it.source.is_some()).map(|it| it.options.clone());
+    let is_new = old.is_none();
     let Call { worker, client } = call;
     let mut draft = NamespacesDraft::of(&worker.config().namespaces);
     draft.apply(&words).map_err(CommandError::other)?;
     let changed = draft.as_slice().iter().find(|it| it.name.as_bytes() == words[0]);
-    let (name, prefix) =
-        changed.map(|it| (it.name.clone(), &it.scope.prefix)).expect("it was just set");
-    worker.authorize_under(client, args, prefix, Rights::WRITE)?;
+    let Options { name, scope, max_loads, .. } = changed.expect("it was just set").clone();
+    worker.authorize_under(client, args, &scope.prefix, Rights::WRITE)?;
+    if fixed.is_some_and(|fixed| (fixed.scope, fixed.max_loads) != (scope, max_loads)) {
+        return Err(HAS_ORIGIN);
+    }
     let all = draft.finish(worker.config().databases).map_err(CommandError::other)?;
 
     if !worker.is_caching() {
@@ -93,7 +102,10 @@ const NAMESPACE_DEL: Command = Command {
 };
 
 fn del(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
-    let name = find_if_any(call, args, Rights::WRITE)?.map(|it| it.options.name.clone());
+    let name = match find_if_any(call, args, Rights::WRITE)? {
+        Some(namespace) if namespace.source.is_some() => return Err(HAS_ORIGIN),
+        namespace => namespace.map(|it| it.options.name.clone()),
+    };
     if let Some(name) = &name {
         let mut all = call.worker.config().namespaces.clone();
         all.retain(|namespace| namespace.name != *name);
@@ -116,10 +128,12 @@ const NAMESPACE_GET: Command = Command {
 };
 
 fn get(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
-    match find_if_any(call, args, Rights::READ)?.map(|it| it.options.options()) {
-        Some(options) => {
-            out.map(options.len());
-            options.for_each(|(name, value)| out.field(name).bulk(value));
+    match find_if_any(call, args, Rights::READ)? {
+        Some(Namespace { options, .. }) => {
+            // A query is left out, since one for HTTP may hold a credential.
+            let origin = options.supply.origin.iter().map(|name| ("origin", name.clone().into()));
+            out.map(options.options().len() + origin.len());
+            options.options().chain(origin).for_each(|(name, value)| out.field(name).bulk(value));
         }
         None => out.null(),
     }
@@ -154,8 +168,9 @@ const CACHE_STATS: Command = Command {
 };
 
 fn stats(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
-    let id = find(call, args, Rights::READ)?.id;
-    let figures = figures(call.worker, |other| other == id);
+    let Namespace { id, source, .. } = find(call, args, Rights::READ)?;
+    let mut figures = figures(call.worker, |other| other == *id);
+    figures.extend(source.iter().flat_map(|source| source.figures()));
     out.map(figures.len());
     figures.into_iter().for_each(|(name, figure)| out.field(name).integer(figure));
     Ok(())

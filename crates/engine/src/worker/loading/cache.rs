@@ -85,6 +85,18 @@ impl Worker<'_> {
         count > 0
     }
 
+    /// Drops what namespaces hold whose tables may have changed while the server was down, and says
+    /// whether there was anything.
+    pub(super) fn drop_followed(&self) -> bool {
+        let is_followed = |id| !self.namespace(id).options.supply.follows.is_empty();
+        let mut has_dropped = false;
+        for mut shard in self.engine.store.each_shard() {
+            has_dropped |= shard.tables().any(|(id, table)| is_followed(id) && !table.is_empty());
+            shard.drop_tables(|id, _| is_followed(id));
+        }
+        has_dropped
+    }
+
     /// Those include keys that were in a namespace when they were saved, and are in none now.
     fn drop_cache_entries(&self, former_scopes: &[Scope]) -> u64 {
         let is_gone =

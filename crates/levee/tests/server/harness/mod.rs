@@ -2,6 +2,7 @@
 
 mod certificates;
 mod client;
+mod database;
 mod faults;
 mod process;
 mod reply;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use certificates::Certificates;
 pub use client::{Client, Fields, encode, words as split_words};
+pub use database::{Database, Product, Sql};
 pub use faults::FaultyDisk;
 pub use process::Process;
 pub use reply::{Reply, abridged};

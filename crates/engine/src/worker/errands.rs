@@ -1,0 +1,120 @@
+//! What a service may have an event loop do.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use bytes::Bytes;
+use levee_store::Shelf;
+
+use super::{Access, Worker};
+use crate::cache::{Namespace, Order, Tally};
+use crate::keyspace::Keyspace;
+use crate::origin::Errand;
+
+/// A value is reloaded so many of its load times before it expires, and a little more.
+const LEAD_LOADS: u32 = 3;
+const LEAD_MARGIN: Duration = Duration::from_millis(100);
+
+impl Worker<'_> {
+    /// Runs this thread's errands, unless they must wait.
+    pub fn run_errands(&mut self) {
+        let mut errands = self.engine.handle.take(self.number);
+        while let Some(&Errand { is_exclusive, .. }) = errands.front() {
+            let before = errands.len();
+            if is_exclusive {
+                self.alone(|worker| worker.run_first(&mut errands));
+            } else {
+                self.run_first(&mut errands);
+            }
+            if errands.len() == before {
+                return self.engine.handle.put_back(self.number, errands);
+            }
+        }
+    }
+
+    fn run_first(&mut self, errands: &mut VecDeque<Errand>) {
+        self.through_gate(|worker| {
+            if worker.rules.is_stopped {
+                return;
+            }
+            if !worker.is_loading()
+                && !matches!(worker.access, Access::ShutOut(_))
+                && let Some(Errand { work, .. }) = errands.pop_front()
+            {
+                worker.change_cache(|worker| work(&mut Desk(worker)));
+                worker.seal();
+            }
+        });
+    }
+}
+
+/// An event loop, while it runs an errand. Namespaces are given by name, and must have an origin.
+pub struct Desk<'w, 'e>(&'w mut Worker<'e>);
+
+impl Desk<'_, '_> {
+    fn namespace(&self, name: &str) -> &Namespace {
+        self.0.namespaces().named(name.as_bytes()).expect("one with an origin is never deleted")
+    }
+
+    /// Ends an order with a value or an absence, which it `took` this long to find.
+    pub fn land(&mut self, order: Order, value: Option<Bytes>, took: Duration) {
+        let (worker, key) = (&mut *self.0, order.key.key());
+        let writer = worker.find_home(order.db, key.bytes).space.namespace();
+        let bytes = key.bytes.len() + value.as_ref().map_or(0, Bytes::len);
+        let fits = worker.make_room_in_cache(bytes, writer, true).is_ok();
+        let lead_ms = (took * LEAD_LOADS + LEAD_MARGIN).as_millis() as i64;
+        Keyspace::lock_one(worker, order.db, key).land(&order, value.as_ref(), fits, lead_ms);
+        order.land(Ok(value));
+        _ = worker.make_room(0, writer);
+    }
+
+    /// Orders for those of the ids that are not being loaded, and are missing or to be `reloaded`.
+    pub fn order(&self, namespace: &str, db: usize, ids: &[Bytes], reloaded: bool) -> Vec<Order> {
+        let (worker, namespace) = (&*self.0, self.namespace(namespace));
+        let order = |id: &Bytes| {
+            let name = [&namespace.options.scope.prefix[..], id].concat();
+            let key = worker.engine.store.key(&name);
+            let is_own = db < worker.config().databases
+                && worker.namespaces().find(db, &name) == namespace.id;
+            is_own.then(|| Keyspace::lock_one(worker, db, key).order_warming(key, reloaded))?
+        };
+        ids.iter().filter_map(order).collect()
+    }
+
+    /// Deletes the keys of these ids, in every database that the namespace covers.
+    pub fn invalidate(&self, namespace: &str, ids: &[Bytes]) {
+        let (worker, namespace) = (&*self.0, self.namespace(namespace));
+        let scope = &namespace.options.scope;
+        let dbs = scope.db.map_or(0..worker.config().databases, |db| db..db + 1);
+        for id in ids {
+            let name = [&scope.prefix[..], id].concat();
+            let key = worker.engine.store.key(&name);
+            let keyspace = &mut Keyspace::lock_one(worker, dbs.start, key);
+            for db in dbs.clone() {
+                let home = namespace.id.space(Shelf::Values).in_db(db);
+                if worker.find_home(db, &name) == home
+                    && (db == dbs.start || keyspace.may_know_of(home, key))
+                {
+                    keyspace.in_db(db, |keyspace| keyspace.discard(key));
+                }
+            }
+        }
+    }
+
+    pub(crate) fn purge(&self, namespaces: &[String]) {
+        self.0.purge_namespaces(&Vec::from_iter(namespaces.iter().map(|it| self.namespace(it))));
+    }
+
+    pub fn held_bytes(&self, namespace: &str) -> usize {
+        self.namespace(namespace).held_bytes(&self.0.engine.store)
+    }
+
+    pub fn has_evicted(&self, namespace: &str) -> bool {
+        self.namespace(namespace).tallies.total(Tally::Evictions) > 0
+    }
+
+    /// Counts some of the service's memory against `maxmemory`.
+    pub fn recharge(&self, before_bytes: usize, after_bytes: usize) {
+        self.0.engine.store.recharge(before_bytes, after_bytes);
+    }
+}

@@ -1,0 +1,211 @@
+//! Reading through to a web server, and what is the same for every kind of origin.
+
+use std::fs::{self, File};
+use std::process::{Child, Command};
+
+use tempfile::TempDir;
+
+use super::shop::{Cache, words};
+use crate::harness::{Certificates, FaultyDisk, Launch, free_port, tool, wait_until};
+
+/// nginx, whose log has a line for each request.
+struct Site {
+    port: u16,
+    tls_port: u16,
+    certificates: Certificates,
+    child: Child,
+    dir: TempDir,
+}
+
+impl Site {
+    fn new() -> Self {
+        let (dir, certificates) = (TempDir::new().unwrap(), Certificates::standard());
+        let (port, tls_port) = (free_port(), free_port());
+        let (key, certificate) = (certificates.path("server.key"), certificates.path("server.crt"));
+        let (key, certificate, root) = (key.display(), certificate.display(), dir.path().display());
+        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+            .map(|it| format!("{it}_temp_path {root};"));
+        let config = format!(
+            r#"daemon off; master_process off; pid {root}/pid; events {{}}
+            http {{
+                log_format short '$request_uri'; access_log {root}/requests short; {}
+                server {{
+                    listen 127.0.0.1:{port}; listen 127.0.0.1:{tls_port} ssl;
+                    ssl_certificate {certificate}; ssl_certificate_key {key}; root {root};
+                    location /api/echo {{ return 200 '$request_uri $http_authorization $http_x_key'; }}
+                    location = /api/moved {{ return 302 /api/echo; }}
+                    location = /api/away {{ return 302 https://127.0.0.1:{tls_port}/api/echo; }}
+                    location = /api/loop {{ return 302 /api/loop; }}
+                    location = /api/broken {{ return 500; }}
+                    location = /api/busy {{ return 503; }}
+                    location /api/slow {{ limit_rate 1; }}
+                }}
+            }}"#,
+            temporary.join(" ")
+        );
+        fs::create_dir(dir.path().join("api")).unwrap();
+        fs::write(dir.path().join("nginx.conf"), config).unwrap();
+        let mut nginx = Command::new(tool("nginx/usr/sbin/nginx"));
+        nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(dir.path());
+        let child = nginx.stderr(File::create(dir.path().join("output")).unwrap()).spawn().unwrap();
+        wait_until("nginx listens", || {
+            std::net::TcpStream::connect(("127.0.0.1", tls_port)).is_ok()
+        });
+        Self { port, tls_port, certificates, child, dir }
+    }
+
+    fn put(&self, name: &str, body: impl AsRef<[u8]>) {
+        fs::write(self.dir.path().join("new"), body).unwrap();
+        fs::rename(self.dir.path().join("new"), self.dir.path().join("api").join(name)).unwrap();
+    }
+
+    fn requests(&self) -> String {
+        fs::read_to_string(self.dir.path().join("requests")).unwrap()
+    }
+
+    fn config(&self, origin_options: &str, options: &str) -> String {
+        format!(
+            "origin web http://127.0.0.1:{}/api/ timeout 20s {origin_options}\n\
+             namespace n prefix n: origin web query /{{}} wait 20s {options}",
+            self.port
+        )
+    }
+
+    fn levee(&self, origin_options: &str, options: &str) -> Cache {
+        Cache::of(Launch::levee().config(&self.config(origin_options, options)).load())
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        _ = (self.child.kill(), self.child.wait());
+    }
+}
+
+#[test]
+fn each_status_has_its_meaning_and_redirects_stay_at_the_origin() {
+    let site = Site::new();
+    site.put("empty", "");
+    let mut cache = site.levee("", "");
+    cache.check(&[
+        ("GET n:empty; GET n:missing; GET n:moved", "; nil; /api/echo  "),
+        ("GET n:away", "-ORIGIN web: it redirected to another server"),
+        ("GET n:loop", "-ORIGIN web: it redirected too many times"),
+        ("GET n:broken; GET n:missing", "-ORIGIN web: it answered with the status 500; nil"),
+    ]);
+    assert_eq!(["keys", "absences", "load_errors"].map(|name| cache.figure(name)), [2, 1, 3]);
+
+    cache.until("GET n:busy", "-ORIGIN web: it has been failing, and is being left alone for now");
+    cache.until("GET n:echo", "/api/echo  ");
+    assert_eq!(site.requests().matches("busy").count(), 5);
+}
+
+#[test]
+fn an_id_is_one_escaped_segment() {
+    let site = Site::new();
+    let mut cache = site.levee("", "query /echo/{}?q={}");
+    let reply = cache.client.call_binary(&[b"GET", b"n:a/b?c#d %2e\r\nX: \xff"]);
+    let escaped = "a%2Fb%3Fc%23d%20%252e%0D%0AX%3A%20%FF";
+    assert_eq!(reply.text().trim_end(), format!("/api/echo/{escaped}?q={escaped}"));
+    for id in ["..", ".", ""] {
+        cache.check(&[(
+            &format!("GET n:{id}"),
+            "-ORIGIN web: that id cannot be a segment of a path",
+        )]);
+    }
+}
+
+#[test]
+fn https_checks_the_certificate_and_carries_the_credentials() {
+    let site = Site::new();
+    let trusted = format!("ca-file {}", site.certificates.path("ca.crt").display());
+    for (options, expected) in [
+        (&*trusted, "/api/echo Basic bWU6cEBzcw== key"),
+        ("", "-ORIGIN web: the connection failed"),
+    ] {
+        let url = format!("https://me:p%40ss@localhost:{}/api", site.tls_port);
+        let config =
+            format!("{}\norigin web {url} header X-Key ${{KEY}} {options}", site.config("", ""));
+        Cache::of(Launch::levee().env("KEY", "key").config(&config).load())
+            .check(&[("GET n:echo", expected)]);
+    }
+}
+
+#[test]
+fn a_pipelines_misses_load_together_and_answer_in_order() {
+    let site = Site::new();
+    [("slow", "s"), ("a", "1"), ("b", "2"), ("c", "3")]
+        .iter()
+        .for_each(|(name, body)| site.put(name, body));
+    let mut cache = site.levee("", "");
+    let mut client = cache.server.connect();
+    client.write("CACHE.GET n:slow WAIT 1500\r\nGET n:a\r\nTTL n:a\r\nMGET n:b n:a\r\nDEL n:b\r\nGET n:c\r\n");
+    client.finish_writing();
+    cache.until("EXISTS n:a n:b", "2");
+    assert!(!site.requests().contains("/c") || client.has_input());
+    let replies = [(); 6].map(|()| words(&client.read()));
+    assert_eq!(replies, ["busy nil nil", "1", "-1", "2 1", "1", "3"]);
+    assert_eq!(cache.figure("loads"), 4);
+}
+
+#[test]
+fn a_load_is_shed_after_its_wait_and_a_user_loads_only_their_own_keys() {
+    let site = Site::new();
+    site.put("slow", "s");
+    let mut cache = site.levee("max-loads 1", "wait 50ms");
+    cache.check(&[
+        ("CACHE.GET n:slow WAIT 0", "busy nil nil"),
+        ("ACL SETUSER u on nopass +@all ~n:a; AUTH u x", "OK; OK"),
+    ]);
+    let replies = cache.ask("GET n:a; GET n:secret; CACHE.WARM n");
+    assert!(
+        replies.starts_with("-ORIGIN web: the load has waited too long for its turn; -NOPERM"),
+        "{replies}"
+    );
+    assert_eq!(replies.matches("NOPERM").count(), 2);
+    cache.ask("AUTH default x");
+    assert_eq!(["loads", "shed"].map(|name| cache.figure(name)), [2, 1]);
+}
+
+#[test]
+fn a_hot_key_is_reloaded_before_it_expires() {
+    let site = Site::new();
+    site.put("k", "old");
+    let mut cache = site.levee("", "ttl 4s refresh-early 90%");
+    cache.check(&[("GET n:k", "old")]);
+    site.put("k", "new");
+    cache.until("GET n:k", "new");
+    assert_eq!(["misses", "refreshes"].map(|name| cache.figure(name)), [1, 1]);
+}
+
+#[test]
+fn what_cannot_be_kept_is_still_served_and_no_client_keeps_it() {
+    let site = Site::new();
+    site.put("large", "v".repeat(2 << 20));
+    let cache = site.levee("", "maxmemory 1mb absent-ttl 0");
+    let mut client = cache.server.connect();
+    client.call("HELLO 3");
+    client.ok("CLIENT TRACKING ON");
+    for (key, bytes) in [("n:large", 2 << 20), ("n:missing", 3)] {
+        assert_eq!(words(&client.call(&format!("GET {key}"))).len(), bytes);
+        assert_eq!(words(&client.read()), format!("invalidate {key}"));
+    }
+    assert_eq!(client.integer("DBSIZE"), 0);
+}
+
+#[test]
+fn loads_are_logged_and_go_on_while_the_disk_fails() {
+    let (site, disk) = (Site::new(), FaultyDisk::new());
+    ["a", "b"].iter().for_each(|name| site.put(name, name));
+    let launch =
+        disk.launch("--appendonly yes --appendfsync always").config(&site.config("", "ttl 1h"));
+    let mut cache = Cache::of(launch.load());
+    cache.check(&[("GET n:a; GET n:none", "a; nil")]);
+    cache.restart();
+    cache.check(&[("GET n:a; GET n:none", "a; nil")]);
+    assert!(cache.figure("loads") == 0 && cache.client.integer("TTL n:a") > 3000);
+
+    disk.impose("fail write log");
+    wait_until("writes are refused", || cache.server.connect().call("SET plain v").is_error());
+    cache.check(&[("GET n:b; EXISTS n:b", "b; 1")]);
+}

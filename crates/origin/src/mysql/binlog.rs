@@ -1,0 +1,299 @@
+//! Following MySQL or MariaDB by the rows in its binary log.
+
+use std::collections::HashMap;
+
+use futures_util::StreamExt;
+use levee_config::Follow;
+use mysql_async::binlog::events::{Event, EventData, RowsEventData};
+use mysql_async::binlog::row::BinlogRow;
+use mysql_async::binlog::value::BinlogValue;
+use mysql_async::prelude::Queryable;
+use mysql_async::{BinlogStream, Conn, Row};
+
+use super::positions::{Mark, Visible, file_number};
+use super::statements::{self, Effect};
+use super::tables::Table;
+use super::{Connection, connect, first, identify};
+use crate::fault::{Fault, Result};
+use crate::feed::{self, Changes, Feed};
+use crate::origin::{Origin, within};
+
+/// The server is asked for a sign of life so many times in each `feed-timeout`.
+const SIGNS_PER_TIMEOUT: u32 = 5;
+
+/// The most that a server ever sends at once.
+const MAX_EVENT_BYTES: usize = 1 << 30;
+
+/// Events that the driver does not know, and that change no row: MySQL's newer heartbeat, and
+/// MariaDB's annotations, checkpoints, ids of transactions and start of encryption.
+const HARMLESS_EVENTS: [u8; 6] = [41, 160, 161, 162, 163, 164];
+
+pub(crate) struct Binlog {
+    stream: BinlogStream,
+    tables: Vec<Table>,
+    is_mariadb: bool,
+    /// The number of the file that is being read.
+    file: u64,
+    /// MySQL's name for the transaction that is being read.
+    gtid: Option<Mark>,
+    changes: Changes,
+}
+
+pub(crate) struct Monitor {
+    connection: Connection,
+    tables: Vec<Table>,
+}
+
+impl Feed for Binlog {
+    type Mark = Mark;
+    type Monitor = Monitor;
+
+    async fn open(origin: &Origin, follows: &[Follow]) -> Result<(Self, Monitor)> {
+        within(origin.options.feed_timeout, Self::start(origin, follows)).await
+    }
+
+    async fn next(&mut self) -> Result<Option<(Mark, Changes)>> {
+        let event = self.stream.next().await;
+        let event = event.ok_or_else(|| Fault::unreachable("the server has ended the feed"))??;
+        if !self.take(&event)? {
+            return Ok(None);
+        }
+        let end = Mark::End(self.file, event.header().log_pos().into());
+        let mark = if self.is_mariadb { Some(end) } else { self.gtid.clone() };
+        match (mark, self.changes.take()) {
+            (None, Some(_)) => Err(Fault::unreachable("a transaction has no GTID")),
+            (mark, changes) => Ok(mark.zip(changes)),
+        }
+    }
+}
+
+impl Binlog {
+    async fn start(origin: &Origin, follows: &[Follow]) -> Result<(Self, Monitor)> {
+        let limit = origin.options.feed_timeout;
+        let mut connection = Connection::open(origin, limit).await?;
+        let Connection { conn, is_mariadb, identity, .. } = &mut connection;
+        let is_mariadb = *is_mariadb;
+        check_settings(conn, is_mariadb, &[]).await?;
+        // Tables are looked at after this, so that the feed shows any change that is missed here.
+        let visible = Visible::now(conn, is_mariadb).await?;
+        let mut tables = Vec::new();
+        for follow in follows {
+            let table = Table::find(conn, follow).await?;
+            table.check(conn).await?;
+            tables.push(table);
+        }
+        check_coverage(conn, is_mariadb, &tables).await?;
+
+        let mut replica = connect(origin, MAX_EVENT_BYTES).await?;
+        if identify(&mut replica).await?.0 != *identity {
+            return Err(Fault::unreachable("its address leads to more than one server"));
+        }
+        let period_ns = (limit / SIGNS_PER_TIMEOUT).as_nanos();
+        let wishes = format!(
+            "SET @master_heartbeat_period = {period_ns}, @source_heartbeat_period = {period_ns}, \
+             @mariadb_slave_capability = 4"
+        );
+        replica.query_drop(wishes).await?;
+        let mut stream = match replica.get_binlog_stream(visible.request_rest()?).await {
+            Err(mysql_async::Error::Server(error)) if is_denial(&error) => {
+                return Err(denial(conn).await?);
+            }
+            result => result?,
+        };
+        // Only now does the server say whether it can start from there.
+        let rotation = stream.next().await.transpose()?;
+        let (changes, gtid) = Default::default();
+        let mut binlog =
+            Self { stream, tables: tables.clone(), is_mariadb, file: 0, gtid, changes };
+        rotation.map(|event| binlog.take(&event)).transpose()?;
+        if let Visible::UpTo { file, .. } = &visible {
+            binlog.file = file_number(file);
+        }
+        Ok((binlog, Monitor { connection, tables }))
+    }
+
+    /// Says whether an event ends a transaction.
+    fn take(&mut self, event: &Event) -> Result<bool> {
+        match event.read_data()? {
+            Some(EventData::RotateEvent(rotation)) if !rotation.is_fake() => {
+                self.file = file_number(&rotation.name());
+            }
+            Some(EventData::GtidEvent(gtid)) => self.gtid = Some(Mark::of(&gtid)),
+            Some(EventData::AnonymousGtidEvent(_)) => self.gtid = None,
+            Some(EventData::RowsEvent(rows)) => self.take_rows(&rows)?,
+            Some(EventData::XidEvent(_) | EventData::XaPrepareLogEvent(_)) => return Ok(true),
+            Some(EventData::QueryEvent(query)) => {
+                return self.take_statement(&query.query().to_lowercase());
+            }
+            Some(EventData::ExecuteLoadQueryEvent(_)) => {
+                self.changes.wholes.extend(0..self.tables.len())
+            }
+            Some(EventData::IncidentEvent(_)) => {
+                return Err(Fault::refused("the server says that its log has a gap"));
+            }
+            None if !HARMLESS_EVENTS.contains(&event.header().event_type_raw()) => {
+                return Err(Fault::refused("the log has an event that levee cannot read"));
+            }
+            _ => {}
+        }
+        Ok(false)
+    }
+
+    fn take_statement(&mut self, statement: &str) -> Result<bool> {
+        let all = 0..self.tables.len();
+        let named = Vec::from_iter(
+            all.clone().filter(|&at| statements::names(statement, &self.tables[at].name)),
+        );
+        match statements::effect(statement, !named.is_empty()) {
+            Effect::Nothing => return Ok(false),
+            Effect::Commit => {}
+            Effect::Truncate => self.changes.wholes.extend(named),
+            Effect::Anything => self.changes.wholes.extend(all),
+            Effect::Alter => return Err(Fault::refused("a followed table may have been altered")),
+        }
+        Ok(true)
+    }
+
+    fn take_rows(&mut self, rows: &RowsEventData) -> Result {
+        let map = self.stream.get_tme(rows.table_id());
+        // An event that only ends a statement may have no table.
+        let Some(map) = map else {
+            let is_empty = rows.rows_data().is_empty();
+            return if is_empty {
+                Ok(())
+            } else {
+                Err(Fault::refused("the log has rows of no table"))
+            };
+        };
+        let is_this = |(_, table): &(usize, &Table)| {
+            map.table_name().eq_ignore_ascii_case(&table.name)
+                && map.database_name().eq_ignore_ascii_case(&table.schema)
+        };
+        for (number, table) in self.tables.iter().enumerate().filter(is_this) {
+            // A session may ask for rows to be logged with only some of their columns.
+            let [before, after] =
+                [rows.columns_before_image(), rows.columns_after_image()].map(|present| {
+                    let present =
+                        present.filter(|it| it.get(table.position).is_some_and(|bit| *bit))?;
+                    Some(present[..table.position].count_ones())
+                });
+            for pair in rows.rows(map) {
+                let Ok((old, new)) = pair else {
+                    self.changes.wholes.insert(number);
+                    break;
+                };
+                let is_unchanged = old.is_some() && after.is_none();
+                let mut record = |row: BinlogRow, place: Option<usize>| match place
+                    .and_then(|at| row.as_ref(at))
+                {
+                    Some(BinlogValue::Value(id)) => table.record(number, id, &mut self.changes),
+                    _ => _ = self.changes.wholes.insert(number),
+                };
+                old.into_iter().for_each(|row| record(row, before));
+                new.filter(|_| !is_unchanged).into_iter().for_each(|row| record(row, after));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_denial(error: &mysql_async::ServerError) -> bool {
+    matches!(error.code, 1045 | 1227)
+}
+
+async fn denial(conn: &mut Conn) -> Result<Fault> {
+    let account: String = first(conn, "SELECT CURRENT_USER()").await?;
+    let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+    Ok(Fault::not_set_up(format_args!(
+        "the user may not read the binary log. \
+         Run: GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO '{user}'@'{host}';"
+    )))
+}
+
+async fn check_settings(conn: &mut Conn, is_mariadb: bool, tables: &[Table]) -> Result {
+    let sql = format!(
+        "SELECT @@GLOBAL.log_bin, @@GLOBAL.binlog_format, @@GLOBAL.binlog_row_image, {}",
+        if is_mariadb {
+            "IF(@@GLOBAL.log_bin_compress, 'compressed', 'ON')"
+        } else {
+            "@@GLOBAL.gtid_mode"
+        }
+    );
+    let (has_log, format, image, mode): (bool, String, String, String) = first(conn, &sql).await?;
+    let set = if is_mariadb { "SET GLOBAL" } else { "SET PERSIST" };
+    let problem: String = if !has_log {
+        "it has no binary log. Restart it with log_bin and binlog_format = ROW in its options"
+            .into()
+    } else if format != "ROW" {
+        format!("it does not log rows. Run: {set} binlog_format = ROW;")
+    } else if image == "MINIMAL" && tables.iter().any(|table| !table.is_primary) {
+        format!("it does not log the followed column. Run: {set} binlog_row_image = FULL;")
+    } else if mode == "compressed" {
+        "it compresses its log. Run: SET GLOBAL log_bin_compress = OFF;".into()
+    } else if mode != "ON" {
+        "it does not number its transactions. Run: SET PERSIST enforce_gtid_consistency = ON; \
+         SET GLOBAL gtid_mode = OFF_PERMISSIVE; SET GLOBAL gtid_mode = ON_PERMISSIVE; \
+         SET PERSIST gtid_mode = ON;"
+            .into()
+    } else {
+        return Ok(());
+    };
+    Err(Fault::not_set_up(problem))
+}
+
+/// Fails if the server leaves a table's schema out of its log, or what it replicates.
+async fn check_coverage(conn: &mut Conn, is_mariadb: bool, tables: &[Table]) -> Result {
+    check_settings(conn, is_mariadb, tables).await?;
+    let is_old = is_mariadb || conn.server_version() < (8, 2, 0);
+    let status: Option<Row> = match conn
+        .query_first(if is_old { "SHOW MASTER STATUS" } else { "SHOW BINARY LOG STATUS" })
+        .await
+    {
+        Err(mysql_async::Error::Server(error)) if is_denial(&error) => {
+            return Err(denial(conn).await?);
+        }
+        result => result?,
+    };
+    let schemas = |column| {
+        status.as_ref().and_then(|row| row.get_opt::<String, _>(column)?.ok()).unwrap_or_default()
+    };
+    let (only, ignored) = (schemas(2), schemas(3));
+    for Table { schema, .. } in tables {
+        let is_among = |list: &str| list.split(',').any(|it| it == schema);
+        if is_among(&ignored) || !only.is_empty() && !is_among(&only) {
+            let problem =
+                "is left out of the log. Restart it without binlog_do_db and binlog_ignore_db";
+            return Err(Fault::not_set_up(format_args!("{schema} {problem}")));
+        }
+    }
+    let variables: Vec<(String, String)> =
+        conn.query("SHOW GLOBAL VARIABLES LIKE 'log\\_slave\\_updates'").await?;
+    let logs_replicated =
+        HashMap::<_, _>::from_iter(variables).get("log_slave_updates").is_none_or(|it| it == "ON");
+    let sql = if is_mariadb {
+        "SELECT @@GLOBAL.gtid_slave_pos <> '' AND (SELECT VARIABLE_VALUE FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = 'SLAVES_RUNNING') > 0"
+    } else {
+        "SELECT COUNT(*) > 0 FROM performance_schema.replication_connection_configuration"
+    };
+    if !logs_replicated && first(conn, sql).await.unwrap_or(true) {
+        return Err(Fault::not_set_up(
+            "it is a replica that does not log what it is sent. Restart it with log_slave_updates",
+        ));
+    }
+    Ok(())
+}
+
+impl feed::Monitor<Mark> for Monitor {
+    fn identity(&self) -> &str {
+        &self.connection.identity
+    }
+
+    async fn visible(&mut self) -> Result<impl Fn(&Mark) -> bool + use<>> {
+        let visible = Visible::now(&mut self.connection.conn, self.connection.is_mariadb).await?;
+        Ok(move |mark: &Mark| visible.has(mark))
+    }
+
+    async fn inspect(&mut self) -> Result {
+        check_settings(&mut self.connection.conn, self.connection.is_mariadb, &self.tables).await
+    }
+}
