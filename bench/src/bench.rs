@@ -30,11 +30,25 @@ impl Bench {
     }
 
     pub fn start(&self, kind: Kind, setup: Setup) -> Result<Server> {
+        self.launch(kind, setup, None)
+    }
+
+    /// levee, with a configuration file of this text.
+    pub fn start_configured(&self, setup: Setup, configuration: &str) -> Result<Server> {
+        self.launch(Kind::Levee, setup, Some(configuration))
+    }
+
+    fn launch(&self, kind: Kind, setup: Setup, configuration: Option<&str>) -> Result<Server> {
         let cores = match setup {
-            Setup::OnTwoCores => vec![self.server_core, self.load_core],
+            Setup::OnTwoCores => self.both_cores(),
             _ => vec![self.server_core],
         };
-        Server::start(kind, setup, &self.options, cores).with_context(|| format!("starting {kind}"))
+        Server::start(kind, setup, configuration, &self.options, cores)
+            .with_context(|| format!("starting {kind}"))
+    }
+
+    pub fn both_cores(&self) -> Vec<Core> {
+        vec![self.server_core, self.load_core]
     }
 
     pub fn wants(&self, row: &Row) -> bool {

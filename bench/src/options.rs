@@ -69,6 +69,10 @@ pub struct Options {
     #[arg(long, value_name = "PATH", default_value = ".tools/redis/bin/openssl")]
     pub openssl: PathBuf,
 
+    /// The folder with PostgreSQL, MySQL and Python, for `origins`
+    #[arg(long, value_name = "FOLDER", default_value = ".tools")]
+    pub tools: PathBuf,
+
     #[command(subcommand)]
     pub helper: Option<Helper>,
 }

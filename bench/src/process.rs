@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{
-    Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit,
+    Pid, Resource, Rlimit, Signal, getrlimit, kill_process, set_parent_process_death_signal,
+    setrlimit,
 };
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -63,6 +64,15 @@ impl Process {
         // These fail only if the child has gone already.
         let _ = self.0.kill();
         let _ = self.0.wait();
+    }
+
+    /// Sends a signal that must end the child, and waits until it has.
+    pub fn end_by(&mut self, signal: Signal) {
+        // Once a child has been waited for, its id may be another process's.
+        if let Ok(None) = self.exit_status() {
+            let _ = kill_process(Pid::from_child(&self.0), signal);
+            let _ = self.0.wait();
+        }
     }
 
     pub fn id(&self) -> u32 {

@@ -8,7 +8,7 @@ pub const MEMBER_BYTES: usize = KEY_BYTES;
 /// The size of a value in a hash or a stream.
 pub const ELEMENT_VALUE_BYTES: usize = 16;
 /// The ID of a collection's first element: a time in milliseconds.
-const FIRST_ID: u64 = 1_700_000_000_000;
+pub const FIRST_ID: u64 = 1_700_000_000_000;
 const ID_DIGITS: usize = FIRST_ID.ilog10() as usize + 1;
 /// Stands in a template where the key will go.
 const KEY: &str = "<---- key ----->";
@@ -125,9 +125,9 @@ impl Template {
         Self { bytes, slots, expect: operation.expect() }
     }
 
-    /// Any command, written as words. `{key}` is the request's key, and may follow a prefix. Each
-    /// `{member}` or `{id}` names one element, from the request's own onwards. `{value}` is some
-    /// letters, and a run of `#` is a random number.
+    /// Any command, written as words. `{key}` is the request's key. Each `{member}` or `{id}`
+    /// names one element, from the request's own onwards. `{key}` and `{id}` may follow a prefix.
+    /// `{value}` is some letters, and a run of `#` is a random number.
     pub fn command(pattern: &str, expect: Expect) -> Self {
         let words: Vec<_> = pattern.split_whitespace().collect();
         let mut bytes = format!("*{}\r\n", words.len()).into_bytes();
@@ -138,7 +138,9 @@ impl Template {
                     (prefix.to_owned() + KEY, vec![(prefix.len(), Slot::Key)])
                 }
                 "{member}" => (value(MEMBER_BYTES), vec![(0, Slot::Member)]),
-                "{id}" => (value(ID_DIGITS), vec![(0, Slot::Id)]),
+                _ if let Some(prefix) = word.strip_suffix("{id}") => {
+                    (prefix.to_owned() + &value(ID_DIGITS), vec![(prefix.len(), Slot::Id)])
+                }
                 "{value}" => (value(ELEMENT_VALUE_BYTES), vec![]),
                 _ => (word.to_owned(), digit_slots(word)),
             };

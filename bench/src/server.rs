@@ -19,12 +19,15 @@ use crate::tls::{self, Connector};
 pub const PATIENCE: Duration = Duration::from_secs(60);
 /// Takes what a server prints.
 const LOG_FILE: &str = "log";
+const CONFIGURATION_FILE: &str = "server.conf";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Kind {
     Levee,
     /// levee without the feature that a row of `cache-speed` measures
     Plain,
+    /// levee without an origin, which a script warms in `origins`
+    Script,
     Redis,
     Valkey,
     Memcached,
@@ -48,6 +51,7 @@ impl fmt::Display for Kind {
         f.write_str(match self {
             Self::Levee => "levee",
             Self::Plain => "plain levee",
+            Self::Script => "script",
             Self::Redis => "Redis",
             Self::Valkey => "Valkey",
             Self::Memcached => "memcached",
@@ -103,7 +107,13 @@ pub struct Server {
 
 impl Server {
     /// Returns once the server accepts connections.
-    pub fn start(kind: Kind, setup: Setup, options: &Options, cores: Vec<Core>) -> Result<Self> {
+    pub fn start(
+        kind: Kind,
+        setup: Setup,
+        configuration: Option<&str>,
+        options: &Options,
+        cores: Vec<Core>,
+    ) -> Result<Self> {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let folder = TempDir::with_prefix("levee-bench-")?;
         let log = fs::File::create(folder.path().join(LOG_FILE))?;
@@ -117,7 +127,7 @@ impl Server {
         };
 
         let mut command = match kind {
-            Kind::Levee => redis_like(&options.levee, kind, setup, address),
+            Kind::Levee | Kind::Script => redis_like(&options.levee, kind, setup, address),
             Kind::Plain => {
                 let program = options.baseline.as_ref().unwrap_or(&options.levee);
                 redis_like(program, kind, setup, address)
@@ -127,6 +137,10 @@ impl Server {
             Kind::Memcached => memcached(&options.memcached, setup, address),
             Kind::Echo => echo(setup, address),
         }?;
+        if let Some(text) = configuration {
+            fs::write(folder.path().join(CONFIGURATION_FILE), text)?;
+            command.args(["--include", CONFIGURATION_FILE]);
+        }
         command.current_dir(&folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         Process::confine(&mut command, cores);
         let process = Process::spawn(&mut command)?;
@@ -169,6 +183,16 @@ impl Server {
         rustix::net::sockopt::set_socket_linger(&stream, Some(Duration::ZERO))?;
         Ok(stream)
     }
+}
+
+/// Asks every few milliseconds, and fails once [`PATIENCE`] has run out.
+pub fn wait_until(what: &str, mut has_happened: impl FnMut() -> Result<bool>) -> Result<()> {
+    let started = Instant::now();
+    while !has_happened()? {
+        ensure!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+    Ok(())
 }
 
 fn redis_like(program: &Path, kind: Kind, setup: Setup, address: SocketAddr) -> Result<Command> {

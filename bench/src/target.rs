@@ -19,6 +19,7 @@ pub enum Baseline {
     EveryPeer,
     Echo,
     Plain,
+    Script,
     /// Nothing: the bound is on the figure itself.
     Absolute,
 }
@@ -30,6 +31,7 @@ impl Baseline {
             Self::EveryPeer => &[Kind::Redis, Kind::Valkey, Kind::Memcached],
             Self::Echo => &[Kind::Echo],
             Self::Plain => &[Kind::Plain],
+            Self::Script => &[Kind::Script],
             Self::Absolute => &[],
         }
     }
@@ -68,7 +70,7 @@ impl fmt::Display for Target {
             Better::Lower => '≤',
         };
         let baseline = match self.baseline {
-            Baseline::RedisOrValkey | Baseline::Plain => "×",
+            Baseline::RedisOrValkey | Baseline::Plain | Baseline::Script => "×",
             Baseline::EveryPeer => "× every peer",
             Baseline::Echo => "× echo",
             Baseline::Absolute => "",

@@ -7,6 +7,7 @@ mod full_cache;
 mod idle;
 mod logging;
 mod misses;
+mod origins;
 mod overhead;
 mod pauses;
 mod pipeline;
@@ -80,6 +81,8 @@ pub enum Scenario {
     Purges,
     /// What namespaces, leases, tags and hot-key sampling cost
     CacheSpeed,
+    /// Loading from PostgreSQL, MySQL and MariaDB, following their changes, and warming
+    Origins,
     /// CPU and memory with nothing to do
     Idle,
 }
@@ -107,6 +110,7 @@ impl Scenario {
             Self::Protection => protection::run(bench),
             Self::Purges => purges::run(bench),
             Self::CacheSpeed => cache_speed::run(bench),
+            Self::Origins => origins::run(bench),
             Self::Idle => idle::run(bench),
         }
     }
