@@ -145,6 +145,15 @@ const OPTIONS: &[NamespaceOption] = options! {
 };
 
 impl Namespace {
+    /// Whether it has keys that would otherwise be those of `other`, if that has an origin.
+    pub fn intrudes_on(&self, other: &Self) -> bool {
+        let Scope { prefix, db } = &other.scope;
+        other.supply.origin.is_some()
+            && self.name != other.name
+            && self.scope.prefix.starts_with(prefix)
+            && self.scope.db.zip(*db).is_none_or(|(own, db)| own == db)
+    }
+
     /// Every option that a command may set, with its value as it could be given.
     pub fn options(&self) -> impl ExactSizeIterator<Item = (&'static str, Vec<u8>)> {
         OPTIONS.iter().map(|option| (option.name, (option.get)(self)))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::address::Protocol;
 use crate::fault::{Fault, Result};
 use crate::feed::Feed;
-use crate::origin::{Origin, within};
+use crate::origin::{Origin, printable, within};
 use crate::supplier::Supplier;
 use crate::{Origins, followers_of, mysql, new_runtime, postgres};
 
@@ -31,7 +31,7 @@ impl Origins {
 
 async fn check(origin: &Arc<Origin>, suppliers: &[Arc<Supplier>], findings: &mut Vec<Finding>) {
     let mut note = |subject, result: Result| {
-        let problem = result.as_ref().err().map(|fault| origin.printable(fault));
+        let problem = result.as_ref().err().map(printable);
         findings.push(Finding { subject, problem });
         result.is_ok()
     };
@@ -77,5 +77,7 @@ async fn try_query(supplier: &Supplier, sample: Option<Vec<u8>>) -> Result {
 
 async fn open<F: Feed>(origin: &Origin, follows: &[levee_config::Follow]) -> Result {
     let first_news = async { F::open(origin, follows).await?.0.next().await.map(drop) };
-    within(2 * origin.options.feed_timeout, first_news).await
+    let late =
+        |_| Fault::refused("the feed has not started, perhaps for a transaction that is open");
+    tokio::time::timeout(2 * origin.options.feed_timeout, first_news).await.map_err(late)?
 }

@@ -24,8 +24,8 @@ use crate::supplier::Supplier;
 
 const ANY_INTEGER: Spelling = Spelling::Integer { bits: 65, is_signed: true };
 
-/// The warning that text has been compared with a number.
-const TRUNCATED: u16 = 1292;
+/// The codes for text that has been compared with another type, or stored in one.
+const WRONG_VALUE: [u16; 2] = [1292, 1366];
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
@@ -62,6 +62,8 @@ struct Plan {
     spelling: Spelling,
     /// How many times the id is bound.
     parameters: usize,
+    /// For each column. The results of a union would not tell.
+    are_json: Vec<bool>,
 }
 
 impl Connection {
@@ -109,7 +111,7 @@ impl Connection {
             let number = number.ok_or_else(|| Fault::unreachable("it has sent a strange row"))?;
             found[places[number]] = match std::mem::replace(&mut has_row[number], true) {
                 true => Err(Fault::several_rows()),
-                false => Ok(values::of_row(row, 1, self.is_mariadb)),
+                false => Ok(values::of_row(row, 1, &plan.are_json)),
             };
         }
         Ok(found)
@@ -132,20 +134,31 @@ impl Connection {
             }
             table.spelling
         } else if self.is_mariadb {
-            // It does not say what type a parameter has, but it complains of a word for a number.
-            self.conn.exec_drop(format!("EXPLAIN {sql}"), vec!["levee"; parameters]).await?;
-            let warnings: Vec<(String, u16, String)> = self.conn.query("SHOW WARNINGS").await?;
-            let is_number = |(_, code, text): &(_, _, String)| {
-                *code == TRUNCATED
-                    && ["DOUBLE", "DECIMAL", "INTEGER"].iter().any(|it| text.contains(it))
-            };
-            if warnings.iter().any(is_number) { ANY_INTEGER } else { Spelling::Bytes }
+            let takes_number = self.takes_number(&sql, parameters).await?;
+            if takes_number { ANY_INTEGER } else { Spelling::Bytes }
         } else if parameter.column_type() == ColumnType::MYSQL_TYPE_LONGLONG {
             ANY_INTEGER
         } else {
             Spelling::Bytes
         };
-        Ok(Plan { source, spelling, parameters })
+        let columns = statement.columns();
+        let are_json =
+            columns.iter().map(|it| self.is_mariadb && values::is_json_text(it)).collect();
+        Ok(Plan { source, spelling, parameters, are_json })
+    }
+
+    /// MariaDB does not say what type a parameter has, but it complains of a word for a number.
+    async fn takes_number(&mut self, sql: &str, parameters: usize) -> Result<bool> {
+        match self.conn.exec_drop(format!("EXPLAIN {sql}"), vec!["levee"; parameters]).await {
+            Err(Error::Server(error)) if WRONG_VALUE.contains(&error.code) => {}
+            result => result?,
+        }
+        let complaints: Vec<(String, u16, String)> = self.conn.query("SHOW WARNINGS").await?;
+        Ok(complaints.iter().any(|(_, code, text)| {
+            let text = text.to_lowercase();
+            WRONG_VALUE.contains(code)
+                && ["double", "decimal", "integer"].iter().any(|it| text.contains(it))
+        }))
     }
 
     pub(crate) async fn list(&mut self, keys_query: &str, take: TakeId<'_>) -> Result {
@@ -155,7 +168,7 @@ impl Connection {
             return Err(Fault::not_set_up("keys-query must give one column"));
         }
         while let Some(row) = rows.next().await? {
-            if values::of_row(row, 0, false).is_some_and(|id| !take(&id)) {
+            if values::of_row(row, 0, &[]).is_some_and(|id| !take(&id)) {
                 break;
             }
         }

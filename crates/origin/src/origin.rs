@@ -164,17 +164,18 @@ impl Origin {
     }
 
     pub(crate) fn warn(&self, message: impl Display) {
-        tracing::warn!("Origin '{}': {}", self.options.name, self.printable(message));
+        tracing::warn!("Origin '{}': {}", self.options.name, printable(message));
     }
+}
 
-    /// A message that may quote a client's key, or whatever the origin has said, as one safe line.
-    pub(crate) fn printable(&self, message: impl Display) -> String {
-        let mut text = message.to_string();
-        if let Some(password) = self.address.password.as_ref().filter(|it| !it.is_empty()) {
-            text = text.replace(password, "***");
-        }
-        text.chars().map(|it| if it.is_control() { ' ' } else { it }).take(1000).collect()
-    }
+/// A message that may quote a client's key, or whatever the origin has said, as one safe line.
+pub(crate) fn printable(message: impl Display) -> String {
+    message
+        .to_string()
+        .chars()
+        .map(|it| if it.is_control() { ' ' } else { it })
+        .take(1000)
+        .collect()
 }
 
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -86,7 +86,9 @@ impl Connection {
             Some(follow) => {
                 let table = Table::find(&mut self.wire, follow).await?;
                 spellings.extend(table.spelling);
-                table.spelling.is_none().then(|| table.has_exactly("$2"))
+                // The query itself may ignore the case of text.
+                matches!(table.spelling, None | Some(Spelling::Text))
+                    .then(|| table.has_exactly("$2"))
             }
             None => (spellings.len() == 1).then(|| r#"$1::text = $2::text COLLATE "C""#.to_owned()),
         };

@@ -123,7 +123,7 @@ impl Binlog {
             Some(EventData::RowsEvent(rows)) => self.take_rows(&rows)?,
             Some(EventData::XidEvent(_) | EventData::XaPrepareLogEvent(_)) => return Ok(true),
             Some(EventData::QueryEvent(query)) => {
-                return self.take_statement(&query.query().to_lowercase());
+                return self.take_statement(&query.query().to_lowercase(), &query.schema());
             }
             Some(EventData::ExecuteLoadQueryEvent(_)) => {
                 self.changes.wholes.extend(0..self.tables.len())
@@ -139,11 +139,11 @@ impl Binlog {
         Ok(false)
     }
 
-    fn take_statement(&mut self, statement: &str) -> Result<bool> {
+    fn take_statement(&mut self, statement: &str, schema: &str) -> Result<bool> {
         let all = 0..self.tables.len();
-        let named = Vec::from_iter(
-            all.clone().filter(|&at| statements::names(statement, &self.tables[at].name)),
-        );
+        let is_named =
+            |table: &Table| statements::names(statement, schema, (&table.schema, &table.name));
+        let named = Vec::from_iter(all.clone().filter(|&at| is_named(&self.tables[at])));
         match statements::effect(statement, !named.is_empty()) {
             Effect::Nothing => return Ok(false),
             Effect::Commit => {}

@@ -23,19 +23,29 @@ fn is_in_word(character: char) -> bool {
     character.is_alphanumeric() || "_$".contains(character)
 }
 
-/// Whether a statement in lower case may name a table.
-pub(super) fn names(statement: &str, table: &str) -> bool {
-    let table = table.to_lowercase();
-    words(&table).all(|part| words(statement).any(|word| word == part))
+/// Whether a statement in lower case, run in the `current` schema, may name a table or its schema.
+pub(super) fn names(statement: &str, current: &str, (schema, table): (&str, &str)) -> bool {
+    let has =
+        |name: &str| words(&name.to_lowercase()).all(|part| words(statement).any(|it| it == part));
+    has(table) && (has(schema) || current.eq_ignore_ascii_case(schema))
+        || has(schema) && (has("database") || has("schema"))
+}
+
+/// What follows a comment at the start. One that begins `/*!` is code.
+fn after_comment(text: &str) -> Option<&str> {
+    let is_code = text.starts_with("/*!") || text.starts_with("/*m!");
+    let end = match text.as_bytes() {
+        [b'/', b'*', ..] if !is_code => "*/",
+        [b'-', b'-', ..] | [b'#', ..] => "\n",
+        _ => return None,
+    };
+    Some(text.split_once(end)?.1)
 }
 
 /// For a statement in lower case, which `names_followed` tables or not.
 pub(super) fn effect(statement: &str, names_followed: bool) -> Effect {
     let mut rest = statement.trim_start();
-    // A comment that begins with `!` is code.
-    while let Some((comment, after)) = rest.strip_prefix("/*").and_then(|it| it.split_once("*/"))
-        && !comment.trim_start_matches('m').starts_with('!')
-    {
+    while let Some(after) = after_comment(rest) {
         rest = after.trim_start();
     }
     let mut words = words(rest).skip_while(|word| word.parse::<u32>().is_ok());
@@ -47,7 +57,6 @@ pub(super) fn effect(statement: &str, names_followed: bool) -> Effect {
         ("analyze" | "optimize" | "flush" | "grant" | "revoke", _) => Effect::Commit,
         ("set", "password" | "default") => Effect::Commit,
         ("truncate", _) => Effect::Truncate,
-        ("drop", "database" | "schema") | ("create", "or") => Effect::Alter,
         ("create" | "alter" | "drop" | "rename" | "repair", _) if !names_followed => Effect::Commit,
         _ if names_followed => Effect::Alter,
         // It may reach one through a trigger, a view or a function.
@@ -68,11 +77,16 @@ mod tests {
             ("/*!40000 alter table `products` disable keys */", Effect::Alter),
             ("rename table other to shop.products", Effect::Alter),
             ("drop database shop", Effect::Alter),
-            ("truncate products", Effect::Truncate),
+            ("drop database other", Effect::Commit),
+            ("-- release 2\n# begin\ntruncate products", Effect::Truncate),
             ("update other set price = 1", Effect::Anything),
             ("xa commit x'01',x'',1", Effect::Anything),
         ] {
-            assert_eq!(effect(statement, names(statement, "Products")), expected, "{statement}");
+            assert_eq!(
+                effect(statement, names(statement, "shop", ("shop", "Products"))),
+                expected,
+                "{statement}"
+            );
         }
     }
 }

@@ -72,13 +72,8 @@ impl Table {
             "mediumint" => integer(24),
             "int" => integer(32),
             "bigint" => integer(64),
-            "char" | "varchar" => Spelling::Text,
             "binary" | "varbinary" => Spelling::Bytes,
-            _ => {
-                let problem =
-                    format!("{table} cannot be followed by a column of the type {data_type}");
-                return Err(Fault::not_set_up(problem));
-            }
+            _ => Spelling::Text,
         };
         Ok(Self {
             position: position.parse::<usize>().unwrap_or(1) - 1,
@@ -121,6 +116,8 @@ impl Table {
                 "its engine is {}. Run: ALTER TABLE {name} ENGINE = InnoDB;",
                 self.engine
             ));
+        } else if self.spelling == Spelling::Text && !self.data_type.ends_with("char") {
+            return refuse(&format!("the column is of the type {}", self.data_type));
         } else if self.is_generated {
             return refuse("the column is generated");
         } else if ["ucs2", "utf16", "utf32"].iter().any(|it| self.character_set.starts_with(it)) {

@@ -18,11 +18,20 @@ enum Cell {
     Binary(Vec<u8>),
 }
 
-/// The columns from the `first` on. There is no value if they are one null.
-pub(super) fn of_row(row: Row, first: usize, is_mariadb: bool) -> Option<Bytes> {
+/// Whether a column may be MariaDB's JSON, which is long text with a binary collation.
+pub(super) fn is_json_text(column: &Column) -> bool {
+    column.flags().contains(ColumnFlags::BLOB_FLAG | ColumnFlags::BINARY_FLAG)
+        && column.column_length() == u32::MAX
+}
+
+/// The columns from the `first` on, some of which `are_json` text. There is no value if they are
+/// one null.
+pub(super) fn of_row(row: Row, first: usize, are_json: &[bool]) -> Option<Bytes> {
     let columns = row.columns();
-    let cells = columns.iter().zip(row.unwrap()).skip(first);
-    let mut cells = cells.map(|(column, value)| (column, Cell::of(column, value, is_mariadb)));
+    let cells = columns.iter().zip(row.unwrap()).skip(first).enumerate();
+    let mut cells = cells.map(|(at, (column, value))| {
+        (column, Cell::of(column, value, are_json.get(at) == Some(&true)))
+    });
     if columns.len() == first + 1 {
         return match cells.next()?.1 {
             Cell::Null => None,
@@ -55,7 +64,7 @@ fn write_string(text: &str, json: &mut Vec<u8>) {
 }
 
 impl Cell {
-    fn of(column: &Column, value: Value, is_mariadb: bool) -> Self {
+    fn of(column: &Column, value: Value, is_json: bool) -> Self {
         let number = |text: String| Self::Literal(text.into());
         let fraction = |micros: u32| match usize::from(column.decimals()) {
             0 => String::new(),
@@ -80,18 +89,11 @@ impl Cell {
                 let text = format!("{sign}{hours:02}:{minute:02}:{second:02}{}", fraction(micros));
                 Self::Text(text.into())
             }
-            Value::Bytes(bytes) => Self::of_bytes(column, bytes, is_mariadb),
+            Value::Bytes(bytes) => Self::of_bytes(column, bytes, is_json),
         }
     }
 
-    fn of_bytes(column: &Column, bytes: Vec<u8>, is_mariadb: bool) -> Self {
-        // MariaDB's JSON is long text with a binary collation.
-        let is_json_text = || {
-            is_mariadb
-                && column.flags().contains(ColumnFlags::BLOB_FLAG | ColumnFlags::BINARY_FLAG)
-                && column.column_length() == u32::MAX
-                && serde_json::from_slice::<IgnoredAny>(&bytes).is_ok()
-        };
+    fn of_bytes(column: &Column, bytes: Vec<u8>, is_json: bool) -> Self {
         match column.column_type() {
             MYSQL_TYPE_JSON => Self::Literal(bytes),
             MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
@@ -105,7 +107,9 @@ impl Cell {
                 Self::Literal(number.to_string().into())
             }
             _ if column.character_set() == BINARY_CHARACTER_SET => Self::Binary(bytes),
-            _ if is_json_text() => Self::Literal(bytes),
+            _ if is_json && serde_json::from_slice::<IgnoredAny>(&bytes).is_ok() => {
+                Self::Literal(bytes)
+            }
             _ => Self::Text(bytes),
         }
     }

@@ -11,7 +11,7 @@ use levee_config::Follow;
 use postgres_protocol::escape::escape_identifier;
 use postgres_protocol::message::backend::Message;
 use postgres_protocol::message::frontend::{self, CopyData};
-use tokio::time::{timeout, timeout_at};
+use tokio::time::{sleep, timeout_at};
 
 use super::Connection;
 use super::pgoutput::{Decoder, Malformed};
@@ -26,8 +26,12 @@ use crate::origin::{Origin, within};
 const SIGNS_PER_TIMEOUT: u32 = 5;
 const SERVER_TIMEOUTS: u32 = 4;
 
-/// A new slot waits for every transaction that is writing to end.
+/// A new slot waits for every transaction that is writing to end. The server does not notice
+/// meanwhile if levee has gone, so it is told to wait for none for longer than the first of these.
+const MAX_LOCK_WAIT: &str = "60s";
 const MAX_SLOT_WAIT: Duration = Duration::from_secs(600);
+
+const TRANSACTIONS_INTERVAL: Duration = Duration::from_millis(20);
 
 const DESCRIBE: &str = "levee_describe";
 
@@ -53,27 +57,19 @@ impl Feed for Replication {
 
     async fn open(origin: &Origin, follows: &[Follow]) -> Result<(Self, Monitor)> {
         let limit = origin.options.feed_timeout;
-        let monitor = within(limit, Monitor::open(origin, follows)).await?;
+        let mut monitor = within(limit, Monitor::open(origin, follows)).await?;
         let publications = monitor.tables.iter().map(|table| table.publication.as_ref());
         let publications =
             publications.collect::<Result<BTreeSet<_>, _>>().map_err(Fault::not_set_up)?;
         let names =
             Vec::from_iter(publications.into_iter().map(|it| escape_identifier(it))).join(",");
 
+        monitor.outwait_transactions(origin).await?;
         let mut wire = within(limit, connect(origin, &monitor.connection.identity)).await?;
         let slot = format!("levee_{:016x}", fastrand::u64(..));
         let create =
             format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput NOEXPORT_SNAPSHOT");
-        {
-            let mut created = std::pin::pin!(within(MAX_SLOT_WAIT, wire.row(&create)));
-            match timeout(limit, &mut created).await {
-                Ok(result) => result?,
-                Err(_) => {
-                    origin.warn("following cannot start until its open transactions have ended");
-                    created.await?
-                }
-            };
-        }
+        within(MAX_SLOT_WAIT, wire.row(&create)).await?;
         let options =
             format!("proto_version '1', publication_names '{}'", names.replace('\'', "''"));
         frontend::query(
@@ -113,6 +109,7 @@ async fn connect(origin: &Origin, identity: &str) -> Result<Wire> {
         ("replication", "database"),
         ("wal_sender_timeout", &*timeout_ms),
         ("statement_timeout", "0"),
+        ("lock_timeout", MAX_LOCK_WAIT),
     ];
     let mut wire = Wire::connect(origin, &settings).await.map_err(|fault| {
         let statement =
@@ -167,6 +164,31 @@ impl Monitor {
         Table::prepare(&mut connection.wire, DESCRIBE).await?;
         let tables = Table::find_with(&mut connection.wire, DESCRIBE, follows).await?;
         Ok(Self { connection, follows: follows.to_vec(), tables })
+    }
+
+    /// Waits until the transactions that are writing now have ended. A slot would wait for them
+    /// too, but would hold the log back for as long as that took.
+    async fn outwait_transactions(&mut self, origin: &Origin) -> Result {
+        let (wire, limit) = (&mut self.connection.wire, origin.options.feed_timeout);
+        // A snapshot leaves out those that began after the last one that has ended.
+        let sql = "SELECT string_agg(transactionid::text, ',') FROM pg_locks \
+                   WHERE locktype = 'transactionid' AND granted";
+        let mut open = async || {
+            let row = within(limit, wire.row(sql)).await?;
+            Ok::<_, Fault>(BTreeSet::from_iter(
+                text(&row, 0).split_terminator(',').map(String::from),
+            ))
+        };
+        let (first, mut delay, mut patience) =
+            (open().await?, TRANSACTIONS_INTERVAL, Some(Instant::now() + limit));
+        while !first.is_disjoint(&open().await?) {
+            if patience.take_if(|until| Instant::now() > *until).is_some() {
+                origin.warn("following cannot start until its open transactions have ended");
+                delay = limit / SIGNS_PER_TIMEOUT;
+            }
+            sleep(delay).await;
+        }
+        Ok(())
     }
 }
 

@@ -51,6 +51,8 @@ LEFT JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
 LEFT JOIN pg_collation o ON o.oid = a.attcollation
 WHERE c.oid = to_regclass($1)";
 
+const HINT: &str = r#"; a name with capitals is written '"Name"'"#;
+
 /// The types, beside enumerations, that the feed writes just as a cast to text does.
 const ID_TYPES: [&str; 10] =
     ["int2", "int4", "int8", "uuid", "text", "varchar", "bpchar", "citext", "numeric", "date"];
@@ -103,10 +105,10 @@ impl Table {
         let bindings = all.iter().map(|it| vec![it.table.as_bytes(), it.column.as_bytes()]);
         let results = wire.execute(statement, bindings.collect(), Format::Text).await?;
         let table = |(Follow { table, column }, rows): (&Follow, Vec<Row>)| match rows.first() {
-            None => Err(Fault::not_set_up(format_args!("there is no table {table}"))),
-            Some(row) if text(row, 2).is_empty() => {
-                Err(Fault::not_set_up(format_args!("the table {table} has no column {column}")))
-            }
+            None => Err(Fault::not_set_up(format_args!("there is no table {table}{HINT}"))),
+            Some(row) if text(row, 2).is_empty() => Err(Fault::not_set_up(format_args!(
+                "the table {table} has no column {column}{HINT}"
+            ))),
             Some(row) => Ok(Self::of(row)),
         };
         all.iter().zip(results).map(table).collect()

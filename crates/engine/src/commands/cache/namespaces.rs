@@ -13,9 +13,14 @@ use crate::worker::Worker;
 pub(super) const COMMANDS: &[Command] = &[CACHE_NAMESPACE, CACHE_STATS];
 
 const HAS_ORIGIN: CommandError = CommandError::Fixed(
-    "ERR the namespace has an origin, so only the configuration may delete it, or change its prefix, \
-     db or max-loads",
+    "ERR only the configuration may change the keys or the max-loads of a namespace with an origin",
 );
+
+/// Whether it has an origin, or lies within a namespace that has.
+fn is_fixed(worker: &Worker, options: &Options) -> bool {
+    options.supply.origin.is_some()
+        || worker.config().namespaces.iter().any(|it| options.intrudes_on(it))
+}
 
 /// The namespace that the next argument names, if the client has these rights to its keys.
 fn find_if_any<'a>(
@@ -63,16 +68,19 @@ const NAMESPACE_SET: Command = Command {
 
 fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let words: Vec<&[u8]> = args.rest().iter().collect();
-    let old = find_if_any(call, args, Rights::WRITE)?;
-    let fixed = old.filter(|it| it.source.is_some()).map(|it| it.options.clone());
-    let is_new = old.is_none();
+    let old = find_if_any(call, args, Rights::WRITE)?.map(|it| it.options.clone());
     let Call { worker, client } = call;
     let mut draft = NamespacesDraft::of(&worker.config().namespaces);
     draft.apply(&words).map_err(CommandError::other)?;
     let changed = draft.as_slice().iter().find(|it| it.name.as_bytes() == words[0]);
-    let Options { name, scope, max_loads, .. } = changed.expect("it was just set").clone();
-    worker.authorize_under(client, args, &scope.prefix, Rights::WRITE)?;
-    if fixed.is_some_and(|fixed| (fixed.scope, fixed.max_loads) != (scope, max_loads)) {
+    let new = changed.expect("it was just set").clone();
+    worker.authorize_under(client, args, &new.scope.prefix, Rights::WRITE)?;
+    let moves_keys = old.as_ref().is_none_or(|old| old.scope != new.scope);
+    if moves_keys && old.iter().chain([&new]).any(|it| is_fixed(worker, it))
+        || old
+            .as_ref()
+            .is_some_and(|old| old.supply.origin.is_some() && old.max_loads != new.max_loads)
+    {
         return Err(HAS_ORIGIN);
     }
     let all = draft.finish(worker.config().databases).map_err(CommandError::other)?;
@@ -81,8 +89,8 @@ fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
         // What the files hold under the prefix is about to become a cache.
         worker.withdraw(true).map_err(CommandError::other)?;
     }
-    if is_new {
-        worker.engine.cache.undeclared.lock().insert(name);
+    if old.is_none() {
+        worker.engine.cache.undeclared.lock().insert(new.name);
     }
     worker.set_namespaces(all);
     worker.record_namespaces(client);
@@ -103,7 +111,7 @@ const NAMESPACE_DEL: Command = Command {
 
 fn del(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let name = match find_if_any(call, args, Rights::WRITE)? {
-        Some(namespace) if namespace.source.is_some() => return Err(HAS_ORIGIN),
+        Some(namespace) if is_fixed(call.worker, &namespace.options) => return Err(HAS_ORIGIN),
         namespace => namespace.map(|it| it.options.name.clone()),
     };
     if let Some(name) = &name {

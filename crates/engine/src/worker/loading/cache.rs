@@ -48,7 +48,11 @@ impl Worker<'_> {
         undeclared.clear();
         let declared = all.len();
         for namespace in saved {
-            let clashes = |it: &Options| it.name == namespace.name || it.scope == namespace.scope;
+            let clashes = |it: &Options| {
+                it.name == namespace.name
+                    || it.scope == namespace.scope
+                    || namespace.intrudes_on(it)
+            };
             if all.len() < MAX_NAMESPACES
                 && namespace.scope.db.is_none_or(|db| db < self.config().databases)
                 && !all[..declared].iter().any(clashes)

@@ -188,6 +188,19 @@ pub fn nothing_differs_from_its_row_once_the_killing_stops(product: Product) {
     }
 }
 
+#[test]
+fn postgres_has_no_slot_while_a_transaction_keeps_levee_from_following() {
+    let mut shop = Shop::private(Product::Postgres);
+    let mut writer = shop.database.sql(&shop.name);
+    writer.run("BEGIN; UPDATE products SET name = 'new'");
+    let mut cache = Cache::of(shop.launch("feed-timeout 2s", &format!("{QUERY} {FOLLOW}")).load());
+    cache.until_logged("until its open transactions have ended");
+    assert_eq!(shop.run("SELECT count(*) FROM pg_replication_slots"), "0");
+    cache.check(&[("GET n:1; EXISTS n:1", "one; 0")]);
+    writer.run("COMMIT");
+    cache.until("GET n:1; EXISTS n:1", "new; 1");
+}
+
 struct OnDrop<F: Fn()>(F);
 
 impl<F: Fn()> Drop for OnDrop<F> {

@@ -94,7 +94,8 @@ pub fn every_type_comes_through_exactly(product: Product) {
     let single =
         ["c2", "c8", "c9", "c11"].map(|it| format!("namespace {it} prefix {it}: {}", query(it)));
     let all = query(&Vec::from_iter(names()).join(", "));
-    let mut cache = shop.follower(&format!("{all} follow things id\n{}", single.join("\n")));
+    let mut cache =
+        shop.follower(&format!("{all} max-loads 1 follow things id\n{}", single.join("\n")));
     let fields = names().zip(columns).map(|(name, it)| format!("\"{name}\":{}", it.3));
     let json = format!("{{{}}}", Vec::from_iter(fields).join(","));
     cache.check(&[
@@ -106,23 +107,20 @@ pub fn every_type_comes_through_exactly(product: Product) {
     // Warming asks for several rows at once, and the feed must read every type.
     cache.check(&[("CACHE.WARM n n:2 n:3 n:4 n:5 n:6 n:7 n:8", "OK")]);
     cache.until_figure("warmed", 7);
-    cache.check(&[("GET n:8", &json)]);
+    (2..9).for_each(|id| cache.check(&[(&format!("GET n:{id}"), &json)]));
     shop.run("DELETE FROM things WHERE id = 8");
     cache.until("EXISTS n:7 n:8", "1");
 }
 
 pub fn an_id_is_never_code_and_has_one_spelling(product: Product) {
     let mut shop = Shop::new(product);
-    if shop.is_postgres() {
-        shop.run("CREATE EXTENSION citext");
-    }
     shop.run(&format!(
         "CREATE TABLE users (login {} PRIMARY KEY, age int)",
-        shop.either("citext", "varchar(20)")
+        shop.either("text", "varchar(20)")
     ));
     shop.run("INSERT INTO users VALUES ('Zoé', 30), ('o''hara', 40)");
     shop.run("INSERT INTO products VALUES (0, 'zero'), (9007199254740992, 'even'), (9007199254740993, 'odd')");
-    let users = "namespace u prefix u: origin shop query 'SELECT age FROM users WHERE login = ?' follow users login";
+    let users = "namespace u prefix u: origin shop query 'SELECT age FROM users WHERE lower(login) = lower(?)' follow users login";
     for follow in ["", FOLLOW] {
         let mut cache = shop.levee(&format!("{QUERY} {follow}\n{users}"));
         for id in [

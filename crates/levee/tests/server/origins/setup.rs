@@ -133,7 +133,13 @@ fn no_command_changes_what_is_asked_of_an_origin_and_a_rewrite_keeps_it() {
     let mut cache = Cache::of(
         launch.flags("--origin o http://me:${PASSWORD}@127.0.0.1:1 header X-Key k").load(),
     );
-    for request in ["SET n query /{}", "SET m prefix m: origin o", "SET n prefix other:", "DEL n"] {
+    for request in [
+        "SET n query /{}",
+        "SET m prefix m: origin o",
+        "SET n prefix other:",
+        "DEL n",
+        "SET m prefix n:1",
+    ] {
         assert!(cache.ask(&format!("CACHE.NAMESPACE {request}")).contains("only"), "{request}");
     }
     cache.check(&[("CACHE.NAMESPACE SET n ttl 1m; CONFIG REWRITE", "OK; OK")]);
