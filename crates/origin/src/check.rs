@@ -70,7 +70,7 @@ async fn try_query(supplier: &Supplier, sample: Option<Vec<u8>>) -> Result {
             Err(Fault::refused("it finds nothing for the first id that keys-query gives"))
         }
         // The made-up id may be no value of the parameter's type.
-        Err(fault) if sample.is_none() && fault.brief.contains("SQLSTATE 22") => Ok(()),
+        Err(fault) if sample.is_none() && fault.has_state("22") => Ok(()),
         result => result.map(drop),
     }
 }

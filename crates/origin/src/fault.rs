@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 use std::io;
 
+const WITH_STATE: &str = "it answered with SQLSTATE ";
+
 pub(crate) type Result<T = (), E = Fault> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -49,7 +51,7 @@ impl Fault {
     /// An error from a database, whose `state` is a code of the SQL standard.
     pub(crate) fn of_sql(kind: Kind, state: &str, message: impl Display) -> Self {
         let state: String = state.chars().filter(char::is_ascii_alphanumeric).take(5).collect();
-        Self::new(kind, format_args!("it answered with SQLSTATE {state}"), message)
+        Self::new(kind, format_args!("{WITH_STATE}{state}"), message)
     }
 
     pub(crate) fn several_rows() -> Self {
@@ -58,6 +60,18 @@ impl Fault {
 
     pub(crate) fn too_large() -> Self {
         Self::refused("the answer is larger than 64 MB")
+    }
+
+    /// Whether a database has answered with a state that begins in this way.
+    pub(crate) fn has_state(&self, start: &str) -> bool {
+        self.brief.strip_prefix(WITH_STATE).is_some_and(|state| state.starts_with(start))
+    }
+
+    pub(crate) fn with_hint_for(mut self, state: &str, hint: &str) -> Self {
+        if self.has_state(state) {
+            self.detail = format!("{}; {hint}", self.detail);
+        }
+        self
     }
 
     /// The same fault, where it has left no connection.

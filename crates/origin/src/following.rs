@@ -75,8 +75,7 @@ impl Follower<'_> {
                 }
                 _ => self.session::<mysql::Binlog>(&mut has_followed).await,
             };
-            self.origin.is_followed.send_replace(false);
-            self.origin.follow(None);
+            self.origin.stop_following();
             if has_followed {
                 self.suppliers.iter().for_each(|supplier| supplier.guard.lower());
                 self.purge(self.suppliers.iter().map(|it| &**it)).await;
@@ -96,7 +95,7 @@ impl Follower<'_> {
     async fn session<F: Feed>(&self, has_followed: &mut bool) -> Result<Infallible> {
         let (origin, limit) = (self.origin, self.origin.options.feed_timeout);
         let (mut feed, mut monitor) = F::open(origin, &self.follows).await?;
-        origin.follow(Some(monitor.identity().to_owned()));
+        origin.follow(monitor.identity());
         let (sender, unread) = mpsc::channel(MAX_UNREAD);
         let read = async {
             loop {

@@ -2,6 +2,7 @@
 
 mod binlog;
 mod positions;
+mod settings;
 mod statements;
 mod tables;
 mod values;

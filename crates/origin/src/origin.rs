@@ -86,10 +86,15 @@ impl Origin {
     }
 
     /// From now on, loads are to come from the server that the feed is on.
-    pub(crate) fn follow(&self, identity: Option<String>) {
-        *self.followed_identity.lock() = identity;
+    pub(crate) fn follow(&self, identity: &str) {
+        *self.followed_identity.lock() = Some(identity.to_owned());
         self.generation.fetch_add(1, Ordering::SeqCst);
         self.idle.lock().clear();
+    }
+
+    pub(crate) fn stop_following(&self) {
+        self.is_followed.send_replace(false);
+        *self.followed_identity.lock() = None;
     }
 
     pub(crate) async fn connect(&self, timeout: Duration) -> Result<Connection> {

@@ -69,7 +69,13 @@ impl Connection {
     /// The database itself writes the row as text, and so is exact for every type.
     async fn plan(&mut self, supplier: &Supplier) -> Result<Plan> {
         let query = subquery(supplier.query());
-        let Description { parameters, columns } = self.wire.prepare("", &query, &[]).await?;
+        let Description { parameters, columns } =
+            self.wire.prepare("", &query, &[]).await.map_err(|fault| {
+                fault.with_hint_for(
+                    "42601",
+                    "it must be one SELECT that can stand in brackets, with $1 for the id",
+                )
+            })?;
         let [parameter] = parameters[..] else {
             return Err(Fault::not_set_up("the query must have one parameter, $1"));
         };
@@ -101,6 +107,8 @@ impl Connection {
     }
 
     pub(crate) async fn list(&mut self, keys_query: &str, take: TakeId<'_>) -> Result {
+        // It is then cancelled if levee goes away. Version 13 lacks the setting.
+        _ = self.wire.row("SET client_connection_check_interval = '1s'").await;
         let query = subquery(keys_query);
         if self.wire.prepare("", &query, &[]).await?.columns.len() != 1 {
             return Err(Fault::not_set_up("keys-query must give one column"));

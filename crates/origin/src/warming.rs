@@ -30,6 +30,9 @@ pub(crate) const MAX_QUEUED_IDS: usize = 10_000_000;
 const BATCH_TIME: Duration = Duration::from_millis(20);
 const MAX_BATCH_IDS: usize = 256;
 
+/// MySQL and MariaDB take longer for each part of a union that has more.
+const MAX_UNION_IDS: usize = 64;
+
 /// Few enough to fit in a socket's buffer, since all of a batch is sent before anything is read.
 const MAX_BATCH_BYTES: usize = 32 * 1024;
 
@@ -156,7 +159,11 @@ impl Warmer<'_> {
 
     async fn work_through(&self, work: &Work) {
         let origin = &self.supplier.origin;
-        let max_len = if origin.address.protocol == Protocol::Http { 1 } else { MAX_BATCH_IDS };
+        let max_len = match origin.address.protocol {
+            Protocol::Postgres => MAX_BATCH_IDS,
+            Protocol::Mysql => MAX_UNION_IDS,
+            Protocol::Http => 1,
+        };
         let (mut len, mut succeeded) = (1, Instant::now());
         while !work.ids.lock().is_empty() {
             self.supplier.until_trusted().await;

@@ -3,6 +3,7 @@
 use levee_store::Shard;
 
 use super::{Annex, Keyspace};
+use crate::cache::Namespace;
 use crate::worker::Worker;
 
 /// Empties one database, or all of them.
@@ -35,6 +36,14 @@ pub(crate) fn swap(worker: &Worker, a: usize, b: usize) {
         }
     }
     let is_swapped = |db| db == a || db == b;
+    // Out of their namespace its keys would miss their invalidations, and they may come back.
+    let leaves_feed = |it: &&Namespace| {
+        !it.options.supply.follows.is_empty() && it.options.scope.db.is_some_and(is_swapped)
+    };
+    let followed = Vec::from_iter(worker.namespaces().iter().filter(leaves_feed));
+    if !followed.is_empty() {
+        worker.purge_namespaces(&followed);
+    }
     for mut shard in store.each_shard() {
         let in_either = |key: &[u8]| holds(worker, &shard, a, key) || holds(worker, &shard, b, key);
         shard.annex.watchers.keys_changed(|db, key| is_swapped(db) && in_either(key));

@@ -1,19 +1,18 @@
 //! Following MySQL or MariaDB by the rows in its binary log.
 
-use std::collections::HashMap;
-
 use futures_util::StreamExt;
 use levee_config::Follow;
+use mysql_async::BinlogStream;
 use mysql_async::binlog::events::{Event, EventData, RowsEventData};
 use mysql_async::binlog::row::BinlogRow;
 use mysql_async::binlog::value::BinlogValue;
 use mysql_async::prelude::Queryable;
-use mysql_async::{BinlogStream, Conn, Row};
 
 use super::positions::{Mark, Visible, file_number};
+use super::settings::{check_coverage, check_settings, denial, is_denial};
 use super::statements::{self, Effect};
 use super::tables::Table;
-use super::{Connection, connect, first, identify};
+use super::{Connection, connect, identify};
 use crate::fault::{Fault, Result};
 use crate::feed::{self, Changes, Feed};
 use crate::origin::{Origin, within};
@@ -42,6 +41,8 @@ pub(crate) struct Binlog {
 pub(crate) struct Monitor {
     connection: Connection,
     tables: Vec<Table>,
+    /// As of the last inspection.
+    visible: Visible,
 }
 
 impl Feed for Binlog {
@@ -109,7 +110,7 @@ impl Binlog {
         if let Visible::UpTo { file, .. } = &visible {
             binlog.file = file_number(file);
         }
-        Ok((binlog, Monitor { connection, tables }))
+        Ok((binlog, Monitor { connection, tables, visible }))
     }
 
     /// Says whether an event ends a transaction.
@@ -197,92 +198,6 @@ impl Binlog {
     }
 }
 
-fn is_denial(error: &mysql_async::ServerError) -> bool {
-    matches!(error.code, 1045 | 1227)
-}
-
-async fn denial(conn: &mut Conn) -> Result<Fault> {
-    let account: String = first(conn, "SELECT CURRENT_USER()").await?;
-    let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-    Ok(Fault::not_set_up(format_args!(
-        "the user may not read the binary log. \
-         Run: GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO '{user}'@'{host}';"
-    )))
-}
-
-async fn check_settings(conn: &mut Conn, is_mariadb: bool, tables: &[Table]) -> Result {
-    let sql = format!(
-        "SELECT @@GLOBAL.log_bin, @@GLOBAL.binlog_format, @@GLOBAL.binlog_row_image, {}",
-        if is_mariadb {
-            "IF(@@GLOBAL.log_bin_compress, 'compressed', 'ON')"
-        } else {
-            "@@GLOBAL.gtid_mode"
-        }
-    );
-    let (has_log, format, image, mode): (bool, String, String, String) = first(conn, &sql).await?;
-    let set = if is_mariadb { "SET GLOBAL" } else { "SET PERSIST" };
-    let problem: String = if !has_log {
-        "it has no binary log. Restart it with log_bin and binlog_format = ROW in its options"
-            .into()
-    } else if format != "ROW" {
-        format!("it does not log rows. Run: {set} binlog_format = ROW;")
-    } else if image == "MINIMAL" && tables.iter().any(|table| !table.is_primary) {
-        format!("it does not log the followed column. Run: {set} binlog_row_image = FULL;")
-    } else if mode == "compressed" {
-        "it compresses its log. Run: SET GLOBAL log_bin_compress = OFF;".into()
-    } else if mode != "ON" {
-        "it does not number its transactions. Run: SET PERSIST enforce_gtid_consistency = ON; \
-         SET GLOBAL gtid_mode = OFF_PERMISSIVE; SET GLOBAL gtid_mode = ON_PERMISSIVE; \
-         SET PERSIST gtid_mode = ON;"
-            .into()
-    } else {
-        return Ok(());
-    };
-    Err(Fault::not_set_up(problem))
-}
-
-/// Fails if the server leaves a table's schema out of its log, or what it replicates.
-async fn check_coverage(conn: &mut Conn, is_mariadb: bool, tables: &[Table]) -> Result {
-    check_settings(conn, is_mariadb, tables).await?;
-    let is_old = is_mariadb || conn.server_version() < (8, 2, 0);
-    let status: Option<Row> = match conn
-        .query_first(if is_old { "SHOW MASTER STATUS" } else { "SHOW BINARY LOG STATUS" })
-        .await
-    {
-        Err(mysql_async::Error::Server(error)) if is_denial(&error) => {
-            return Err(denial(conn).await?);
-        }
-        result => result?,
-    };
-    let schemas = |column| {
-        status.as_ref().and_then(|row| row.get_opt::<String, _>(column)?.ok()).unwrap_or_default()
-    };
-    let (only, ignored) = (schemas(2), schemas(3));
-    for Table { schema, .. } in tables {
-        let is_among = |list: &str| list.split(',').any(|it| it == schema);
-        if is_among(&ignored) || !only.is_empty() && !is_among(&only) {
-            let problem =
-                "is left out of the log. Restart it without binlog_do_db and binlog_ignore_db";
-            return Err(Fault::not_set_up(format_args!("{schema} {problem}")));
-        }
-    }
-    let variables: Vec<(String, String)> =
-        conn.query("SHOW GLOBAL VARIABLES LIKE 'log\\_slave\\_updates'").await?;
-    let logs_replicated =
-        HashMap::<_, _>::from_iter(variables).get("log_slave_updates").is_none_or(|it| it == "ON");
-    let sql = if is_mariadb {
-        "SELECT @@GLOBAL.gtid_slave_pos <> '' AND (SELECT VARIABLE_VALUE FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = 'SLAVES_RUNNING') > 0"
-    } else {
-        "SELECT COUNT(*) > 0 FROM performance_schema.replication_connection_configuration"
-    };
-    if !logs_replicated && first(conn, sql).await.unwrap_or(true) {
-        return Err(Fault::not_set_up(
-            "it is a replica that does not log what it is sent. Restart it with log_slave_updates",
-        ));
-    }
-    Ok(())
-}
-
 impl feed::Monitor<Mark> for Monitor {
     fn identity(&self) -> &str {
         &self.connection.identity
@@ -294,6 +209,14 @@ impl feed::Monitor<Mark> for Monitor {
     }
 
     async fn inspect(&mut self) -> Result {
-        check_settings(&mut self.connection.conn, self.connection.is_mariadb, &self.tables).await
+        let Connection { conn, is_mariadb, .. } = &mut self.connection;
+        check_settings(conn, *is_mariadb, &self.tables).await?;
+        // The feed would go on waiting at its old place in the new log.
+        let earlier = std::mem::replace(&mut self.visible, Visible::now(conn, *is_mariadb).await?);
+        if self.visible.follows(&earlier) {
+            Ok(())
+        } else {
+            Err(Fault::refused("its log has been reset"))
+        }
     }
 }

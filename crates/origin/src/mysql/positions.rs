@@ -76,6 +76,16 @@ impl Visible {
         }
     }
 
+    /// Whether it has all that was visible `earlier`, as it has unless the log has been reset.
+    pub(super) fn follows(&self, earlier: &Self) -> bool {
+        match earlier {
+            Self::Executed(all) => all
+                .iter()
+                .all(|it| self.has(&Mark::Gtid(source(&it.server, it.tag.as_deref()), it.last))),
+            Self::UpTo { file, position } => self.has(&Mark::End(file_number(file), *position)),
+        }
+    }
+
     /// Asks for every other transaction.
     pub(super) fn request_rest(&self) -> Result<BinlogStreamRequest<'_>> {
         // A server hangs up on a replica when another comes with the same number.

@@ -114,7 +114,7 @@ async fn connect(origin: &Origin, identity: &str) -> Result<Wire> {
     let mut wire = Wire::connect(origin, &settings).await.map_err(|fault| {
         let statement =
             format!("ALTER ROLE {} REPLICATION;", escape_identifier(&origin.address.user));
-        match fault.brief.ends_with("42501") {
+        match fault.has_state("42501") {
             true => Fault::not_set_up(format_args!("the role may not replicate. Run: {statement}")),
             false => fault,
         }

@@ -121,7 +121,7 @@ pub fn a_load_that_a_change_overtakes_is_not_kept(product: Product) {
 pub fn a_namespace_without_a_query_is_followed_too(product: Product) {
     let mut shop = Shop::new(product);
     let mut cache = Cache::of(
-        shop.launch("", &format!("{FOLLOW} cache-aside yes lease 1h"))
+        shop.launch("", &format!("{FOLLOW} db 0 cache-aside yes lease 1h"))
             .flags("--save '3600 1'")
             .load(),
     );
@@ -130,6 +130,7 @@ pub fn a_namespace_without_a_query_is_followed_too(product: Product) {
     shop.run("UPDATE products SET name = 'new' WHERE id < 3");
     cache.until_figure("invalidations", 2);
     cache.check(&[("SET n:2 two; EXISTS n:1 n:2 n:3; SET plain v", "OK; 1; OK")]);
+    cache.check(&[("SWAPDB 0 1; SWAPDB 0 1; KEYS *; SET n:3 three", "OK; OK; plain; OK")]);
     cache.server.shut_down("");
     cache.restart();
     cache.check(&[("KEYS *", "plain")]);
@@ -172,6 +173,30 @@ pub fn what_only_one_product_does_is_followed(product: Product) {
         );
     }
     let cache = &mut shop.follower(&format!("{QUERY} {FOLLOW}"));
+    if !shop.is_postgres() {
+        let reset =
+            if product == Product::Mysql { "RESET BINARY LOGS AND GTIDS" } else { "RESET MASTER" };
+        for name in ["first", "second"] {
+            change(
+                shop,
+                cache,
+                &format!("{reset}; UPDATE products SET name = '{name}' WHERE id = 1"),
+                "n:1",
+                name,
+            );
+            shop.stock(50);
+            change(
+                shop,
+                cache,
+                "DELETE FROM products WHERE id > 3; UPDATE products SET name = 'one'",
+                "n:1",
+                "one",
+            );
+        }
+    }
+    let count_cuts = |cache: &Cache| cache.server.output().matches("cannot be followed").count();
+    cache.until("GET n:1; EXISTS n:1", "one; 1");
+    let earlier_cuts = count_cuts(cache);
     let minimal = "SET binlog_row_image = MINIMAL; UPDATE products SET name = '#' WHERE id = 1";
     let by_statement = "SET binlog_format = STATEMENT; UPDATE products SET name = '#' WHERE id = 1; SET binlog_format = ROW";
     let two_phase = "XA START 'x'; UPDATE products SET name = '#' WHERE id = 1; XA END 'x'; XA PREPARE 'x'; XA COMMIT 'x'";
@@ -196,8 +221,7 @@ pub fn what_only_one_product_does_is_followed(product: Product) {
     for (at, case) in cases.iter().enumerate() {
         change(shop, cache, &case.replace('#', &at.to_string()), "n:1", &at.to_string());
     }
-    let cuts = cache.server.output().matches("cannot be followed").count();
-    assert_eq!(cuts, usize::from(!shop.is_postgres()));
+    assert_eq!(count_cuts(cache) - earlier_cuts, usize::from(!shop.is_postgres()));
     let last =
         shop.either("TRUNCATE part", "ALTER TABLE products ENGINE = MyISAM; DELETE FROM products");
     change(shop, cache, last, "n:1", "nil");
