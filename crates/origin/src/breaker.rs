@@ -5,6 +5,9 @@ use std::time::{Duration, Instant};
 const MAX_FAILURES: u32 = 5;
 const REST: Duration = Duration::from_secs(1);
 
+/// A trial that has not reported by then may never do so.
+const MAX_TRIAL: Duration = Duration::from_secs(10);
+
 #[derive(Default)]
 pub(crate) struct Breaker {
     /// In a row.
@@ -26,7 +29,7 @@ impl Breaker {
     pub(crate) fn admit(&mut self, now: Instant, timeout: Duration) -> bool {
         let is_admitted = !self.is_resting(now);
         if is_admitted && self.is_tripped() {
-            self.rests_until = Some(now + timeout);
+            self.rests_until = Some(now + timeout.min(MAX_TRIAL));
         }
         is_admitted
     }

@@ -25,8 +25,8 @@ use crate::supplier::Supplier;
 /// The most that may wait to be warmed in one namespace, and that are taken from `keys-query`.
 pub(crate) const MAX_QUEUED_IDS: usize = 10_000_000;
 
-/// A database is asked about several ids at once: twice as many after a batch that was quicker than
-/// this, and half as many after one that was not.
+/// A database is asked about several ids at once: twice as many after a batch that took less than
+/// this beyond the quickest, which is a round trip, and half as many after one that took more.
 const BATCH_TIME: Duration = Duration::from_millis(20);
 const MAX_BATCH_IDS: usize = 256;
 
@@ -164,14 +164,16 @@ impl Warmer<'_> {
             Protocol::Mysql => MAX_UNION_IDS,
             Protocol::Http => 1,
         };
-        let (mut len, mut succeeded) = (1, Instant::now());
+        let (mut len, mut quickest, mut succeeded) = (1, Duration::MAX, Instant::now());
         while !work.ids.lock().is_empty() {
             self.supplier.until_trusted().await;
             let ids = work.take(len);
             match self.warm(work, &ids).await {
                 Ok(took) => {
                     self.supplier.counts.unwarmed.fetch_sub(ids.len(), Relaxed);
-                    len = if took < BATCH_TIME { max_len.min(2 * len) } else { len.div_ceil(2) };
+                    quickest = quickest.min(took.unwrap_or(Duration::MAX));
+                    let is_quick = took.is_none_or(|took| took - quickest < BATCH_TIME);
+                    len = if is_quick { max_len.min(2 * len) } else { len.div_ceil(2) };
                     succeeded = Instant::now();
                 }
                 Err(kind) => {
@@ -189,8 +191,8 @@ impl Warmer<'_> {
         }
     }
 
-    /// Returns how long the origin took, or else why the ids are to be tried again.
-    async fn warm(&self, work: &Work, ids: &[Bytes]) -> Result<Duration, Kind> {
+    /// Returns how long the origin took if it was asked, or else why the ids are to be tried again.
+    async fn warm(&self, work: &Work, ids: &[Bytes]) -> Result<Option<Duration>, Kind> {
         let (supplier, &Work { db, is_reloaded, .. }) = (self.supplier, work);
         let _share = supplier.origin.warming_slots.acquire().await;
         // Readers join these orders, so none is made until it can be carried out.
@@ -199,7 +201,7 @@ impl Warmer<'_> {
         let orders = at_desk(self.engine, move |desk| desk.order(&name, db, &wanted, is_reloaded));
         let orders = orders.await;
         if orders.is_empty() {
-            return Ok(Duration::ZERO);
+            return Ok(None);
         }
         let finish = |orders: Vec<Order>, result: Result<Vec<Found>>, took| match result {
             Ok(found) => Ok((orders.into_iter().zip(found).collect(), took)),
@@ -214,7 +216,7 @@ impl Warmer<'_> {
         };
         let (answers, took) = turn.fetch(orders, finish).await?;
         self.store(work, answers, took).await;
-        Ok(took)
+        Ok(Some(took))
     }
 
     async fn store(&self, work: &Work, answers: Vec<(Order, Found)>, took: Duration) {

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::shop::{Cache, FOLLOW, KEYS, QUERY, Shop};
-use crate::harness::{Certificates, Database, Launch, Product};
+use crate::harness::{Certificates, Database, Launch, Product, free_port};
 
 /// What `levee check` prints, and whether it was content.
 pub fn check(config: &str) -> (String, bool) {
@@ -127,12 +127,12 @@ fn a_configuration_that_cannot_work_is_refused_without_repeating_the_url() {
 
 #[test]
 fn no_command_changes_what_is_asked_of_an_origin_and_a_rewrite_keeps_it() {
+    let origin =
+        format!("--origin o http://me:${{PASSWORD}}@127.0.0.1:{} header X-Key k", free_port());
     let launch = Launch::levee()
         .env("PASSWORD", "hunter2")
         .config("namespace n prefix n: origin o query '/a b/{}'");
-    let mut cache = Cache::of(
-        launch.flags("--origin o http://me:${PASSWORD}@127.0.0.1:1 header X-Key k").load(),
-    );
+    let mut cache = Cache::of(launch.flags(&origin).load());
     for request in [
         "SET n query /{}",
         "SET m prefix m: origin o",
