@@ -163,7 +163,7 @@ fn misuse_is_told_from_damage() {
     let folder = Folder::empty();
     folder.write("notes", "* a list\n");
     folder.write("README", "Read this\n");
-    let unknown = "is not a snapshot, a log, a manifest or an append-only folder";
+    let unknown = "is not a snapshot, a log, a manifest, an append-only folder or a .conf";
     for (args, status, phrase) in [
         ("--help", 0, "Usage: levee check [--repair] FILE"),
         ("", 2, "name one file or folder"),

@@ -209,3 +209,12 @@ fn loads_are_logged_and_go_on_while_the_disk_fails() {
     wait_until("writes are refused", || cache.server.connect().call("SET plain v").is_error());
     cache.check(&[("GET n:b; EXISTS n:b", "b; 1")]);
 }
+
+#[test]
+fn hot_keys_of_version_1_are_loaded_at_start_up() {
+    let site = Site::new();
+    ["a-b", "c"].iter().for_each(|name| site.put(name, name));
+    let file = "levee hot keys 1\nn 0 5 a%2Db\nnonsense\ngone 0 5 c\nn 99 5 c\nn 3 2 c\n";
+    let launch = Launch::levee().config(&site.config("", "")).file("dump.rdb.hot", file);
+    Cache::of(launch.load()).until("SELECT 0; KEYS *; SELECT 3; KEYS *", "OK; n:a-b; OK; n:c");
+}
