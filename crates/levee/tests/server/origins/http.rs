@@ -153,18 +153,14 @@ fn a_load_is_shed_after_its_wait_and_a_user_loads_only_their_own_keys() {
     let site = Site::new();
     site.put("slow", "s");
     let mut cache = site.levee("max-loads 1", "wait 50ms");
-    cache.check(&[
-        ("CACHE.GET n:slow WAIT 0", "busy nil nil"),
-        ("ACL SETUSER u on nopass +@all ~n:a; AUTH u x", "OK; OK"),
-    ]);
+    let shed = "-ORIGIN web: the load has waited too long for its turn";
+    // The next load may yet take the turn first.
+    cache.until("CACHE.GET n:slow WAIT 0; DEL n:a; GET n:a", &format!("busy nil nil; 0; {shed}"));
+    cache.ask("CONFIG RESETSTAT; ACL SETUSER u on nopass +@all ~n:a; AUTH u x");
     let replies = cache.ask("GET n:a; GET n:secret; CACHE.WARM n");
-    assert!(
-        replies.starts_with("-ORIGIN web: the load has waited too long for its turn; -NOPERM"),
-        "{replies}"
-    );
-    assert_eq!(replies.matches("NOPERM").count(), 2);
+    assert!(replies.starts_with(shed) && replies.matches("NOPERM").count() == 2, "{replies}");
     cache.ask("AUTH default x");
-    assert_eq!(["loads", "shed"].map(|name| cache.figure(name)), [2, 1]);
+    assert_eq!(["loads", "shed"].map(|name| cache.figure(name)), [1, 1]);
 }
 
 #[test]
