@@ -1,9 +1,13 @@
 //! Reading through to a database.
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 use super::shop::{Cache, FOLLOW, QUERY, Shop, words};
 use crate::harness::{Product, wait_until};
 
 pub fn a_thousand_clients_that_miss_one_key_cause_one_query(product: Product) {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     let mut shop = Shop::new(product);
     let mut cache = shop.levee(QUERY);
     let mut locker = shop.database.sql(&shop.name);
