@@ -30,7 +30,13 @@ pub struct Scope {
 impl Scope {
     #[inline]
     pub fn contains(&self, db: usize, key: &[u8]) -> bool {
-        self.db.is_none_or(|own| own == db) && key.starts_with(&self.prefix)
+        self.is_in(db) && key.starts_with(&self.prefix)
+    }
+
+    /// Whether it has keys in this database.
+    #[inline]
+    pub fn is_in(&self, db: usize) -> bool {
+        self.db.is_none_or(|own| own == db)
     }
 
     /// Whether it contains every key that `other` does.

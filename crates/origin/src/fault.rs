@@ -58,6 +58,10 @@ impl Fault {
         Self::refused("the query gave more than one row")
     }
 
+    pub(crate) fn several_servers() -> Self {
+        Self::unreachable("its address leads to more than one server")
+    }
+
     pub(crate) fn too_large() -> Self {
         Self::refused("the answer is larger than 64 MB")
     }

@@ -27,6 +27,8 @@ const LOG_INTERVAL: Duration = Duration::from_secs(1);
 /// Warming takes at most one in this many of `max-loads`.
 const WARMING_SHARE: usize = 4;
 
+const SIGNS_PER_TIMEOUT: u32 = 5;
+
 pub(crate) struct Origin {
     pub(crate) options: levee_config::Origin,
     pub(crate) address: Address,
@@ -35,6 +37,8 @@ pub(crate) struct Origin {
     /// A query needs one of these, and one that nobody is waiting for needs one of the next first.
     pub(crate) slots: Semaphore,
     pub(crate) warming_slots: Semaphore,
+    /// How many of those there are.
+    pub(crate) warming_lanes: usize,
     /// Loads that readers have asked for, whether running or queued.
     pub(crate) pending: AtomicUsize,
     pub(crate) breaker: Mutex<Breaker>,
@@ -62,12 +66,14 @@ impl Origin {
         if address.protocol != Protocol::Http && !options.headers.is_empty() {
             return Err("'header' is for HTTP".into());
         }
+        let warming_lanes = options.max_loads.div_ceil(WARMING_SHARE);
         Ok(Self {
             tls: Tls::new(&address)?,
             headers: Headers::new(&address, &options.headers)?,
             address,
             slots: Semaphore::new(options.max_loads),
-            warming_slots: Semaphore::new(options.max_loads.div_ceil(WARMING_SHARE)),
+            warming_slots: Semaphore::new(warming_lanes),
+            warming_lanes,
             pending: AtomicUsize::new(0),
             breaker: Mutex::default(),
             is_followed: watch::Sender::new(false),
@@ -80,9 +86,9 @@ impl Origin {
         })
     }
 
-    /// How many queries warming may have under way.
-    pub(crate) fn warming_lanes(&self) -> usize {
-        self.options.max_loads.div_ceil(WARMING_SHARE)
+    /// How often its feed is asked for a sign of life.
+    pub(crate) fn sign_interval(&self) -> Duration {
+        self.options.feed_timeout / SIGNS_PER_TIMEOUT
     }
 
     /// From now on, loads are to come from the server that the feed is on.

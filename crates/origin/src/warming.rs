@@ -127,7 +127,7 @@ impl Warmer<'_> {
             counts.unwarmed.fetch_add(if are_counted { 0 } else { ids.len() }, Relaxed);
             let work =
                 Work { db, is_reloaded, ids: Mutex::new(ids.into()), stored_bytes: 0.into() };
-            let lanes = self.supplier.origin.warming_lanes();
+            let lanes = self.supplier.origin.warming_lanes;
             join_all((0..lanes).map(|_| self.work_through(&work))).await;
         }
         counts.warmings.fetch_sub(1, Relaxed);

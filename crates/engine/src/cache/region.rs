@@ -26,9 +26,7 @@ impl Region {
     pub(crate) fn of(namespace: &Namespace, db: usize, all: &Namespaces) -> Self {
         let prefix = &namespace.options.scope.prefix;
         let is_inside = |scope: &&Scope| {
-            scope.prefix.len() > prefix.len()
-                && scope.prefix.starts_with(prefix)
-                && scope.db.is_none_or(|own| own == db)
+            scope.prefix.len() > prefix.len() && scope.prefix.starts_with(prefix) && scope.is_in(db)
         };
         let except = all.iter().map(|it| &it.options.scope).filter(is_inside).cloned().collect();
         Self { scope: Scope { prefix: prefix.clone(), db: Some(db) }, except }
@@ -42,9 +40,7 @@ impl Region {
         let id = space.namespace();
         let prefix = &all.get(id).options.scope.prefix;
         // Whether the table may have keys that begin with the scope's prefix, if that is longer.
-        let reaches = |scope: &Scope| {
-            scope.db.is_none_or(|own| own == db) && all.find(db, &scope.prefix) == id
-        };
+        let reaches = |scope: &Scope| scope.is_in(db) && all.find(db, &scope.prefix) == id;
         if id != NamespaceId::NONE && self.contains(db, prefix) && !self.except.iter().any(reaches)
         {
             Extent::Whole

@@ -161,7 +161,7 @@ impl Routes {
             let Candidate { digest: known, scope, namespace } =
                 self.candidates.get(usize::from(number))?;
             if known.is(digest)
-                && scope.db.is_none_or(|own| own == db)
+                && scope.is_in(db)
                 && (len <= Digest::BYTES || key.starts_with(&scope.prefix))
             {
                 return Some(*namespace);

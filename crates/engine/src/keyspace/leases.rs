@@ -175,20 +175,9 @@ impl Keyspace<'_> {
         self.worker.tally(self.home(key).space, Tally::FillsRefused);
     }
 
-    /// Stores a string that has been loaded, and so may be refreshed early.
+    /// Stores a string that has been loaded, and so may be refreshed early: at least `lead_ms`
+    /// before it expires.
     pub(crate) fn fill(
-        &mut self,
-        key: Key,
-        value: NewValue,
-        ttl: Ttl,
-        tags: &[Tag],
-        event: Option<Event>,
-    ) {
-        self.fill_with_lead(key, value, ttl, tags, event, 0);
-    }
-
-    /// The same, for one that is to be refreshed at least `lead_ms` before it expires.
-    pub(super) fn fill_with_lead(
         &mut self,
         key: Key,
         value: NewValue,
@@ -285,7 +274,9 @@ impl Keyspace<'_> {
     ) {
         match admission {
             Admission::Write => self.put(key, value, ttl, event),
-            Admission::Fill | Admission::Refresh => self.fill(key, value, ttl, &[], event.into()),
+            Admission::Fill | Admission::Refresh => {
+                self.fill(key, value, ttl, &[], event.into(), 0)
+            }
             Admission::Dropped => self.drop_as_stale(key),
             Admission::Stopgap => self.keep_as_stopgap(key, &value),
         }

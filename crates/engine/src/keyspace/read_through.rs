@@ -151,7 +151,7 @@ impl<'a> Keyspace<'a> {
             }
             Some(value) if fits => {
                 let string = NewValue::string(value);
-                self.fill_with_lead(key, string, Ttl::Never, &[], Some(Event::Set), lead_ms);
+                self.fill(key, string, Ttl::Never, &[], Some(Event::Set), lead_ms);
                 self.log_as_string(key, value, Ttl::Never);
             }
             Some(_) => self.discard(key),

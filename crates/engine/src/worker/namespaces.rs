@@ -36,9 +36,8 @@ impl Worker<'_> {
         }
         self.rehouse(|TableId { space, db }| {
             let id = space.namespace();
-            let takes_from_it = |scope: &&Scope| {
-                scope.db.is_none_or(|own| own == db) && old.find(db, &scope.prefix) == id
-            };
+            let takes_from_it =
+                |scope: &&Scope| scope.is_in(db) && old.find(db, &scope.prefix) == id;
             let (before, after) = (old.get(id), new.get(id));
             after.id != id
                 || after.options.scope != before.options.scope

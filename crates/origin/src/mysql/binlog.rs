@@ -17,9 +17,6 @@ use crate::fault::{Fault, Result};
 use crate::feed::{self, Changes, Feed};
 use crate::origin::{Origin, within};
 
-/// The server is asked for a sign of life so many times in each `feed-timeout`.
-const SIGNS_PER_TIMEOUT: u32 = 5;
-
 /// The most that a server ever sends at once.
 const MAX_EVENT_BYTES: usize = 1 << 30;
 
@@ -87,9 +84,9 @@ impl Binlog {
 
         let mut replica = connect(origin, MAX_EVENT_BYTES).await?;
         if identify(&mut replica).await?.0 != *identity {
-            return Err(Fault::unreachable("its address leads to more than one server"));
+            return Err(Fault::several_servers());
         }
-        let period_ns = (limit / SIGNS_PER_TIMEOUT).as_nanos();
+        let period_ns = origin.sign_interval().as_nanos();
         let wishes = format!(
             "SET @master_heartbeat_period = {period_ns}, @source_heartbeat_period = {period_ns}, \
              @mariadb_slave_capability = 4"

@@ -21,9 +21,7 @@ use crate::fault::{Fault, Result};
 use crate::feed::{self, Changes, Feed};
 use crate::origin::{Origin, within};
 
-/// The server is asked for a sign of life so many times in each `feed-timeout`, and drops a levee
-/// that has been silent for so many of those.
-const SIGNS_PER_TIMEOUT: u32 = 5;
+/// The server drops a levee that has been silent for so many times `feed-timeout`.
 const SERVER_TIMEOUTS: u32 = 4;
 
 /// A new slot waits for every transaction that is writing to end. The server does not notice
@@ -79,7 +77,7 @@ impl Feed for Replication {
         wire.flush().await?;
 
         let (decoder, report_interval) =
-            (Decoder::new(monitor.tables.clone()), limit / SIGNS_PER_TIMEOUT);
+            (Decoder::new(monitor.tables.clone()), origin.sign_interval());
         let next_report = Instant::now() + report_interval;
         Ok((Self { wire, decoder, position: 0, report_interval, next_report }, monitor))
     }
@@ -122,7 +120,7 @@ async fn connect(origin: &Origin, identity: &str) -> Result<Wire> {
     // A change carries its whole row, however large.
     wire.max_message_bytes = usize::MAX;
     if wire.identity().await? != identity {
-        return Err(Fault::unreachable("its address leads to more than one server"));
+        return Err(Fault::several_servers());
     }
     Ok(wire)
 }
@@ -184,7 +182,7 @@ impl Monitor {
         while !first.is_disjoint(&open().await?) {
             if patience.take_if(|until| Instant::now() > *until).is_some() {
                 origin.warn("following cannot start until its open transactions have ended");
-                delay = limit / SIGNS_PER_TIMEOUT;
+                delay = origin.sign_interval();
             }
             sleep(delay).await;
         }

@@ -88,11 +88,11 @@ pub(super) struct Table {
 
 impl Table {
     pub(super) async fn find(wire: &mut Wire, follow: &Follow) -> Result<Self> {
-        wire.prepare("", DESCRIBE, &[]).await?;
+        Self::prepare(wire, "").await?;
         Ok(Self::find_with(wire, "", std::slice::from_ref(follow)).await?.remove(0))
     }
 
-    /// For a connection that is to ask again and again.
+    /// Readies a statement for [`find_with`](Self::find_with).
     pub(super) async fn prepare(wire: &mut Wire, statement: &str) -> Result {
         wire.prepare(statement, DESCRIBE, &[]).await.map(drop)
     }

@@ -152,7 +152,7 @@ fn fill(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
     match value {
         _ if !is_good => db.count_refused_fill(key),
         Some((string, value)) => {
-            db.fill(key, value, expiry_ms.into(), &given_tags, Some(Event::Set));
+            db.fill(key, value, expiry_ms.into(), &given_tags, Some(Event::Set), 0);
             db.log_as_string(key, string, expiry_ms.into());
         }
         None => db.fill_absence(key, expiry_ms, &given_tags),

@@ -1,7 +1,7 @@
 //! `CACHE.PURGE`: which keys go, who hears of it, and the memory coming back.
 
-use super::scene::{ERR, PATIENT, PURGES, Scene, words};
-use crate::harness::{KB, MB, wait_until};
+use super::scene::{ERR, PATIENT, PURGES, Scene};
+use crate::harness::{KB, MB, wait_until, words};
 
 #[test]
 fn each_purge_drops_its_own_keys() {

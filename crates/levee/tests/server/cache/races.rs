@@ -8,8 +8,8 @@ use std::thread;
 
 use fastrand::Rng;
 
-use super::scene::{Scene, words};
-use crate::harness::{Client, Reply, seeds_or};
+use super::scene::Scene;
+use crate::harness::{Client, Reply, seeds_or, words};
 
 const ROWS: usize = 3;
 const READERS: usize = 4;

@@ -16,7 +16,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::harness::{Client, Fields, Launch, Reply, Server, encode, split_words, wait_until};
+use crate::harness::{
+    Client, Fields, Launch, Reply, Server, encode, split_words, wait_until, words,
+};
 
 /// A namespace in which nothing runs out while a test lasts.
 pub const PATIENT: &str = "namespace n prefix n: lease 1h wait 1h absent-ttl 1h";
@@ -224,15 +226,5 @@ impl Scene {
             name.inspect(|&name| _ = self.tokens.insert(name.into(), word.into())).unwrap_or(word)
         });
         assert_eq!(Vec::from_iter(named).join(" "), expected, "{row}");
-    }
-}
-
-/// A reply without its types and lengths.
-pub fn words(reply: &Reply) -> String {
-    match reply {
-        _ if reply.is_nil() => "nil".to_owned(),
-        Reply::Aggregate(_, items) => Vec::from_iter(items.iter().map(words)).join(" "),
-        Reply::Line(b'-', _) => reply.wire().trim_end().to_owned(),
-        _ => reply.text().to_owned(),
     }
 }

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::scene::{LATER, PURGES, Scene, words};
-use crate::harness::{Client, wait_until};
+use super::scene::{LATER, PURGES, Scene};
+use crate::harness::{Client, wait_until, words};
 
 const GET: &str = "CACHE.GET n:k";
 

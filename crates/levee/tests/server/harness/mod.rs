@@ -19,7 +19,7 @@ pub use client::{Client, Fields, encode, words as split_words};
 pub use database::{Database, Product, Sql};
 pub use faults::FaultyDisk;
 pub use process::Process;
-pub use reply::{Reply, abridged};
+pub use reply::{Reply, abridged, words};
 pub use server::{Launch, Server, free_port};
 
 pub const KB: usize = 1024;

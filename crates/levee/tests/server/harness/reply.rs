@@ -150,3 +150,13 @@ fn items_per_entry(kind: u8) -> usize {
 fn malformed(bytes: &[u8]) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("malformed reply {}", abridged(bytes)))
 }
+
+/// A reply without its types and lengths.
+pub fn words(reply: &Reply) -> String {
+    match reply {
+        _ if reply.is_nil() => "nil".to_owned(),
+        Reply::Aggregate(_, items) => Vec::from_iter(items.iter().map(words)).join(" "),
+        Reply::Line(b'-', _) => reply.wire().trim_end().to_owned(),
+        _ => reply.text().to_owned(),
+    }
+}

@@ -5,8 +5,8 @@ use std::thread;
 
 use super::relay::Relay;
 use super::setup::{assert_sound, cure};
-use super::shop::{Cache, FOLLOW, KEYS, QUERY, Shop, words};
-use crate::harness::{Client, Product, seeds_or, wait_until};
+use super::shop::{Cache, FOLLOW, KEYS, QUERY, Shop};
+use crate::harness::{Client, Product, seeds_or, wait_until, words};
 
 pub fn a_server_that_is_not_set_up_or_not_there_is_survived(product: Product) {
     let shop = &mut Shop::private(product);

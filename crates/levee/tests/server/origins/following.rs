@@ -2,7 +2,7 @@
 
 use super::relay::Relay;
 use super::shop::{Cache, FOLLOW, KEYS, QUERY, Shop};
-use crate::harness::{Product, wait_until};
+use crate::harness::{Product, wait_until, words};
 
 /// Makes sure that these keys are cached, runs the statements, and waits for the new values.
 #[track_caller]
@@ -158,7 +158,7 @@ pub fn the_guard_answers_for_missing_rows_and_never_for_others(product: Product)
     tracker.ok("CLIENT TRACKING ON");
     assert!(tracker.call("GET n:7").is_nil());
     shop.run("INSERT INTO products VALUES (7, 'seven')");
-    assert_eq!(super::shop::words(&tracker.read()), "invalidate n:7");
+    assert_eq!(words(&tracker.read()), "invalidate n:7");
     cache.check(&[("GET n:7", "seven")]);
 }
 

@@ -5,8 +5,8 @@ use std::process::{Child, Command};
 
 use tempfile::TempDir;
 
-use super::shop::{Cache, words};
-use crate::harness::{Certificates, FaultyDisk, Launch, free_port, tool, wait_until};
+use super::shop::Cache;
+use crate::harness::{Certificates, FaultyDisk, Launch, free_port, tool, wait_until, words};
 
 /// nginx, whose log has a line for each request.
 struct Site {

@@ -2,8 +2,8 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::shop::{Cache, FOLLOW, QUERY, Shop, words};
-use crate::harness::{Product, wait_until};
+use super::shop::{Cache, FOLLOW, QUERY, Shop};
+use crate::harness::{Product, wait_until, words};
 
 pub fn a_thousand_clients_that_miss_one_key_cause_one_query(product: Product) {
     let maximum = getrlimit(Resource::Nofile).maximum;

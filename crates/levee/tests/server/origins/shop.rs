@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::harness::{Client, Database, Launch, Product, Reply, Server, Sql, wait_until};
+use crate::harness::{Client, Database, Launch, Product, Server, Sql, wait_until, words};
 
 pub const QUERY: &str = "query 'SELECT name FROM products WHERE id = ?'";
 pub const FOLLOW: &str = "follow products id";
@@ -157,14 +157,5 @@ impl Cache {
     #[track_caller]
     pub fn until_logged(&self, text: &str) {
         wait_until(&format!("the log says {text}"), || self.server.output().contains(text));
-    }
-}
-
-pub fn words(reply: &Reply) -> String {
-    match reply {
-        _ if reply.is_nil() => "nil".to_owned(),
-        Reply::Aggregate(_, items) => Vec::from_iter(items.iter().map(words)).join(" "),
-        Reply::Line(b'-', _) => reply.wire().trim_end().to_owned(),
-        _ => String::from_utf8_lossy(reply.bytes()).into(),
     }
 }
