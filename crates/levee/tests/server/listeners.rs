@@ -23,7 +23,7 @@ fn port_0_leaves_only_the_unix_socket() {
     let path = server.path("levee.sock");
     wait_until("the socket accepts", || Client::unix(&path).is_ok());
     Client::unix(&path).unwrap().ping();
-    assert_eq!(server.process().tcp_ports(), []);
+    assert_eq!(server.process().tcp_ports(), [0_u16; 0]);
 }
 
 #[test]

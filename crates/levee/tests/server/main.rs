@@ -40,6 +40,7 @@ mod lists;
 mod lua;
 mod lua_libraries;
 mod migrate;
+mod mistakes;
 mod monitor;
 mod origins;
 mod persistence;
