@@ -38,6 +38,8 @@ pub enum ValueError {
     NotAFileName,
     #[error("argument must be an IP address or a host name")]
     NotAnAddress,
+    #[error("argument must be a host name, without a scheme or a port")]
+    NotAHostName,
     #[error("Too many bind addresses specified.")]
     TooManyAddresses,
     #[error("Wrong number of arguments in buffer limit configuration.")]

@@ -7,6 +7,7 @@
 //! Invariant: no [`Config`] leaves this crate with a feature turned on that levee does not have.
 
 mod config;
+mod console;
 mod directive;
 mod error;
 mod events;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use thiserror::Error;
 
 use crate::origin::{OriginError, Supply, check_supply};
-use crate::quantity;
 use crate::syntax::shown;
+use crate::{quantity, text};
 
 pub(crate) const NAMESPACE: &str = "namespace";
 
@@ -165,12 +165,26 @@ impl Namespace {
         OPTIONS.iter().map(|option| (option.name, (option.get)(self)))
     }
 
-    /// Its name, its prefix, and the options in which it differs from `base`.
-    pub fn words_beyond(&self, base: &Self) -> Vec<Vec<u8>> {
+    /// Its prefix, and the options in which it differs from `base`.
+    pub fn options_beyond(&self, base: &Self) -> impl Iterator<Item = (&'static str, Vec<u8>)> {
         let pairs = self.options().zip(base.options());
-        let wanted = pairs.filter(|(own, other)| own.0 == PREFIX || own != other);
-        let words = wanted.flat_map(|((name, value), _)| [name.into(), value]);
-        [self.name.clone().into()].into_iter().chain(words).chain(self.supply.words()).collect()
+        pairs.filter(|(own, other)| own.0 == PREFIX || own != other).map(|(own, _)| own)
+    }
+
+    /// Those, after its name, and then whatever it asks of an origin that `base` does not.
+    pub fn words_beyond(&self, base: &Self) -> Vec<Vec<u8>> {
+        let words = self.options_beyond(base).flat_map(|(name, value)| [name.into(), value]);
+        let supply = (self.supply != base.supply).then(|| self.supply.words());
+        [self.name.clone().into()]
+            .into_iter()
+            .chain(words)
+            .chain(supply.into_iter().flatten())
+            .collect()
+    }
+
+    /// The line that turns `base` into this.
+    pub fn line_beyond(&self, base: &Self) -> String {
+        format!("{NAMESPACE} {}", text::spell(&self.words_beyond(base)))
     }
 }
 

@@ -37,7 +37,7 @@ impl Config {
         let before = self.reload(file, &old)?;
         for outdated in before.namespaces().iter().filter(|it| !self.namespaces.contains(it)) {
             let running = self.namespaces.iter().find(|it| it.name == outdated.name);
-            let line = running.map(|it| namespace_line(it, &Namespace::default()));
+            let line = running.map(|it| it.line_beyond(&Namespace::default()));
             draft.replace_namespace(&outdated.name, line.as_deref());
         }
         for setting in self.differences(&before.config) {
@@ -50,11 +50,11 @@ impl Config {
         let drafted = self.reload(file, &draft.text())?;
         for missing in self.namespaces.iter().filter(|it| !drafted.namespaces().contains(it)) {
             let included = drafted.namespaces().iter().find(|it| it.name == missing.name);
-            draft.append(&namespace_line(missing, &included.cloned().unwrap_or_default()));
+            draft.append(&missing.line_beyond(&included.cloned().unwrap_or_default()));
         }
         let drafted = drafted.config;
         for missing in self.origins.iter().filter(|it| !drafted.origins.contains(it)) {
-            draft.append(&spell(&missing.words()));
+            draft.append(&text::spell(&missing.words()));
         }
         for setting in self.differences(&drafted) {
             if setting.name == SAVE && !self.save.is_empty() {
@@ -66,7 +66,7 @@ impl Config {
         let renamings = words_of(&self.renamings);
         let flagged = renamings.strip_prefix(&*words_of(&drafted.renamings)).unwrap_or_default();
         for words in users.iter().filter(|words| !declared.contains(*words)).chain(flagged) {
-            draft.append(&spell(words));
+            draft.append(&text::spell(words));
         }
 
         let new = draft.text();
@@ -118,15 +118,6 @@ impl Config {
 
 fn words_of(directives: &[Directive]) -> Vec<Words> {
     directives.iter().map(|directive| directive.words().map(Vec::from).collect()).collect()
-}
-
-/// The line that turns `base` into `namespace`.
-fn namespace_line(namespace: &Namespace, base: &Namespace) -> String {
-    format!("{NAMESPACE} {}", spell(&namespace.words_beyond(base)))
-}
-
-fn spell(words: &Words) -> String {
-    words.iter().map(|word| text::quote(word)).collect::<Vec<_>>().join(" ")
 }
 
 /// A file being edited.
@@ -193,7 +184,7 @@ impl Draft {
             }
             let wanted = unplaced.remove(&words.get(1).cloned());
             if let Some(changed) = wanted.filter(|wanted| **wanted != words) {
-                *line = Line::new(spell(changed) + self.ending);
+                *line = Line::new(text::spell(changed) + self.ending);
             }
             wanted.is_some()
         });

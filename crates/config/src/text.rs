@@ -59,3 +59,7 @@ pub(crate) fn quote(word: &[u8]) -> String {
     let is_plain = !word.is_empty() && escaped.len() == word.len() && !word.contains(&b' ');
     if is_plain { escaped } else { format!("\"{escaped}\"") }
 }
+
+pub(crate) fn spell(words: &[Vec<u8>]) -> String {
+    words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")
+}

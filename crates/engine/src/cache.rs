@@ -38,7 +38,7 @@ pub(crate) use self::load::{
 pub(crate) use self::loads::Loads;
 pub(crate) use self::namespaces::{Namespace, Namespaces};
 pub(crate) use self::region::{Extent, Region};
-pub(crate) use self::survey::Survey;
+pub(crate) use self::survey::{Findings, Size, Survey};
 pub(crate) use self::tags::{Audit, Pass, PurgedTags, Purges, tag_named};
 pub(crate) use self::tally::Tally;
 use crate::origin::Source;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use levee_store::Shelf;
+use levee_store::{NamespaceId, Shard, Shelf};
 
 use crate::engine::Engine;
+use crate::keyspace::Annex;
 use crate::memory::STARTUP_BYTES;
 
 pub(crate) struct Census {
@@ -32,6 +33,30 @@ impl Database {
     pub(crate) fn mean_ttl_ms(&self, now_ms: i64) -> i128 {
         let mean_ms = self.expiry_sum_ms.checked_div(self.expiring_keys as i128);
         mean_ms.map_or(0, |at_ms| (at_ms - i128::from(now_ms)).max(0))
+    }
+}
+
+/// What some namespaces hold.
+#[derive(Default)]
+pub(crate) struct Holdings {
+    /// In the order of [`Shelf::ALL`].
+    pub(crate) lens: [usize; Shelf::ALL.len()],
+    pub(crate) bytes: usize,
+    /// Leases that are out.
+    pub(crate) loading: usize,
+}
+
+impl Holdings {
+    /// Of the keys that are in no namespace, only absences and leases count.
+    pub(crate) fn add(&mut self, shard: &Shard<Annex>, namespace: NamespaceId) {
+        let spaces = Shelf::ALL.map(|shelf| namespace.space(shelf));
+        for space in spaces.into_iter().filter(|space| space.is_cache()) {
+            for (_, table) in shard.tables_in(space).filter(|(_, table)| !table.is_empty()) {
+                self.lens[space.shelf() as usize] += table.len();
+                self.bytes += table.footprint().data_bytes + table.footprint().overhead_bytes;
+            }
+        }
+        self.loading += shard.annex.loads.leases_of(namespace);
     }
 }
 

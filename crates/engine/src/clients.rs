@@ -30,9 +30,18 @@ pub struct Peer {
     pub address: String,
     pub local_address: String,
     pub fd: i32,
-    pub is_unix: bool,
+    pub door: Door,
     /// Whether it is on this machine.
     pub is_local: bool,
+}
+
+/// How a client has come in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Door {
+    Tcp,
+    Unix,
+    /// It lasts for one request to the console, which limits how many there are.
+    Console,
 }
 
 /// Why a connection is turned away. The text is an error reply.
@@ -46,6 +55,8 @@ pub enum Refusal {
          'protected-mode no'."
     )]
     ProtectedMode,
+    #[error("DENIED the console is off, since the server no longer has plain TCP on loopback")]
+    ConsoleOff,
 }
 
 /// One client, as others see it.
@@ -114,7 +125,8 @@ impl Profile {
         now_ms: i64,
     ) -> Arc<Self> {
         let activity = Activity { last_ms: now_ms, ..Activity::default() };
-        let details = Mutex::new(Details { activity, ..Details::default() });
+        let name = if peer.door == Door::Console { "levee-console" } else { "" }.into();
+        let details = Mutex::new(Details { name, activity, ..Details::default() });
         Arc::new(Self {
             id,
             peer,
@@ -191,6 +203,8 @@ impl Audience {
 #[derive(Default)]
 pub(crate) struct Clients {
     by_id: Mutex<BTreeMap<u64, Arc<Profile>>>,
+    /// How many of them are the console's. It changes only under that lock.
+    visitors: AtomicUsize,
     last_id: AtomicU64,
     buffer_bytes: AtomicUsize,
 }
@@ -205,7 +219,10 @@ impl Clients {
         max_clients: usize,
     ) -> Result<Arc<Profile>, Refusal> {
         let mut by_id = self.by_id.lock();
-        if by_id.len() >= max_clients {
+        // A server that is full of clients is one that somebody needs to look at.
+        if peer.door == Door::Console {
+            self.visitors.fetch_add(1, Ordering::Relaxed);
+        } else if by_id.len() - self.visitors.load(Ordering::Relaxed) >= max_clients {
             return Err(Refusal::TooManyClients);
         }
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
@@ -215,7 +232,10 @@ impl Clients {
     }
 
     pub(crate) fn unregister(&self, client: &Profile) {
-        self.by_id.lock().remove(&client.id);
+        let mut by_id = self.by_id.lock();
+        if by_id.remove(&client.id).is_some() && client.peer.door == Door::Console {
+            self.visitors.fetch_sub(1, Ordering::Relaxed);
+        }
     }
 
     /// In order of connection.

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+pub use self::histogram::Durations;
 pub(crate) use self::histogram::Histogram;
 use self::histogram::{BUCKETS, bucket_of};
 
@@ -80,6 +81,13 @@ impl CommandStats {
         self.times[command].weights.get_or_init(zeros)[bucket_of(duration_ns)].add(weight);
     }
 
+    /// Adds the times that have been tracked of one command.
+    pub(crate) fn add_durations(&self, command: usize, sum: &mut Durations) {
+        if let Some(weights) = self.times[command].weights.get() {
+            sum.add(weights.iter().map(Count::get), self.commands[command].nanoseconds.get());
+        }
+    }
+
     /// Leaves `weight` calls out of a command's histogram.
     pub(crate) fn leave_untracked(&self, command: usize, weight: u64) {
         self.times[command].untracked.add(weight);
@@ -124,15 +132,10 @@ pub(crate) fn calls(threads: &[CommandStats], command: usize) -> Calls<u64> {
 
 /// One command's times over all threads, if any have been tracked.
 pub(crate) fn histogram(threads: &[CommandStats], command: usize) -> Option<Histogram> {
-    let times = || threads.iter().map(|thread| &thread.times[command]);
-    let weights: Vec<_> = times().filter_map(|times| times.weights.get()).collect();
-    if weights.is_empty() {
-        return None;
-    }
-    let untracked = times().map(|times| times.untracked.get()).sum();
-    Histogram::new(calls(threads, command).run.saturating_sub(untracked), |bucket| {
-        weights.iter().map(|weights| weights[bucket].get()).sum()
-    })
+    let mut durations = Durations::default();
+    threads.iter().for_each(|thread| thread.add_durations(command, &mut durations));
+    let untracked = threads.iter().map(|thread| thread.times[command].untracked.get()).sum();
+    Histogram::new(calls(threads, command).run.saturating_sub(untracked), durations)
 }
 
 /// Each error code's count, over all threads.

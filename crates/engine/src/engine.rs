@@ -10,16 +10,18 @@ use levee_store::Store;
 use parking_lot::Mutex;
 
 use crate::acl::{self, Accounts, Declared};
+use crate::advice::Adviser;
 use crate::cache::{Cache, Namespaces};
 use crate::clients::Clients;
 use crate::command::CommandTable;
 use crate::command_stats::CommandStats;
+use crate::handle::Handle;
 use crate::host::Host;
 use crate::keyspace::Annex;
 use crate::latency::LatencyMonitor;
 use crate::memory::Memory;
 use crate::monitor::Monitors;
-use crate::origin::{Handle, Source};
+use crate::origin::Source;
 use crate::persistence::{ChangeLog, Persistence, Queue};
 use crate::pubsub::Hub;
 use crate::scripting::Scripting;
@@ -46,6 +48,7 @@ pub struct Engine {
     pub(crate) scripting: Scripting,
     pub(crate) persistence: Persistence,
     pub(crate) cache: Cache,
+    pub(crate) adviser: Adviser,
     pub(crate) memory: Memory,
     pub(crate) stats: Stats,
     /// One for each thread.
@@ -106,6 +109,7 @@ impl Engine {
             handle: Handle::new(config.threads, host.clone()),
             machine,
             cache,
+            adviser: Adviser::default(),
             store: Store::new(config.threads, machine.memory_bytes),
             gates: Gates::new(config.threads),
             // Requests refer to it for as long as the process runs.

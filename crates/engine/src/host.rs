@@ -1,6 +1,8 @@
 //! What the engine needs from the process that it runs in.
 
 use std::io::{self, BufRead};
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -32,6 +34,9 @@ pub trait Host: Send + Sync {
 
     /// Has a thread [run its errands](crate::Worker::run_errands).
     fn announce_errands(&self, thread: usize);
+
+    /// See [`Handle::connect`](crate::Handle::connect).
+    fn admit_visitor(&self, visitor: SocketAddr, console: SocketAddr) -> io::Result<OwnedFd>;
 
     fn disk(&self) -> &dyn Disk;
 

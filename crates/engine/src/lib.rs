@@ -7,6 +7,7 @@
 //! Invariant: clients cannot tell that there is more than one thread.
 
 mod acl;
+mod advice;
 mod args;
 mod bits;
 mod cache;
@@ -21,6 +22,7 @@ mod error;
 mod events;
 mod geo;
 mod glob;
+mod handle;
 mod host;
 mod hyperloglog;
 mod inbox;
@@ -40,13 +42,15 @@ mod stats;
 mod subsequence;
 mod tracking;
 mod transaction;
+pub mod vitals;
 mod waiting;
 mod watch;
 mod worker;
 
 pub use cache::BadAnnotation;
-pub use clients::{ClientAddress, Peer, Refusal};
+pub use clients::{ClientAddress, Door, Peer, Refusal};
 pub use engine::{AccessError, Engine};
+pub use handle::Handle;
 pub use host::{Destination, Host, Link, Process};
 pub use persistence::{Disk, Job, LogSizes, LogTail, Snapshot, Trust};
 pub use session::{Session, Status};

@@ -8,7 +8,7 @@ use levee_protocol::Encoded;
 use parking_lot::Mutex;
 
 use crate::args::Request;
-use crate::clients::{Audience, Profile};
+use crate::clients::{Audience, Door, Profile};
 use crate::command::Flag;
 use crate::host::Host;
 use crate::inbox::Notice;
@@ -59,7 +59,7 @@ fn line(client: &Client, request: &Request, now_us: i64) -> Vec<u8> {
     let peer = &client.profile.peer;
     let (scheme, source) = match client.context {
         Context::Script => ("", "lua"),
-        _ if peer.is_unix => ("unix:", peer.address.trim_end_matches(":0")),
+        _ if peer.door == Door::Unix => ("unix:", peer.address.trim_end_matches(":0")),
         _ => ("", peer.address.as_str()),
     };
     let (seconds, micros, db) = (now_us / 1_000_000, now_us % 1_000_000, client.db);

@@ -6,7 +6,7 @@ use levee_protocol::{Input, Mark, Reply, Resp};
 
 use crate::acl::Login;
 use crate::cache::{Awaited, Holder, Survey};
-use crate::clients::{Activity, Buffers, Profile};
+use crate::clients::{Activity, Buffers, Door, Profile};
 use crate::pubsub::Subscriptions;
 use crate::tracking::Tracking;
 use crate::transaction::{Transaction, Watches};
@@ -78,7 +78,7 @@ pub(crate) struct Client {
     /// There is none until it has had to do with a lease, or while its requests are being run.
     pub(crate) holder: Option<Arc<Holder>>,
     pub(crate) awaited: Option<Box<Awaited>>,
-    /// The work so far for a `CACHE.BIGKEYS`.
+    /// The work so far for a `CACHE.BIGKEYS` or a `CACHE.PREVIEW`.
     pub(crate) survey: Option<Box<Survey>>,
     pub(crate) last_command: Option<&'static str>,
     pub(crate) last_active_ms: i64,
@@ -155,7 +155,7 @@ impl Client {
             login: Login::new(profile.account()),
             authenticated,
             replies: Replies::On,
-            no_touch: false,
+            no_touch: profile.peer.door == Door::Console,
             no_evict: false,
             transaction: None,
             watches: None,

@@ -57,6 +57,11 @@ impl Counters {
     pub(crate) fn add(&self, counter: Counter, amount: usize) {
         self.0[counter as usize].add(amount as u64);
     }
+
+    /// Since start-up, whatever has been reset.
+    pub(crate) fn get(&self, counter: Counter) -> u64 {
+        self.0[counter as usize].get()
+    }
 }
 
 /// Every counter's value.

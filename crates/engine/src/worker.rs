@@ -81,6 +81,7 @@ pub struct Worker<'e> {
     /// What the request that is being run has waited for.
     pub(crate) carried: RefCell<Carried>,
     sampler: Sampler,
+    expiry_sampler: Sampler,
     /// The namespace of the last write that took the short way, which may have left it too full.
     last_writer: Cell<NamespaceId>,
     audit_steps: Cell<usize>,
@@ -144,6 +145,7 @@ impl<'e> Worker<'e> {
             holder: RefCell::default(),
             carried: RefCell::default(),
             sampler: Sampler::default(),
+            expiry_sampler: Sampler::default(),
             last_writer: Cell::default(),
             audit_steps: Cell::new(0),
             has_namespaces: false,

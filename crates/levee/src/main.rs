@@ -1,6 +1,7 @@
 //! The `levee` command: from its arguments to a running server.
 
 mod check;
+mod console;
 mod machine;
 mod service;
 
@@ -60,6 +61,7 @@ fn serve(args: &[OsString]) -> anyhow::Result<()> {
     // Whatever can go wrong should do so while there is still a terminal to say it on.
     let origins = Origins::new(&config)?;
     let server = Server::bind(config.clone(), machine, origins.sources())?;
+    let console = console::bind(&config)?;
     if config.daemonize && !service::is_supervised(&config) {
         service::daemonize().context("cannot run in the background")?;
     }
@@ -67,6 +69,9 @@ fn serve(args: &[OsString]) -> anyhow::Result<()> {
     announce(&config, &unused, &server);
 
     let origins = origins.start(server.handle()).context("cannot start the origins")?;
+    if let Some(console) = console {
+        console::start(console, &server).context("cannot start the console")?;
+    }
     let addresses = server.addresses().join(", ");
     server.run(|| {
         tracing::info!("Ready to accept connections on {addresses}");

@@ -6,7 +6,7 @@
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use levee_engine::origin::Handle;
+use levee_engine::Handle;
 use levee_store::types::Collection;
 use levee_store::types::bloom::{Bloom, Item, Spec};
 use parking_lot::RwLock;

@@ -32,7 +32,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use levee_config::Config;
-use levee_engine::origin::{Desk, Handle, Source};
+use levee_engine::Handle;
+use levee_engine::origin::{Desk, Source};
 use tokio::runtime::{self, Runtime};
 use tokio::sync::oneshot;
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use levee_engine::origin::{Handle, Order};
+use levee_engine::Handle;
+use levee_engine::origin::Order;
 use tokio::sync::{SemaphorePermit, mpsc};
 use tokio::time::timeout;
 

@@ -142,6 +142,8 @@ impl Source for Supplier {
         let Counts { load_errors, invalidations, warmed, warmings, unwarmed } = &self.counts;
         let Origin { options, pending, breaker, .. } = &*self.origin;
         vec![
+            ("has_query", self.supply.query.is_some().into()),
+            ("followed_tables", self.supply.follows.len() as u64),
             ("load_errors", load_errors.load(Relaxed)),
             ("origin_queue", pending.load(Relaxed).saturating_sub(options.max_loads) as u64),
             ("origin_down", breaker.lock().is_tripped().into()),

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use levee_engine::origin::{Handle, Order};
+use levee_engine::Handle;
+use levee_engine::origin::Order;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::{self, sleep};

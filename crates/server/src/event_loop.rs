@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{io, mem, slice};
 
 use levee_config::{Config, Stop};
-use levee_engine::{Engine, Status, Worker};
+use levee_engine::{Door, Engine, Status, Worker};
 use mio::event::Event;
 use mio::{Events, Poll, Token};
 use slab::Slab;
@@ -374,7 +374,7 @@ impl<'a> EventLoop<'a> {
     }
 
     fn open(&mut self, worker: &mut Worker, Accepted { socket, peer, offer }: Accepted) {
-        let (token, is_tcp) = (self.connections.vacant_key(), !peer.is_unix);
+        let (token, is_tcp) = (self.connections.vacant_key(), peer.door == Door::Tcp);
         let tls_peer = offer.as_ref().map(|_| peer.clone());
         let (session, is_refused) = match (worker.open(peer, token), tls_peer) {
             (Ok(session), _) => (session, false),

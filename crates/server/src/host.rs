@@ -2,17 +2,20 @@
 
 use std::fmt::Display;
 use std::io;
+use std::net::SocketAddr;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use levee_config::{Config, Directive, Rejection, SetError};
-use levee_engine::{ClientAddress, Destination, Disk, Host, Link, Process, Worker};
+use levee_engine::{ClientAddress, Destination, Disk, Door, Host, Link, Peer, Process, Worker};
 use parking_lot::Mutex;
+use socket2::{Domain, Socket, Type};
 
 use crate::disk::{Files, Loader};
-use crate::listeners::Listeners;
+use crate::listeners::{Accepted, Listeners};
 use crate::mailbox::{Letter, Mailbox};
 use crate::outgoing::Outgoing;
 use crate::tls::Tls;
@@ -35,6 +38,13 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    /// Gives a connection to the loop that has fewest.
+    pub(crate) fn deal(&self, accepted: Accepted) {
+        let mailboxes = self.mailboxes.iter();
+        let least_busy = mailboxes.min_by_key(|it| it.connections.load(Ordering::Relaxed));
+        least_busy.expect("there is at least one loop").send(Letter::Accepted(accepted));
+    }
+
     /// Takes a step of loading, and says whether there are more. The worker must be alone.
     pub(crate) fn load_some(&self, loader: &mut Loader, worker: &mut Worker) -> bool {
         let result = match loader.step(worker) {
@@ -67,6 +77,19 @@ impl Host for Shared {
 
     fn announce_errands(&self, thread: usize) {
         self.mailboxes[thread].send(Letter::Errands);
+    }
+
+    fn admit_visitor(&self, visitor: SocketAddr, console: SocketAddr) -> io::Result<OwnedFd> {
+        let (socket, other_end) = Socket::pair(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
+        let peer = Peer {
+            address: visitor.to_string(),
+            local_address: console.to_string(),
+            fd: socket.as_raw_fd(),
+            door: Door::Console,
+            is_local: visitor.ip().is_loopback(),
+        };
+        self.deal(Accepted { socket, peer, offer: None });
+        Ok(other_end.into())
     }
 
     fn disk(&self) -> &dyn Disk {

@@ -17,6 +17,6 @@ mod process;
 mod server;
 mod tls;
 
-pub use listeners::ListenError;
+pub use listeners::{ListenError, listen_for_service};
 pub use server::{Server, StartError};
 pub use tls::TlsError;

@@ -2,14 +2,14 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{self, SocketAddr, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use levee_config::{BindAddress, Config};
-use levee_engine::{Peer, Refusal};
+use levee_engine::{Door, Peer, Refusal};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use rustix::io::Errno;
@@ -17,6 +17,8 @@ use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::connection::turn_away;
 use crate::tls::{Offer, Tls};
+
+const SERVICE_BACKLOG: i32 = 511;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}: {error}")]
@@ -151,36 +153,15 @@ impl Listeners {
         self.tcp.retain(|open| wanted.contains(&open.endpoint));
         wanted.retain(|endpoint| self.tcp.iter().all(|open| open.endpoint != *endpoint));
         for endpoint in wanted {
-            match self.open_one_tcp(&endpoint, config) {
-                Ok((socket, address)) => self.tcp.push(TcpListener { socket, address, endpoint }),
-                Err(error) if endpoint.bind.optional && is_not_on_this_machine(&error) => {}
-                Err(error) => {
-                    let setting = if endpoint.is_tls { "tls-port" } else { "port" };
-                    let address = format!("{} {setting} {}", endpoint.bind.host, endpoint.port);
-                    return Err(ListenError { setting, address, error });
-                }
+            let setting = if endpoint.is_tls { "tls-port" } else { "port" };
+            let listen = |socket| self.listen(socket, config);
+            if let Some((socket, address)) =
+                open_tcp(&endpoint.bind, endpoint.port, setting, listen)?
+            {
+                self.tcp.push(TcpListener { socket, address, endpoint });
             }
         }
         Ok(())
-    }
-
-    fn open_one_tcp(
-        &self,
-        endpoint: &Endpoint,
-        config: &Config,
-    ) -> io::Result<(Socket, SocketAddr)> {
-        // As in Redis, a name means its IPv4 address.
-        let addresses = (&*endpoint.bind.host, endpoint.port).to_socket_addrs()?;
-        let address = addresses.min_by_key(SocketAddr::is_ipv6).ok_or(Errno::ADDRNOTAVAIL)?;
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-        socket.set_reuse_address(true)?;
-        // Accepted sockets inherit this.
-        socket.set_tcp_nodelay(true)?;
-        if address.is_ipv6() {
-            socket.set_only_v6(true)?;
-        }
-        socket.bind(&address.into())?;
-        Ok((self.listen(socket, config)?, address))
     }
 
     fn open_unix(&self, path: &Path, config: &Config) -> io::Result<Socket> {
@@ -205,6 +186,51 @@ impl Listeners {
     }
 }
 
+/// Non-blocking listeners for a service, whose port the `setting` gives.
+pub fn listen_for_service(
+    addresses: &[BindAddress],
+    port: u16,
+    setting: &'static str,
+) -> Result<Vec<net::TcpListener>, ListenError> {
+    let listen = |socket: Socket| {
+        socket.set_nonblocking(true)?;
+        socket.listen(SERVICE_BACKLOG).map(|()| socket)
+    };
+    let opened =
+        addresses.iter().filter_map(|bind| open_tcp(bind, port, setting, listen).transpose());
+    opened.map(|it| it.map(|(socket, _)| socket.into())).collect()
+}
+
+/// There is none for an optional address that this machine lacks.
+fn open_tcp(
+    bind: &BindAddress,
+    port: u16,
+    setting: &'static str,
+    listen: impl FnOnce(Socket) -> io::Result<Socket>,
+) -> Result<Option<(Socket, SocketAddr)>, ListenError> {
+    let open = || {
+        // As in Redis, a name means its IPv4 address.
+        let addresses = (&*bind.host, port).to_socket_addrs()?;
+        let address = addresses.min_by_key(SocketAddr::is_ipv6).ok_or(Errno::ADDRNOTAVAIL)?;
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        // Accepted sockets inherit this.
+        socket.set_tcp_nodelay(true)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(true)?;
+        }
+        socket.bind(&address.into())?;
+        Ok((listen(socket)?, address))
+    };
+    match open() {
+        Ok(opened) => Ok(Some(opened)),
+        Err(error) if bind.optional && is_not_on_this_machine(&error) => Ok(None),
+        Err(error) => {
+            Err(ListenError { setting, address: format!("{} {setting} {port}", bind.host), error })
+        }
+    }
+}
+
 fn spare_descriptor() -> Option<File> {
     File::open("/dev/null").ok()
 }
@@ -223,7 +249,7 @@ fn describe(socket: &Socket, remote: &SockAddr, unix_path: Option<&Path>) -> Pee
         address: text(remote.as_socket()),
         local_address: text(socket.local_addr().ok().and_then(|local| local.as_socket())),
         fd: socket.as_raw_fd(),
-        is_unix: unix_path.is_some(),
+        door: if unix_path.is_some() { Door::Unix } else { Door::Tcp },
         is_local: remote.as_socket().is_none_or(|remote| remote.ip().is_loopback()),
     }
 }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use levee_config::{Config, Machine, Stop};
-use levee_engine::origin::{Handle, Source};
-use levee_engine::{AccessError, Engine, Host};
+use levee_engine::origin::Source;
+use levee_engine::{AccessError, Engine, Handle, Host};
 use mio::{Events, Poll, Token, Waker};
 use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
@@ -169,11 +169,7 @@ impl Server {
 }
 
 fn accept_until_stopped(mut poll: Poll, shared: &Shared, signals: &[Signal], ready: impl FnOnce()) {
-    let deal = |accepted| {
-        let mailboxes = shared.mailboxes.iter();
-        let least_busy = mailboxes.min_by_key(|it| it.connections.load(Ordering::Relaxed));
-        least_busy.expect("there is at least one loop").send(Letter::Accepted(accepted));
-    };
+    let deal = |accepted| shared.deal(accepted);
     let (mut events, mut next_tick) = (Events::with_capacity(16), Instant::now());
     let (mut ready, patient_until) = (Some(ready), Instant::now() + QUICK_LOAD);
     while !shared.stopping.load(Ordering::Relaxed) {

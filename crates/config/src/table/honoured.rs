@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Field, Role, Setting};
+use crate::console::{HostNames, PortOrAuto};
 use crate::directive::Directive;
 use crate::events::{EventClasses, EventLetters};
 use crate::namespace::Namespace;
@@ -22,6 +23,8 @@ use crate::values::{
 };
 
 const MAX_THREADS: usize = 256;
+
+const LOOPBACK: [&str; 2] = ["127.0.0.1", "-::1"];
 
 /// The most that a Bloom filter may grow by at once.
 pub const MAX_BLOOM_EXPANSION: u16 = 32_768;
@@ -105,7 +108,7 @@ honoured! { |machine|
 
     /// Where to listen. `*` is every IPv4 address and `::*` every IPv6 one. An address with `-`
     /// in front is skipped if the machine lacks it.
-    bind: Vec<BindAddress> = ["127.0.0.1", "-::1"].map(BindAddress::from_word).into();
+    bind: Vec<BindAddress> = LOOPBACK.map(BindAddress::from_word).into();
     "bind" as Addresses;
 
     /// A Unix socket to listen on.
@@ -115,6 +118,20 @@ honoured! { |machine|
     /// The Unix socket's permissions. `0` leaves them to the umask.
     unixsocketperm: u32 = 0;
     "unixsocketperm".immutable() as Mode;
+
+    /// The port of the [console](console.md), `/metrics` and `/healthz`. `0` is none. `auto` is
+    /// `port` + 1000, if the server has plain TCP on loopback.
+    console_port: Option<u16> = None;
+    "console-port".immutable() as PortOrAuto;
+
+    /// Where the console listens, written as for `bind`.
+    console_bind: Vec<BindAddress> = LOOPBACK.map(BindAddress::from_word).into();
+    "console-bind".immutable() as Addresses;
+
+    /// The host names by which the console may be reached, besides `localhost`, those in
+    /// `console-bind` and IP addresses.
+    console_hosts: Vec<String> = Vec::new();
+    "console-hosts".immutable() as HostNames;
 
     /// The port for [TLS](tls.md), on the same addresses. `0` is no TLS.
     tls_port: u16 = 0;

@@ -117,9 +117,9 @@ impl Loads {
         self.forgotten.get(&table).is_some_and(|it| now_ms < it.barred_until_ms)
     }
 
-    /// How many leases each namespace has out.
-    pub(crate) fn leases(&self) -> impl Iterator<Item = (NamespaceId, usize)> {
-        self.totals.leases.iter().map(|(&namespace, &count)| (namespace, count))
+    /// How many leases a namespace has out.
+    pub(crate) fn leases_of(&self, namespace: NamespaceId) -> usize {
+        self.totals.leases.get(&namespace).copied().unwrap_or(0)
     }
 
     /// Works on a key's load, which begins if there is none.

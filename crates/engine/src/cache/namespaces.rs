@@ -51,6 +51,11 @@ impl Namespace {
         self.source.as_deref().filter(|_| self.options.supply.query.is_some())
     }
 
+    /// Whether plain readers of a missing key share one load.
+    pub(crate) fn stops_stampedes(&self) -> bool {
+        self.options.is_cache_aside || self.loader().is_some()
+    }
+
     /// How many times it has been purged, by which its loads notice that they have been.
     pub(super) fn purges(&self) -> u64 {
         self.purges.load(Ordering::Relaxed)

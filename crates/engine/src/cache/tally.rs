@@ -48,6 +48,10 @@ impl Tallies {
         self.0[thread][tally as usize].add(1);
     }
 
+    pub(crate) fn of_thread(&self, thread: usize, tally: Tally) -> u64 {
+        self.0[thread][tally as usize].get()
+    }
+
     pub(crate) fn total(&self, tally: Tally) -> u64 {
         self.0.iter().map(|counts| counts[tally as usize].get()).sum()
     }

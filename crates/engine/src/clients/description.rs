@@ -1,6 +1,6 @@
 //! A client as a line of `CLIENT LIST`, which the ACL log quotes too.
 
-use super::{Details, Profile};
+use super::{Details, Door, Profile};
 use crate::tracking::Route;
 
 impl Profile {
@@ -18,7 +18,7 @@ impl Profile {
             (route.is_some(), 't'),
             (route.as_ref().is_some_and(|route| route.is_broken), 'R'),
             (route.as_ref().is_some_and(|route| route.is_broadcast), 'B'),
-            (self.peer.is_unix, 'U'),
+            (self.peer.door == Door::Unix, 'U'),
             (activity.no_evict, 'e'),
             (activity.no_touch, 'T'),
         ];

@@ -1,5 +1,7 @@
 //! How long calls took, in buckets that are each within 1/32 of any time that they hold.
 
+use std::ops::AddAssign;
+
 /// Each doubling of the time is divided into `1 << PRECISION_BITS` buckets.
 const PRECISION_BITS: u32 = 5;
 
@@ -21,48 +23,87 @@ fn longest_ns(bucket: usize) -> u64 {
     (((bucket - (shift << PRECISION_BITS)) as u64 + 1) << shift) - 1
 }
 
+/// The times of some calls. Where only a sample was timed, each weighs as the calls that it stands for.
+#[derive(Debug, Clone, Default)]
+pub struct Durations {
+    /// One for each bucket, or none at all.
+    weights: Vec<u64>,
+    pub total_ns: u64,
+}
+
+impl Durations {
+    pub(super) fn add(&mut self, weights: impl ExactSizeIterator<Item = u64>, total_ns: u64) {
+        self.weights.resize(self.weights.len().max(weights.len()), 0);
+        self.weights.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += weight);
+        self.total_ns += total_ns;
+    }
+
+    /// Those that have been added since an earlier reading.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let mut weights = self.weights.clone();
+        let pairs = weights.iter_mut().zip(&earlier.weights);
+        pairs.for_each(|(weight, &earlier)| *weight = weight.saturating_sub(earlier));
+        Self { weights, total_ns: self.total_ns.saturating_sub(earlier.total_ns) }
+    }
+
+    pub fn weight(&self) -> u64 {
+        self.weights.iter().sum()
+    }
+
+    /// The weight of those that took less than a power of two.
+    pub fn weight_below(&self, bound_ns: u64) -> u64 {
+        self.weights.iter().take(bucket_of(bound_ns - 1) + 1).sum()
+    }
+
+    /// The time that `percent` of the calls took no longer than, if there are any.
+    pub fn percentile_ns(&self, percent: f64) -> Option<u64> {
+        let (rank, mut passed) =
+            (((percent / 100.0 * self.weight() as f64).round() as u64).max(1), 0);
+        let reaches_rank = |weight: &u64| {
+            passed += weight;
+            passed >= rank
+        };
+        self.weights.iter().position(reaches_rank).map(longest_ns)
+    }
+}
+
+impl AddAssign<&Self> for Durations {
+    fn add_assign(&mut self, other: &Self) {
+        self.add(other.weights.iter().copied(), other.total_ns);
+    }
+}
+
 /// One command's times, over all threads.
 pub(crate) struct Histogram {
     /// Exact, though the weights may come from a sample.
     pub(crate) calls: u64,
-    /// For each bucket, its weight and that of all before it. The last is not zero.
-    running_weights: Vec<u64>,
+    /// They have some weight.
+    durations: Durations,
 }
 
 impl Histogram {
     /// There is none if no call was timed.
-    pub(super) fn new(calls: u64, weight_of: impl Fn(usize) -> u64) -> Option<Self> {
-        let mut total = 0;
-        let running_weights = Vec::from_iter((0..BUCKETS).map(|bucket| {
-            total += weight_of(bucket);
-            total
-        }));
-        (calls > 0 && total > 0).then_some(Self { calls, running_weights })
+    pub(super) fn new(calls: u64, durations: Durations) -> Option<Self> {
+        (calls > 0 && durations.weight() > 0).then_some(Self { calls, durations })
     }
 
-    /// The time that `percent` of the calls took no longer than.
     pub(crate) fn percentile_ns(&self, percent: f64) -> u64 {
-        let total = self.total_weight();
-        let rank = ((percent / 100.0 * total as f64).round() as u64).clamp(1, total);
-        longest_ns(self.running_weights.partition_point(|&weight| weight < rank))
+        self.durations.percentile_ns(percent).expect("some call was timed")
     }
 
     /// Doubling bounds in microseconds, each with how many calls it covers. One that covers no
     /// more than the one before is left out, and the last covers every call.
     pub(crate) fn cumulative(&self) -> Vec<(u64, u64)> {
+        let total_weight = u128::from(self.durations.weight());
         let mut steps = Vec::from_iter((10..=MAX_NS.ilog2() + 1).filter_map(|power| {
             let bound_ns = 1_u64 << power;
-            let weight = u128::from(self.running_weights[bucket_of(bound_ns - 1)]);
-            let calls = weight * u128::from(self.calls) / u128::from(self.total_weight());
+            let weight = u128::from(self.durations.weight_below(bound_ns));
+            let calls = weight * u128::from(self.calls) / total_weight;
             // Redis's bounds are this much above the powers of two, and dashboards name them.
             (calls > 0).then_some(((bound_ns + bound_ns / 128) / 1000, calls as u64))
         }));
         steps.dedup_by_key(|&mut (_, calls)| calls);
         steps
-    }
-
-    fn total_weight(&self) -> u64 {
-        self.running_weights[BUCKETS - 1]
     }
 }
 
@@ -73,7 +114,7 @@ mod tests {
     fn of(calls: u64, times_ns: &[u64]) -> Histogram {
         let mut weights = [0; BUCKETS];
         times_ns.iter().for_each(|&ns| weights[bucket_of(ns)] += 1);
-        Histogram::new(calls, |bucket| weights[bucket]).unwrap()
+        Histogram::new(calls, Durations { weights: weights.into(), total_ns: 0 }).unwrap()
     }
 
     #[test]

@@ -1,8 +1,10 @@
 //! The commands that protect the database behind the cache.
 
+mod advice;
 pub(super) mod leases;
 pub(super) mod namespaces;
 pub(super) mod origins;
+mod previews;
 mod purges;
 mod rankings;
 
@@ -15,9 +17,11 @@ use crate::keyspace::TOO_MANY_TAGS;
 pub(super) const COMMANDS: &[&[Command]] = &[
     leases::COMMANDS,
     purges::COMMANDS,
+    previews::COMMANDS,
     namespaces::COMMANDS,
     origins::COMMANDS,
     rankings::COMMANDS,
+    advice::COMMANDS,
 ];
 
 /// The remaining arguments as tags, of which there must be some.

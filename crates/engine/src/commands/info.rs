@@ -6,6 +6,7 @@ use std::fmt::{Display, Write as _};
 use super::cache::namespaces::figures;
 use super::prelude::*;
 use crate::census::Census;
+use crate::clients::Door;
 use crate::command::CommandTable;
 use crate::command_stats::{Calls, calls, errors, histogram};
 use crate::engine::Engine;
@@ -136,7 +137,7 @@ fn clients(Facts { worker, engine, census, .. }: &Facts, report: &mut Report) {
     for client in engine.clients.all() {
         tracking += usize::from(client.route.lock().is_some());
         let details = client.details.lock();
-        connected += 1;
+        connected += usize::from(client.peer.door != Door::Console);
         waiters.extend(details.waiter.clone());
         paused += usize::from(details.activity.is_parked && details.waiter.is_none());
         watching += usize::from(details.activity.watched_keys > 0);
@@ -268,7 +269,7 @@ fn persistence(Facts { worker, engine, .. }: &Facts, report: &mut Report) {
 
 fn cache(Facts { worker, engine, .. }: &Facts, report: &mut Report) {
     report.add("cache_namespaces", worker.namespaces().iter().count());
-    for (name, figure) in figures(worker, |_| true) {
+    for (name, figure) in figures(worker, &Vec::from_iter(worker.namespaces().with_none())) {
         report.add(format_args!("cache_{name}"), figure);
     }
     report.add("cache_purged_tags", engine.cache.tags.len());

@@ -258,6 +258,9 @@ impl Keyspace<'_> {
         self.changed_quietly(key);
         self.revoke_lease(key);
         self.annex(key).key_changed(db, key.bytes, worker.actor.get(), worker);
+        if event == Some(Event::Set) {
+            worker.engine.adviser.stored(db, key.hash, worker.now_ms());
+        }
         if let Some(event) = event {
             self.announce(key, event);
         }

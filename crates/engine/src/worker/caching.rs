@@ -21,6 +21,10 @@ impl Worker<'_> {
         &self.rules.namespaces
     }
 
+    pub(crate) fn shared_namespaces(&self) -> Arc<Namespaces> {
+        self.rules.namespaces.clone()
+    }
+
     #[inline(always)]
     pub(crate) fn namespace(&self, table: TableId) -> &Namespace {
         self.namespaces().get(table.space.namespace())
@@ -87,7 +91,7 @@ impl Worker<'_> {
         }
         self.tally_within(home.space, if is_hit { Tally::Hits } else { Tally::Misses });
         if self.sampler.is_due() {
-            self.sample_read(home, key.bytes);
+            self.sample_read(home, key.bytes, is_hit);
         }
     }
 
@@ -103,11 +107,14 @@ impl Worker<'_> {
     }
 
     #[cold]
-    fn sample_read(&self, home: TableId, key: &[u8]) {
+    fn sample_read(&self, home: TableId, key: &[u8], is_hit: bool) {
         let (key, weight) = (self.engine.store.key(key), self.sampler.take());
         if !self.is_loading() {
             self.engine.cache.hot_keys.add(self.number, key, weight, self.now_ms());
             let namespace = self.namespace(home);
+            if !is_hit {
+                self.engine.adviser.missed(namespace, home.db, key, weight, self.now_ms());
+            }
             if let Some(source) = namespace.loader() {
                 source.note_read(
                     home.db,
@@ -115,6 +122,14 @@ impl Worker<'_> {
                     weight,
                 );
             }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn sample_expiry(&self, home: TableId, key: &[u8]) {
+        if self.expiry_sampler.is_due() {
+            let (namespace, weight) = (self.namespace(home), self.expiry_sampler.take());
+            self.engine.adviser.expired(namespace, home.db, key, weight, self.now_ms());
         }
     }
 

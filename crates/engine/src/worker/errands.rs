@@ -8,8 +8,9 @@ use levee_store::Shelf;
 
 use super::{Access, Worker};
 use crate::cache::{Namespace, Order, Tally};
+use crate::handle::Errand;
 use crate::keyspace::Keyspace;
-use crate::origin::Errand;
+use crate::vitals::Vitals;
 
 /// A value is reloaded so many of its load times before it expires, and a little more.
 const LEAD_LOADS: u32 = 3;
@@ -18,6 +19,9 @@ const LEAD_MARGIN: Duration = Duration::from_millis(100);
 impl Worker<'_> {
     /// Runs this thread's errands, unless they must wait.
     pub fn run_errands(&mut self) {
+        for observer in self.engine.handle.take_observers(self.number) {
+            observer(self.through_gate(|worker| Vitals::of(worker)));
+        }
         let mut errands = self.engine.handle.take(self.number);
         while let Some(&Errand { is_exclusive, .. }) = errands.front() {
             let before = errands.len();

@@ -17,6 +17,7 @@ impl Worker<'_> {
     pub fn tick(&mut self) {
         self.catch_up();
         self.sampler.tick();
+        self.expiry_sampler.tick();
         self.audit_steps.set(AUDIT_STEPS_PER_TICK);
         self.has_ticked = true;
         if self.number == 0 {
@@ -27,6 +28,7 @@ impl Worker<'_> {
             self.start_due_job();
             self.review_log();
             self.announce_hot_keys();
+            self.engine.adviser.review(self.now_ms());
         }
     }
 

@@ -14,7 +14,7 @@ use self::keys::Arrivals;
 use super::{Call, Worker};
 use crate::args::{Args, KeyArg, Request};
 use crate::cache::{Annotation, BadAnnotation};
-use crate::clients::{ClientAddress, Peer, Profile};
+use crate::clients::{ClientAddress, Door, Peer, Profile};
 use crate::command::{Command, CommandTable, Flag, Handler};
 use crate::commands::value_limits;
 use crate::error::CommandError;
@@ -83,7 +83,7 @@ impl Worker<'_> {
             address: String::new(),
             local_address: String::new(),
             fd: -1,
-            is_unix: false,
+            door: Door::Tcp,
             is_local: true,
         };
         let address = ClientAddress { thread: self.number, token: usize::MAX };

@@ -9,7 +9,7 @@ use levee_config::{OutputLimit, OutputLimits};
 use levee_protocol::{MAX_INPUT_BYTES, ProtocolError};
 
 use super::Worker;
-use crate::clients::{Buffers, ClientAddress, Peer, Profile, Refusal};
+use crate::clients::{Buffers, ClientAddress, Door, Peer, Profile, Refusal};
 use crate::session::{Client, Session, Status};
 use crate::stats::Counter;
 
@@ -29,11 +29,13 @@ impl Worker<'_> {
         let (engine, default) = (self.engine, self.engine.accounts.default.clone());
         let profile = if !peer.is_local && engine.is_protected() {
             Err(Refusal::ProtectedMode)
+        } else if peer.door == Door::Console && config.console_port_in_use().is_none() {
+            Err(Refusal::ConsoleOff)
         } else {
             engine.clients.register(peer, address, default, self.now_ms(), config.maxclients)
         };
         let profile = profile.inspect_err(|_| self.count(Counter::RejectedConnections, 1))?;
-        self.count(Counter::Connections, 1);
+        self.count(Counter::Connections, usize::from(profile.peer.door != Door::Console));
         tracing::debug!("Accepted client {} at {}", profile.id, profile.peer.address);
         let client = Client::new(profile, engine.accounts.is_open());
         client.profile.inbox.set_limit(self.max_output_bytes(&client));

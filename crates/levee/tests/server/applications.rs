@@ -15,7 +15,7 @@ const GUIDE: &str = include_str!("../../../../docs/protecting.md");
 /// Longer than a program may run, so that nothing here depends on how fast the machine is.
 const PATIENT: &str = "lease 10m wait 10m";
 
-fn application(program: &str, server: &Server) -> Command {
+pub fn application(program: &str, server: &Server) -> Command {
     let is_python = program.ends_with(".py");
     let mut command = command(&tool(if is_python { "pypi/bin/python" } else { "node/bin/node" }));
     command

@@ -4,6 +4,7 @@
 #[path = "cache"]
 mod beyond_redis {
     mod access;
+    mod advice;
     mod aside;
     mod eviction;
     mod keyspace;
@@ -11,6 +12,7 @@ mod beyond_redis {
     mod lifetimes;
     mod model;
     mod namespaces;
+    mod previews;
     mod purging;
     mod races;
     mod restarts;

@@ -22,6 +22,7 @@ mod check;
 mod clients;
 mod comparison;
 mod config;
+mod console;
 mod dump;
 mod effects;
 mod events;

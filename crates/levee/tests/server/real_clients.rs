@@ -27,7 +27,7 @@ pub fn output_of(command: &mut Command) -> String {
     stdout
 }
 
-fn run(program: &Path, args: &str, input: &str) -> String {
+pub fn run(program: &Path, args: &str, input: &str) -> String {
     let mut stdin = tempfile::tempfile().unwrap();
     stdin.write_all(input.as_bytes()).unwrap();
     stdin.rewind().unwrap();
@@ -35,13 +35,13 @@ fn run(program: &Path, args: &str, input: &str) -> String {
 }
 
 /// A program that runs until this is dropped.
-struct Background {
+pub struct Background {
     child: Child,
     stderr: NamedTempFile,
 }
 
 impl Background {
-    fn start(program: &Path, args: &str) -> Self {
+    pub fn start(program: &Path, args: &str) -> Self {
         let (mut command, stderr) = (command(program), NamedTempFile::new().unwrap());
         command.args(args.split_whitespace()).stdout(Stdio::piped());
         Self { child: command.stderr(stderr.reopen().unwrap()).spawn().unwrap(), stderr }

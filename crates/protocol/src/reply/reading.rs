@@ -1,4 +1,4 @@
-//! Reading replies back, as a script does with those of the commands that it calls.
+//! Reading replies back, as a script and the console do with those of their commands.
 //!
 //! Only what a [`Reply`] has written is read here, so there are no errors to tell apart.
 
@@ -38,6 +38,11 @@ impl<'a> Items<'a> {
     #[inline]
     pub fn new(encoded: &'a [u8]) -> Self {
         Self(encoded)
+    }
+
+    /// What follows the last item. It is good only until the iterator has ended.
+    pub fn rest(&self) -> &'a [u8] {
+        self.0
     }
 
     /// The next `len` bytes, which a line break follows.

@@ -1,12 +1,12 @@
 //! Defining namespaces, and seeing how they are doing.
 
 use levee_config::{Namespace as Options, NamespacesDraft};
-use levee_store::{NamespaceId, Shelf};
 
 use super::super::help::help;
 use super::super::prelude::*;
 use crate::acl::Rights;
 use crate::cache::{Namespace, Tally};
+use crate::census::Holdings;
 use crate::error::excerpt;
 use crate::worker::Worker;
 
@@ -176,31 +176,24 @@ const CACHE_STATS: Command = Command {
 };
 
 fn stats(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
-    let Namespace { id, source, .. } = find(call, args, Rights::READ)?;
-    let mut figures = figures(call.worker, |other| other == *id);
-    figures.extend(source.iter().flat_map(|source| source.figures()));
+    let namespace = find(call, args, Rights::READ)?;
+    let mut figures = figures(call.worker, &[namespace]);
+    figures.extend(namespace.source.iter().flat_map(|source| source.figures()));
     out.map(figures.len());
     figures.into_iter().for_each(|(name, figure)| out.field(name).integer(figure));
     Ok(())
 }
 
-/// The sums for the namespaces that are `wanted`. No shard may be locked.
+/// The sums for some namespaces. No shard may be locked.
 pub(in super::super) fn figures(
     worker: &Worker,
-    wanted: impl Fn(NamespaceId) -> bool,
+    wanted: &[&Namespace],
 ) -> Vec<(&'static str, u64)> {
-    let (mut lens, mut bytes, mut loading) = ([0; Shelf::ALL.len()], 0, 0);
+    let mut holdings = Holdings::default();
     for shard in worker.engine.store.each_shard() {
-        for (id, table) in shard.tables().filter(|(id, _)| id.space.is_cache()) {
-            if wanted(id.space.namespace()) && !table.is_empty() {
-                lens[id.space.shelf() as usize] += table.len();
-                bytes += table.footprint().data_bytes + table.footprint().overhead_bytes;
-            }
-        }
-        let leases = shard.annex.loads.leases().filter(|&(namespace, _)| wanted(namespace));
-        loading += leases.map(|(_, count)| count).sum::<usize>();
+        wanted.iter().for_each(|namespace| holdings.add(&shard, namespace.id));
     }
-    let [keys, stale_values, absences] = lens;
+    let Holdings { lens: [keys, stale_values, absences], bytes, loading } = holdings;
     let sizes = [
         ("keys", keys),
         ("bytes", bytes),
@@ -208,8 +201,7 @@ pub(in super::super) fn figures(
         ("stale_values", stale_values),
         ("loading", loading),
     ];
-    let namespaces = || worker.namespaces().with_none().filter(|it| wanted(it.id));
     let counts = Tally::ALL
-        .map(|(tally, name)| (name, namespaces().map(|it| it.tallies.total(tally)).sum()));
+        .map(|(tally, name)| (name, wanted.iter().map(|it| it.tallies.total(tally)).sum()));
     sizes.into_iter().map(|(name, size)| (name, size as u64)).chain(counts).collect()
 }

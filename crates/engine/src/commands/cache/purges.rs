@@ -7,7 +7,7 @@ use super::super::prelude::*;
 use super::namespaces::find;
 use super::tags;
 use crate::acl::Rights;
-use crate::cache::Region;
+use crate::cache::{Namespace, Region};
 
 pub(super) const COMMANDS: &[Command] = &[CACHE_TAG, CACHE_PURGE];
 
@@ -82,17 +82,27 @@ const PURGE_BELOW: Command = Command {
     ..PURGE
 };
 
-fn purge_below(Call { worker, client }: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+fn purge_below(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    call.worker.purge_namespaces(&find_below(call, args, Rights::WRITE)?);
+    out.ok();
+    Ok(())
+}
+
+/// The namespaces below the priority that the next argument gives, if the client has these rights
+/// to the keys of them all.
+pub(super) fn find_below<'a>(
+    Call { worker, client }: &'a Call,
+    args: &mut Args,
+    rights: Rights,
+) -> Result<Vec<&'a Namespace>> {
     let priority = u8::try_from(args.integer()?).ok().filter(|&it| it <= MAX_PRIORITY + 1);
     let priority = priority.ok_or(NOT_A_PRIORITY)?;
     let below: Vec<_> =
         worker.namespaces().iter().filter(|it| it.options.priority < priority).collect();
     for namespace in &below {
-        worker.authorize_under(client, args, &namespace.options.scope.prefix, Rights::WRITE)?;
+        worker.authorize_under(client, args, &namespace.options.scope.prefix, rights)?;
     }
-    worker.purge_namespaces(&below);
-    out.ok();
-    Ok(())
+    Ok(below)
 }
 
 const PURGE_PREFIX: Command = Command {

@@ -1,7 +1,9 @@
 //! The hottest keys and the largest.
 
+use levee_store::Entry;
+
 use super::super::prelude::*;
-use crate::cache::Survey;
+use crate::cache::{Findings, Survey};
 
 pub(super) const COMMANDS: &[Command] = &[CACHE_HOTKEYS, CACHE_BIGKEYS];
 
@@ -18,7 +20,7 @@ fn count(args: &mut Args) -> Result<usize> {
     }
 }
 
-fn write_pairs(pairs: impl Iterator<Item = (Box<[u8]>, u64)>, out: &mut Reply) {
+pub(super) fn write_pairs(pairs: impl Iterator<Item = (Box<[u8]>, u64)>, out: &mut Reply) {
     out.array_with(|out| {
         let write = |(key, figure)| {
             out.array(2);
@@ -62,13 +64,18 @@ const CACHE_BIGKEYS: Command = Command {
 fn survey_some(Call { worker, client }: &mut Call, args: &mut Args) -> Result<bool> {
     let (count, user) = (count(args)?, &client.login.user);
     let survey = client.survey.get_or_insert_with(|| Box::new(Survey::new(count)));
-    Ok(survey
-        .step(&worker.engine.store, |entry| worker.is_alive(entry) && user.may_read(entry.key)))
+    let rank = |findings: &mut Findings, _, entry: &Entry| {
+        findings.rank_if(entry, || worker.is_alive(entry) && user.may_read(entry.key))
+    };
+    Ok(survey.step(&worker.engine.store, |_, _| true, rank))
 }
 
 fn bigkeys(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     // In a transaction or a script it has not been prepared.
     while survey_some(call, &mut args.clone())? {}
-    write_pairs(call.client.survey.take().into_iter().flat_map(|it| it.into_ranking()), out);
+    write_pairs(
+        call.client.survey.take().into_iter().flat_map(|it| it.findings.into_ranking()),
+        out,
+    );
     Ok(())
 }

@@ -36,7 +36,8 @@ impl Launch {
         let program = env::var_os("LEVEE_TEST_SERVER");
         let launch = Self::new(program.map_or(env!("CARGO_BIN_EXE_levee").into(), PathBuf::from));
         let is_levee = launch.program.file_name().is_some_and(|name| name == "levee");
-        if is_levee { launch.flags("--threads 3") } else { launch }
+        // The console's default port could be one that another test has been given.
+        if is_levee { launch.flags("--threads 3 --console-port 0") } else { launch }
     }
 
     /// The Redis whose replies levee's must equal.

@@ -1,0 +1,61 @@
+const assert = require("node:assert/strict");
+const { once } = require("node:events");
+const { range, waitUntil } = require("../support");
+const { browse } = require("./support");
+
+browse(async ({ page, dialog, redis, visit, click, field, see, confirm, screenshot }) => {
+  // The load finds half of the keys that it reads.
+  const chart = (title) => page.locator(".chart").filter({ hasText: title });
+  await see(/^(4\d|5\d)(\.\d)?%$/, chart("Hit ratio").locator(".legend"));
+  await see(/^[\d.]+ [µm]s$/, chart("Latency").locator(".legend"));
+  await see(/^[\d.]+ [kM]B$/, chart("Memory").locator(".legend"));
+  const picture = () =>
+    chart("Requests")
+      .locator("canvas")
+      .evaluate((it) => it.toDataURL());
+  const first = await picture();
+  await waitUntil(async () => (await picture()) !== first);
+  await field("Time shown").getByLabel("1 hour").check();
+
+  const reads = range(40).map(() => ["get", "report:7"]);
+  await redis.pipeline([...reads, ...range(40).map(() => ["set", "report:7", "v"])]).exec();
+  await page.getByRole("link", { name: "See what would stop it" }).click();
+  await see("report:7 was loaded 40 times");
+  await see("namespace report prefix report: cache-aside yes");
+  await screenshot("advice");
+  await click("Apply… report");
+  await see("1 key in no namespace will become a cache", dialog);
+  await confirm("Create");
+  await see("Nothing to advise");
+  assert.match((await redis.call("CACHE.NAMESPACE", "GET", "report")).join(" "), /cache-aside yes/);
+
+  await redis.set("whale", "v".repeat(3 << 20));
+  await visit("Hot and big keys");
+  await see("load:hot");
+  await click("Find big keys");
+  await page.getByRole("link", { name: "whale" }).click();
+  await see("This is only the beginning of 3 MB");
+
+  await redis.config("SET", "slowlog-log-slower-than", 5000);
+  await redis.eval("for i = 1, 3e6 do end", 0, "two words");
+  await visit("Slow log");
+  await see('"for i = 1, 3e6 do end" 0 "two words"');
+
+  const stuck = redis.duplicate({ connectionName: "stuck", retryStrategy: null });
+  const ended = Promise.all([once(stuck, "end"), assert.rejects(stuck.blpop("queue", 0))]);
+  await visit("Clients");
+  await field("Filter by address, name, user or command").fill("stuck");
+  await see("Blocked");
+  await see(/^1 client$/);
+  await page.getByRole("button", { name: /^Disconnect/ }).click();
+  await see("named stuck", dialog);
+  await confirm("Disconnect");
+  await ended;
+  await see("No client matches");
+
+  await visit("Overview");
+  await page.route("**/api/**", (route) => route.abort());
+  await see("The server cannot be reached");
+  await page.unroute("**/api/**");
+  await see("In the last minute it answered");
+});

@@ -1,0 +1,13 @@
+//! The web console, its API and its metrics.
+
+/// Redis has none of it.
+#[path = "console"]
+mod beyond_redis {
+    mod access;
+    mod api;
+    mod browser;
+    mod metrics;
+    mod starting;
+    mod warming;
+    mod web;
+}
