@@ -2,6 +2,7 @@
 
 mod atomic;
 mod cache_speed;
+mod console;
 mod elements;
 mod full_cache;
 mod idle;
@@ -83,6 +84,8 @@ pub enum Scenario {
     CacheSpeed,
     /// Loading from PostgreSQL, MySQL and MariaDB, following their changes, and warming
     Origins,
+    /// What an open console, and scraping, cost
+    Console,
     /// CPU and memory with nothing to do
     Idle,
 }
@@ -111,6 +114,7 @@ impl Scenario {
             Self::Purges => purges::run(bench),
             Self::CacheSpeed => cache_speed::run(bench),
             Self::Origins => origins::run(bench),
+            Self::Console => console::run(bench),
             Self::Idle => idle::run(bench),
         }
     }
