@@ -27,6 +27,8 @@ export function openDialog(title, content, ...actions) {
   };
   document.body.append(dialog);
   dialog.showModal();
+  // The browser would choose the content itself, if that is long enough to scroll.
+  form.querySelector("input")?.focus();
   return { form, dismiss, signal: life.signal, close: () => dialog.close() };
 }
 

@@ -71,6 +71,15 @@ impl Sampler {
         weight
     }
 
+    /// Samples nothing until it is given back what this returns.
+    pub(crate) fn suspend(&self) -> u32 {
+        self.countdown.replace(u32::MAX)
+    }
+
+    pub(crate) fn resume(&self, countdown: u32) {
+        self.countdown.set(countdown);
+    }
+
     pub(crate) fn tick(&self) {
         self.samples.set(0);
         self.set_interval(self.reads.take() / SAMPLES_PER_TICK);

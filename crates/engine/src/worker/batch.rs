@@ -18,6 +18,7 @@ use super::dispatch::Outcome;
 use super::sessions::SLOW_AT_BYTES;
 use super::{Access, Worker};
 use crate::args::{Args, KeyArg, Request, nearly_fills};
+use crate::clients::Door;
 use crate::command::{Flag, LeadingKey, Target};
 use crate::error::CommandError;
 use crate::keyspace::Keyspace;
@@ -267,6 +268,9 @@ impl Worker<'_> {
             session.client.status = Status::Aborted;
         }
         mem::swap(self.holder.get_mut(), &mut session.client.holder);
+        // Looking at keys must not make them hot.
+        let is_console = session.client.profile.peer.door == Door::Console;
+        let sampling = is_console.then(|| self.sampler.suspend());
         let mut requests = &batch.requests[run.requests.clone()];
         // All but this many of the last requests are plain, and allowed to the client's user.
         let mut unchecked = requests.len();
@@ -294,6 +298,7 @@ impl Worker<'_> {
             self.load_ahead(client, requests.iter().map_while(request));
         }
         mem::swap(self.holder.get_mut(), &mut session.client.holder);
+        sampling.into_iter().for_each(|countdown| self.sampler.resume(countdown));
         if self.last_writer.get() != NamespaceId::NONE {
             _ = self.make_room(0, self.last_writer.take());
         }

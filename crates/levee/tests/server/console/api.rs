@@ -100,6 +100,7 @@ fn looking_at_a_key_takes_no_lease_and_is_no_use_of_it() {
         console.ask("GET /api/key?key=n:none").assert_error(404, "no such key");
     }
     assert_eq!(console.get("namespaces")[0]["stats"]["loads"], 1);
+    assert!(!console.get("hot-keys").to_string().contains("plain"));
     assert!(console.client.integer("OBJECT FREQ plain") <= frequency);
 }
 
