@@ -5,6 +5,7 @@ use std::mem;
 use bytes::Bytes;
 
 use crate::args::{ArgsTable, Frame};
+use crate::memcached::{self, Broken};
 use crate::request::{Limits, Opening, Parser, ProtocolError};
 
 /// The least room that a read is offered, unless less is known to be wanted.
@@ -26,6 +27,8 @@ pub struct Input {
     /// How much of `buffer` has been parsed.
     parsed: usize,
     parser: Parser,
+    /// It takes the place of the other, on a connection that has one.
+    memcached: Option<Box<memcached::Parser>>,
 }
 
 /// An input buffer whose arguments can be kept without a copy.
@@ -37,6 +40,15 @@ pub struct SharedInput {
 }
 
 impl Input {
+    pub fn for_memcached() -> Self {
+        Self { memcached: Some(Box::default()), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn is_memcached(&self) -> bool {
+        self.memcached.is_some()
+    }
+
     /// The bytes that frames refer to.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
@@ -61,7 +73,7 @@ impl Input {
     /// Whether the buffer is far larger than what it holds, or is known to be about to.
     #[inline]
     pub fn is_oversized(&self) -> bool {
-        let coming = self.parser.declared_bytes().min(self.pending_bytes() * MAX_GROWTH);
+        let coming = self.declared_bytes().min(self.pending_bytes() * MAX_GROWTH);
         self.pending_bytes().max(coming) < self.capacity() / 4
     }
 
@@ -84,6 +96,28 @@ impl Input {
             .inspect(|frame| self.parsed = frame.bytes.end())
     }
 
+    /// [`parse_next`](Self::parse_next), for memcached. Nothing follows a request whose value is to be
+    /// passed over, until it has been acted on.
+    #[inline]
+    pub fn parse_memcached(
+        &mut self,
+        max_item_bytes: usize,
+        table: &mut ArgsTable,
+    ) -> Result<Option<memcached::Request>, Broken> {
+        let parser = self.memcached.as_mut().ok_or(Broken)?;
+        if parser.is_passing_over() && self.parsed == self.consumed {
+            self.parsed += parser.pass_over(self.buffer.len() - self.parsed);
+            self.consumed = self.parsed;
+        }
+        let request = parser.parse(&self.buffer, self.parsed, max_item_bytes, table)?;
+        Ok(request.inspect(|request| self.parsed = request.frame.bytes.end()))
+    }
+
+    #[inline]
+    fn declared_bytes(&self) -> usize {
+        self.memcached.as_ref().map_or(self.parser.declared_bytes(), |it| it.declared_bytes())
+    }
+
     #[inline]
     pub fn is_all_parsed(&self) -> bool {
         self.parsed == self.buffer.len()
@@ -101,6 +135,7 @@ impl Input {
     pub fn rewind(&mut self) {
         if self.parsed > self.consumed {
             (self.parsed, self.parser) = (self.consumed, Parser::default());
+            self.memcached.iter_mut().for_each(|parser| parser.rewind());
         }
     }
 
@@ -134,13 +169,14 @@ impl Input {
 
     fn make_room(&mut self, waiting: impl FnOnce() -> usize) {
         // Moving the rest down only once it is the smaller part keeps the cost linear.
-        let declared = self.parser.declared_bytes();
+        let declared = self.declared_bytes();
         if self.consumed >= self.pending_bytes() || declared > self.capacity() - self.consumed {
             self.drop_consumed();
         }
         let (len, spare) = (self.buffer.len(), self.buffer.capacity() - self.buffer.len());
         let missing = (self.parsed + declared).saturating_sub(len);
-        if missing > spare && declared > MIN_READ_BYTES && self.parser.is_one_long_argument() {
+        let is_one_value = self.is_memcached() || self.parser.is_one_long_argument();
+        if missing > spare && declared > MIN_READ_BYTES && is_one_value {
             if spare < MIN_READ_BYTES {
                 let earned = ((len + waiting()) * MAX_GROWTH).max(2 * MIN_READ_BYTES);
                 self.buffer.reserve_exact((missing + TRAILER_BYTES).min(earned));

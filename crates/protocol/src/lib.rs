@@ -1,4 +1,4 @@
-//! RESP bytes to and from requests and replies.
+//! RESP and [memcached] bytes to and from requests and replies.
 //!
 //! Nothing here touches a socket: [`Parser`] reads from a slice, and [`Reply`] collects bytes
 //! for someone else to send.
@@ -6,6 +6,7 @@
 mod args;
 mod input;
 mod integer;
+pub mod memcached;
 mod reply;
 mod request;
 mod words;

@@ -8,6 +8,8 @@ use std::io::IoSlice;
 
 use bytes::{Buf, Bytes};
 
+use crate::memcached::Dialect;
+
 /// The version of the protocol that a client has asked for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Resp {
@@ -23,6 +25,7 @@ pub enum Resp {
 #[derive(Debug)]
 pub struct Reply {
     pub resp: Resp,
+    pub dialect: Dialect,
     buffer: Vec<u8>,
     /// How much of `buffer` has been sent.
     sent: usize,
@@ -84,6 +87,7 @@ impl Default for Reply {
     fn default() -> Self {
         Self {
             resp: Resp::Two,
+            dialect: Dialect::Resp,
             buffer: Vec::new(),
             sent: 0,
             splices: VecDeque::new(),
@@ -117,7 +121,33 @@ impl Reply {
 
     /// An error, which `message` begins with the code of.
     pub fn error(&mut self, message: &[u8]) {
-        self.line(b'-', message);
+        match self.dialect {
+            Dialect::Resp => self.line(b'-', message),
+            _ => self.translated_error(message),
+        }
+    }
+
+    /// Bytes of another protocol than RESP.
+    #[inline]
+    pub fn raw(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+        let bytes = bytes.as_ref();
+        if self.buffer.capacity() - self.buffer.len() >= bytes.len() || self.admits(bytes.len()) {
+            self.buffer.extend_from_slice(bytes);
+        }
+        self
+    }
+
+    /// The same, sent without being copied.
+    pub fn shared_raw(&mut self, bytes: Bytes) {
+        if self.admits(bytes.len()) {
+            self.splice(bytes);
+        }
+    }
+
+    /// A number, and nothing else.
+    #[inline]
+    pub fn decimal(&mut self, number: impl itoa::Integer) -> &mut Self {
+        self.raw(itoa::Buffer::new().format(number))
     }
 
     #[inline]
