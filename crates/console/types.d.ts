@@ -83,6 +83,8 @@ interface Excerpt {
 /** `/api/key`. */
 interface Key extends Facts {
   length: number;
+  /** Why its value cannot be shown. */
+  error?: string;
   value?: Excerpt;
   columns?: string[];
   rows?: Excerpt[][];

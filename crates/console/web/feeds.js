@@ -53,3 +53,7 @@ export const advice = new Feed(
 export function forgetAll() {
   [overview, namespaces, advice].forEach((feed) => feed.forget());
 }
+
+/** The numbers of those that have keys, as far as is known. */
+export const databasesInUse = () =>
+  Object.keys(overview.value?.server?.keys_by_db ?? { 0: 0 }).map(Number);

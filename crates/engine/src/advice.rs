@@ -9,7 +9,7 @@ mod stampedes;
 
 use std::collections::BTreeMap;
 
-use levee_store::{Key, KeyHash, NamespaceId};
+use levee_store::{Entry, Key, KeyHash, NamespaceId};
 use parking_lot::Mutex;
 
 pub(crate) use self::bursts::Burst;
@@ -18,6 +18,7 @@ pub(crate) use self::prefix::name_for;
 pub(crate) use self::stampedes::Stampede;
 use self::stampedes::Stampedes;
 use crate::cache::Namespace;
+use crate::keyspace::Str;
 
 /// A namespace with this much is not told to have more.
 pub(crate) const ADVISED_JITTER_PERCENT: u8 = 10;
@@ -104,16 +105,12 @@ impl Adviser {
 
     /// For a sampled key that has expired.
     #[cold]
-    pub(crate) fn expired(
-        &self,
-        home: &Namespace,
-        db: usize,
-        key: &[u8],
-        weight: u32,
-        now_ms: i64,
-    ) {
+    pub(crate) fn expired(&self, home: &Namespace, db: usize, entry: &Entry, weight: u32, now_ms: i64) {
+        // Counters and rate limits end together on purpose.
+        let is_number = |text: Str| text.bytes().iter().all(|&it| it.is_ascii_digit() || b".+/-".contains(&it));
         if home.options.jitter_percent < ADVISED_JITTER_PERCENT
-            && let Some(subject) = Subject::of(home, db, key)
+            && !Str::of(entry.value).is_ok_and(is_number)
+            && let Some(subject) = Subject::of(home, db, entry.key)
         {
             self.bursts.lock().add(subject, weight, now_ms);
         }

@@ -299,6 +299,7 @@ fn survives(shard: &mut Shard<Annex>, table: TableId, key: &[u8], worker: &Worke
     let ((mut found, annex), now_ms) = (shard.revisit(sighting), worker.expiry_clock_ms());
     let mut stale = None;
     if found.is_expired(now_ms) {
+        worker.sample_expiry(table, &found.entry());
         stale = stale_copy(table, found.entry(), worker);
         annex.key_dropped(table, key.bytes, Cause::Expired, worker);
     } else if worker.engine.cache.tags.hide(found.note()) {

@@ -16,7 +16,8 @@ pub trait Source: Send + Sync {
     /// Whether it knows, without asking, that there is no such row.
     fn rules_out(&self, id: &[u8]) -> bool;
 
-    fn load(&self, order: Order);
+    /// Says whether it has taken the order on. If not, the order has failed already.
+    fn load(&self, order: Order) -> bool;
 
     /// Loads these ids in the background, or if there are none then those that it thinks best.
     fn warm(&self, db: usize, ids: Vec<Bytes>) -> Result<(), &'static str>;

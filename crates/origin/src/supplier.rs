@@ -107,7 +107,7 @@ impl Source for Supplier {
         self.guard.rules_out(id) && self.is_trusted()
     }
 
-    fn load(&self, order: Order) {
+    fn load(&self, order: Order) -> bool {
         let Origin { options, pending, breaker, .. } = &*self.origin;
         let queue = |count| (count < options.max_loads + options.max_queue).then_some(count + 1);
         if breaker.lock().is_resting(Instant::now()) {
@@ -115,8 +115,9 @@ impl Source for Supplier {
         } else if pending.try_update(Relaxed, Relaxed, queue).is_err() {
             order.fail(self.origin.failure(QUEUE_IS_FULL, true));
         } else {
-            _ = self.orders.send(order);
+            return self.orders.send(order).is_ok();
         }
+        false
     }
 
     fn warm(&self, db: usize, ids: Vec<Bytes>) -> Result<(), &'static str> {

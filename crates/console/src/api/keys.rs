@@ -59,7 +59,11 @@ pub(super) async fn get(mut client: Client, Params(wanted): Params<Wanted>) -> A
     client.select(wanted.db).await?;
     let replies = client.all(Facts::commands(key)).await?;
     let facts = Facts::read(&mut replies.into_iter())?.ok_or_else(gone)?;
-    let mut answer = elements::read(&mut client, &facts.type_name, key, cursor).await?;
+    // One that cannot be shown may be the very one that has to be deleted.
+    let mut answer = match elements::read(&mut client, &facts.type_name, key, cursor).await {
+        Err(error) if cursor.is_none() => json!({ "error": error.message }),
+        page => page?,
+    };
     facts.add_to(&mut answer);
     Ok(Json(answer))
 }

@@ -3,9 +3,9 @@
 import { request } from "../api.js";
 import { h } from "../dom.js";
 import * as feeds from "../feeds.js";
-import { bytes, plural, sum } from "../format.js";
 import { openAction } from "../parts/dialog.js";
-import { button, code, field, input, notice, select } from "../parts/widgets.js";
+import { button, code, field, input, select } from "../parts/widgets.js";
+import { arrival, departure, eviction, spellSize } from "./consequences.js";
 
 /** @typedef {Record<string, string>} Options */
 
@@ -27,19 +27,6 @@ const OPTIONS = [
 ];
 
 const DEFAULTS = Object.fromEntries(OPTIONS.map(([name, value]) => [name, value]));
-
-/** @type {Record<string, number>} */
-const SIZE_UNITS = { gb: 2 ** 30, mb: 2 ** 20, kb: 2 ** 10, g: 1e9, m: 1e6, k: 1e3 };
-
-/** @param {string} size As the server gives it. */
-function spellSize(size) {
-  const unit = ["gb", "mb", "kb"].find((it) => Number(size) % SIZE_UNITS[it] === 0);
-  return unit ? Number(size) / SIZE_UNITS[unit] + unit : size;
-}
-
-/** @param {string} text */
-const readSize = (text) =>
-  parseFloat(text) * (SIZE_UNITS[text.toLowerCase().replace(/^[\d.]+/, "")] ?? 1);
 
 /** @param {Options} given */
 function optionFields(given) {
@@ -81,12 +68,12 @@ export function newNamespace() {
 }
 
 /** @param {Namespace} namespace */
-export function editNamespace({ name, options, stats }) {
+export function editNamespace({ name, options }) {
   const old = { ...options, maxmemory: spellSize(options.maxmemory) };
   const [{ elements, read }, keeping] = [optionFields(old), keepingChoice()];
   const remove = () => {
     close();
-    deleteNamespace(name, stats.keys);
+    deleteNamespace(name);
   };
   const { close } = openAction({
     title: `Edit ${name}`,
@@ -112,19 +99,11 @@ export function applyAdvice({ name, is_new, options }) {
   openAction({ title, fields: keeping.element, plan, isCheap: () => true });
 }
 
-/**
- * @param {string} name
- * @param {number} keys
- */
-function deleteNamespace(name, keys) {
+/** @param {string} name */
+function deleteNamespace(name) {
   const keeping = keepingChoice();
   const plan = async () => ({
-    summary: h(
-      "p",
-      {},
-      h("b", {}, `Its ${plural(keys, "key")} will stay, without its quota or its protection. `),
-      "They fall to the next shorter prefix, or to no namespace. Every client waits while they move.",
-    ),
+    summary: await departure(name),
     label: "Delete the namespace",
     async run() {
       await request("DELETE", "namespaces", { params: { name } });
@@ -169,46 +148,24 @@ async function planChange(name, old, wanted, keeping, signal) {
   const options = Object.fromEntries(changes);
 
   const movesKeys = "prefix" in options || "db" in options;
-  const held = movesKeys ? await under(wanted, signal) : null;
+  const arriving = movesKeys ? await arrival(name, wanted, signal) : null;
   const heldBytes =
-    held?.bytes ?? feeds.namespaces.value?.find((it) => it.name === name)?.stats.bytes;
-  const excessBytes = (heldBytes ?? 0) - (readSize(wanted.maxmemory) || Infinity);
+    arriving?.bytes ?? feeds.namespaces.value?.find((it) => it.name === name)?.stats.bytes;
+  const evicting = eviction(name, wanted, heldBytes ?? 0);
   const change = (/** @type {string[]} */ [option, value]) =>
     h("li", {}, `${option}: `, old && [code(old[option]), " → "], code(value || '""'));
   return {
     summary: [
       h("ul", {}, changes.map(change)),
-      held &&
-        notice(
-          held.outside > 0 ? "warn" : "plain",
-          `${plural(held.outside, "key")} in no namespace will become a cache, which levee may drop `,
-          "at any time. Every client waits while keys are moved.",
-        ),
-      excessBytes > 0 &&
-        notice("warn", `About ${bytes(excessBytes)} will be evicted to fit its quota.`),
+      arriving?.summary,
+      evicting,
+      old && movesKeys && (await departure(name, "that it no longer covers ")),
     ],
     label: old ? "Save" : "Create",
-    isHarmless: excessBytes <= 0 && !held?.outside,
+    isHarmless: !evicting && !movesKeys,
     async run() {
       await request(old ? "PATCH" : "POST", "namespaces", { json: { name, options } });
       return keeping.finish(`${old ? "Changed" : "Created"} ${name}.`);
     },
   };
-}
-
-/**
- * What lies under a prefix, in its database or in all.
- * @param {Options} options
- * @param {AbortSignal} signal
- */
-async function under({ prefix, db }, signal) {
-  const inUse = Object.keys(feeds.overview.value?.server?.keys_by_db ?? { 0: 0 });
-  /** @type {Preview["namespaces"]} */
-  const parts = [];
-  for (const number of db.toLowerCase() === "none" ? inUse : [db]) {
-    const params = { by: "prefix", value: prefix, db: number };
-    parts.push(...(await request("GET", "purge", { params, signal })).namespaces);
-  }
-  const outside = sum(parts.filter((it) => it.name === null).map((it) => it.keys));
-  return { outside, bytes: sum(parts.map((it) => it.bytes)) };
 }

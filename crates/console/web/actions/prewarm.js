@@ -81,13 +81,23 @@ function report(before, size) {
     return [
       underWay,
       tone === "bad" && notice("bad", `It is waiting for the origin: ${health.toLowerCase()}.`),
-      h("p", { class: "dim" }, "Readers' loads come first. It goes on if you close this."),
+      h(
+        "p",
+        { class: "dim" },
+        "Readers' loads come first, and an origin that is down is waited for. It goes on if you close this.",
+      ),
     ];
   }
   const errors = growth("load_errors");
+  if (errors > 0 && growth("warmed") === 0) {
+    return notice("bad", "It has failed, and nothing was loaded. The server's log says why.");
+  }
   return [
     h("progress", { "aria-label": `Warming ${now.name}`, max: 1, value: 1 }),
-    notice("good", `Finished, with ${plural(growth("warmed"), "key")} loaded or found absent.`),
+    notice(
+      errors > 0 ? "plain" : "good",
+      `Finished, with ${plural(growth("warmed"), "key")} loaded or found absent.`,
+    ),
     errors > 0 && notice("warn", `${plural(errors, "load")} failed. The server's log says why.`),
     growth("evictions") > 0 &&
       notice("warn", "Keys were evicted meanwhile, so it may not all have fitted."),

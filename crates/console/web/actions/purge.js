@@ -17,6 +17,7 @@ import {
 } from "../parts/widgets.js";
 
 const MAX_PRIORITY = 100;
+const MAX_LISTED = 8;
 
 /** @param {string} [chosen] A namespace's name. */
 export function purge(chosen) {
@@ -79,13 +80,18 @@ export function shed() {
  * @returns {Promise<import("../parts/dialog.js").Plan>}
  */
 async function plan(purge, signal) {
-  /** @type {Preview} */
-  const preview = await request("GET", "purge", { params: { ...purge }, signal });
+  /** @type {() => Promise<Preview>} */
+  const ask = () => request("GET", "purge", { params: { ...purge }, signal });
+  const namesIn = (/** @type {Preview} */ it) => it.namespaces.map(({ name }) => name).join(" ");
+  const preview = await ask();
   const keys = plural(sum(preview.namespaces.map((it) => it.keys)), "key");
   return {
     summary: describe(purge, preview, keys),
     label: `Drop ${keys}`,
     async run() {
+      if (purge.by === "below" && namesIn(await ask()) !== namesIn(preview)) {
+        throw new Error("The namespaces have changed meanwhile. Review it again");
+      }
       await request("POST", "purge", { json: purge });
       feeds.namespaces.refresh();
       return `Purged. There were ${keys} when they were counted.`;
@@ -98,7 +104,7 @@ async function plan(purge, signal) {
  * @param {Preview} preview
  * @param {string} keys
  */
-function describe({ by }, { namespaces, largest }, keys) {
+function describe({ by, value }, { namespaces, largest }, keys) {
   if (namespaces.length === 0) return notice("plain", "No key would be dropped just now.");
   const size = bytes(sum(namespaces.map((it) => it.bytes)));
   const outside = namespaces.find((it) => it.name === null);
@@ -115,7 +121,13 @@ function describe({ by }, { namespaces, largest }, keys) {
       h("b", {}, `This will drop ${keys}, which take ${size}. `),
       "Their readers will miss until they have been loaded again.",
     ),
-    h("div", { class: "card compact" }, table(columns, namespaces)),
+    h(
+      "div",
+      { class: "card compact" },
+      table(columns, namespaces.toSorted((a, b) => b.keys - a.keys).slice(0, MAX_LISTED)),
+      namespaces.length > MAX_LISTED &&
+        h("footer", {}, `And ${plural(namespaces.length - MAX_LISTED, "smaller one")}`),
+    ),
     largest.length > 0 && h("p", { class: "examples" }, "The largest: ", largest.map(keyName)),
     outside &&
       notice(
@@ -123,6 +135,9 @@ function describe({ by }, { namespaces, largest }, keys) {
         `${plural(outside.keys, "key")} in no namespace will go. Nothing says that such a key is a `,
         "cache, so this may be the only copy.",
       ),
+    by === "namespace" &&
+      feeds.namespaces.value?.find((it) => it.name === value)?.stats.has_query === 1 &&
+      notice("plain", "levee will then load its hottest keys again from the origin."),
     by === "prefix" &&
       notice("plain", "Every client waits while the keys that could match are looked at."),
   ];

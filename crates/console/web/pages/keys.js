@@ -23,6 +23,9 @@ const PAGE_KEYS = 100;
 
 /** @typedef {Search["keys"][0]} Row */
 
+const collator = new Intl.Collator("en", { numeric: true });
+const byName = (/** @type {Row} */ a, /** @type {Row} */ b) => collator.compare(a.key, b.key);
+
 /** @param {Visit} visit */
 export function keysPage({ signal, params }) {
   const placeholder = "Part of a name, or a pattern such as product:*";
@@ -78,7 +81,8 @@ export function keysPage({ signal, params }) {
       ["Size", (row) => bytes(row.bytes), "number optional"],
     ];
     const nothing = asked.match || asked.type ? "No key matches" : "This database is empty";
-    const shown = rows.size > 0 && table(columns, [...rows.values()], (row) => row.key);
+    const shown =
+      rows.size > 0 && table(columns, [...rows.values()].sort(byName), (row) => row.key);
     render(list, shown || (cursor === null && empty(nothing)));
   }
 
@@ -109,8 +113,7 @@ export function keysPage({ signal, params }) {
     searching.abort();
     searching = new AbortController();
     const own = AbortSignal.any([signal, searching.signal]);
-    const isPattern = /[*?[]/.test(asked.match);
-    const match = isPattern ? asked.match : `*${quote(asked.match)}*`;
+    const match = asked.match.includes("*") ? asked.match : `*${quote(asked.match)}*`;
     const enough = rows.size + PAGE_KEYS;
     showStatus(true);
     try {
@@ -168,6 +171,14 @@ export function keysPage({ signal, params }) {
   };
   search();
   if (openKey !== null) panel.open(asked.db, openKey);
+  const sought = params.get("find");
+  if (sought !== null) {
+    panel.locate(sought, (number) => {
+      db.valueAsNumber = number;
+      search();
+      open(sought);
+    });
+  }
   return [
     heading("Keys", "Searches go in small steps, and hold no client up."),
     form,
@@ -176,7 +187,7 @@ export function keysPage({ signal, params }) {
 }
 
 /**
- * Doubles each backslash that the server would take for a pattern's escape, and not for a byte's.
+ * Escapes what would mean something in a pattern. A backslash that spells a byte does not.
  * @param {string} text
  */
-const quote = (text) => text.replace(/\\x5c|\\(?!x[\da-f]{2})/gi, "\\x5c\\x5c");
+const quote = (text) => text.replace(/\\x5c|\\(?!x[\da-f]{2})|[?[]/gi, "\\x5c$&");

@@ -63,7 +63,15 @@ const CHARTS = [
     title: "Memory",
     format: bytes,
     steps: Array.from({ length: 48 }, (_, power) => 2 ** power),
-    series: [{ label: "Used", colour: "blue", value: (it) => it.used_bytes }],
+    series: [
+      { label: "Used", colour: "blue", value: (it) => it.used_bytes },
+      // A limit that is far off would flatten the rest.
+      {
+        label: "Limit, once near",
+        colour: "red",
+        value: (it) => (it.max_bytes > 0 && it.max_bytes < 3 * it.used_bytes ? it.max_bytes : null),
+      },
+    ],
   },
   {
     title: "Keys dropped a second",

@@ -2,6 +2,7 @@
 
 import { request } from "../api.js";
 import { h } from "../dom.js";
+import * as feeds from "../feeds.js";
 import { bytes, count, lifetime, plural } from "../format.js";
 import { openAction } from "./dialog.js";
 import { table } from "./table.js";
@@ -83,6 +84,7 @@ export function keyPanel(signal, onchange) {
       show(
         h("header", {}, title, typeBadge(found.type)),
         facts([
+          ["Database", db],
           ["Lifetime", lifetime(found.ttl_ms)],
           ["Memory", bytes(found.bytes)],
           found.value
@@ -98,7 +100,11 @@ export function keyPanel(signal, onchange) {
           }),
           button("Delete…", () => deleteKey(db, key, found, deleted), { kind: "small" }),
         ),
-        found.value ? stringView(found.value) : elementsView(found, read),
+        found.error
+          ? notice("warn", found.error)
+          : found.value
+            ? stringView(found.value)
+            : elementsView(found, read),
       );
     } catch (error) {
       if (own.aborted) return;
@@ -107,8 +113,32 @@ export function keyPanel(signal, onchange) {
     element.focus();
   }
 
+  /**
+   * For a key that is known only by its name. It asks which is meant, if several databases have it.
+   * @param {string} key
+   * @param {(db: number) => void} choose
+   */
+  async function locate(key, choose) {
+    await feeds.overview.refresh();
+    /** @type {[number, Key][]} */
+    const places = [];
+    for (const db of feeds.databasesInUse()) {
+      const found = await request("GET", "key", { params: { db, key }, signal }).catch(() => null);
+      if (found) places.push([db, found]);
+    }
+    if (signal.aborted) return;
+    if (places.length <= 1) return choose(places[0]?.[0] ?? 0);
+    const choice = (/** @type {[number, Key]} */ [db, found]) =>
+      button(`Database ${db}: ${bytes(found.bytes)}`, () => choose(db));
+    show(
+      h("header", {}, h("h2", {}, code(key))),
+      h("p", {}, "Several databases have a key of this name."),
+      h("div", { class: "actions" }, places.map(choice)),
+    );
+  }
+
   close();
-  return { element, open, close };
+  return { element, open, close, locate };
 }
 
 /** @param {Excerpt} value */
@@ -193,7 +223,9 @@ function changeLifetime(db, key, found, done) {
  * @param {() => void} done
  */
 function deleteKey(db, key, found, done) {
-  const size = plural(found.length, found.value ? "byte" : "element");
+  const size = found.error
+    ? bytes(found.bytes)
+    : plural(found.length, found.value ? "byte" : "element");
   const kind = (TYPES[found.type] ?? found.type).toLowerCase();
   const plan = async () => ({
     summary: notice(

@@ -152,7 +152,7 @@ export const keyName = ({ key, is_cut }) => code(is_cut ? `${key}…` : key || '
 export const keyLink = (listed) =>
   listed.is_cut
     ? keyName(listed)
-    : h("a", { href: `#/keys${queryOf({ key: listed.key })}` }, keyName(listed));
+    : h("a", { href: `#/keys${queryOf({ find: listed.key })}` }, keyName(listed));
 
 /** @param {string} text */
 export function toast(text) {

@@ -18,9 +18,7 @@ pub(super) fn of(key: &[u8]) -> Option<&[u8]> {
         len += part.len();
         has_word |= part.iter().any(u8::is_ascii_alphabetic);
     }
-    // A key of one word, such as `user42`, may still end in its id.
-    let word_len = key.iter().rposition(|byte| !byte.is_ascii_digit()).map_or(0, |at| at + 1);
-    Some(&key[..len.min(word_len)]).filter(|it| has_word && it.len() <= MAX_PREFIX_BYTES)
+    Some(&key[..len]).filter(|it| has_word && it.len() <= MAX_PREFIX_BYTES)
 }
 
 fn is_id(part: &[u8]) -> bool {
@@ -52,7 +50,7 @@ mod tests {
             ("s3:object:9f2c", "s3:object:", "s3-object"),
             ("views/products/42-2026", "views/products/", "views-products"),
             ("top_sellers_7", "top_sellers_", "top-sellers"),
-            ("user42", "user", "user"),
+            ("user42", "user42", "user42"),
             ("homepage", "homepage", "homepage"),
         ] {
             assert_eq!(of(key.as_bytes()), Some(prefix.as_bytes()), "{key}");

@@ -46,7 +46,6 @@ impl Annex {
             let event = match cause {
                 Cause::Expired => {
                     worker.count(Counter::ExpiredKeys, 1);
-                    worker.sample_expiry(table, key);
                     Event::Expired
                 }
                 Cause::Evicted => {

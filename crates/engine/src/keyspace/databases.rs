@@ -42,7 +42,7 @@ pub(crate) fn swap(worker: &Worker, a: usize, b: usize) {
     };
     let followed = Vec::from_iter(worker.namespaces().iter().filter(leaves_feed));
     if !followed.is_empty() {
-        worker.purge_namespaces(&followed);
+        worker.renew_namespaces(&followed);
     }
     for mut shard in store.each_shard() {
         let in_either = |key: &[u8]| holds(worker, &shard, a, key) || holds(worker, &shard, b, key);

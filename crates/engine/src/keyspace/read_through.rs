@@ -111,12 +111,12 @@ impl<'a> Keyspace<'a> {
             worker.tally(space, Tally::LoadsSaved);
             return flight;
         }
-        if is_refresh {
-            worker.tally(space, Tally::Refreshes);
-        }
         let order = self.order(key);
         let flight = order.flight.clone();
-        self.loader(key).expect("the key is read through").0.load(order);
+        if self.loader(key).expect("the key is read through").0.load(order) {
+            worker.tally(space, Tally::Loads);
+            is_refresh.then(|| worker.tally(space, Tally::Refreshes));
+        }
         flight
     }
 
@@ -125,7 +125,10 @@ impl<'a> Keyspace<'a> {
         let is_wanted = self.loader(key)?.1.len() <= MAX_ID_BYTES
             && (is_reloaded || self.lacks(key))
             && self.with_existing_load(key, |load, _| load.flight()).flatten().is_none();
-        is_wanted.then(|| self.order(key))
+        is_wanted.then(|| {
+            self.worker.tally(self.home(key).space, Tally::Loads);
+            self.order(key)
+        })
     }
 
     fn order(&mut self, key: Key) -> Order {
@@ -133,7 +136,6 @@ impl<'a> Keyspace<'a> {
         let options = &worker.namespace(home).options;
         let order =
             Order::new((self.db, key), options, worker.number(), worker.engine.host.clone());
-        worker.tally(home.space, Tally::Loads);
         self.with_load(key, |load, at| load.launch(order.flight.clone(), at));
         order
     }

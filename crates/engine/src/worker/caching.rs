@@ -126,10 +126,10 @@ impl Worker<'_> {
     }
 
     #[inline]
-    pub(crate) fn sample_expiry(&self, home: TableId, key: &[u8]) {
-        if self.expiry_sampler.is_due() {
-            let (namespace, weight) = (self.namespace(home), self.expiry_sampler.take());
-            self.engine.adviser.expired(namespace, home.db, key, weight, self.now_ms());
+    pub(crate) fn sample_expiry(&self, table: TableId, entry: &Entry) {
+        if table.space.shelf() == Shelf::Values && self.expiry_sampler.is_due() {
+            let (namespace, weight) = (self.namespace(table), self.expiry_sampler.take());
+            self.engine.adviser.expired(namespace, table.db, entry, weight, self.now_ms());
         }
     }
 

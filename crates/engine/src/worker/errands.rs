@@ -106,7 +106,7 @@ impl Desk<'_, '_> {
     }
 
     pub(crate) fn purge(&self, namespaces: &[String]) {
-        self.0.purge_namespaces(&Vec::from_iter(namespaces.iter().map(|it| self.namespace(it))));
+        self.0.renew_namespaces(&Vec::from_iter(namespaces.iter().map(|it| self.namespace(it))));
     }
 
     pub fn held_bytes(&self, namespace: &str) -> usize {

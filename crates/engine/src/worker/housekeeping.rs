@@ -101,6 +101,7 @@ impl Worker<'_> {
         let has_more = tables.any(|(id, table)| {
             let expired = |key: &[u8], what: Expired| match what {
                 Expired::Key(entry) => {
+                    self.sample_expiry(id, &entry);
                     stale.extend(keyspace::stale_copy(id, entry, self).map(|copy| (id, copy)));
                     annex.key_dropped(id, key, Cause::Expired, self);
                 }

@@ -43,6 +43,11 @@ impl Worker<'_> {
         self.invalidate_tracked(|_, key| {
             purged.iter().any(|it| key.starts_with(&it.options.scope.prefix))
         });
+    }
+
+    /// The same, after which their origins load their hottest keys again.
+    pub(crate) fn renew_namespaces(&self, purged: &[&Namespace]) {
+        self.purge_namespaces(purged);
         purged.iter().filter_map(|it| it.loader()).for_each(|source| source.note_purge());
     }
 

@@ -68,7 +68,7 @@ const PURGE_NAMESPACE: Command = Command {
 };
 
 fn purge_namespace(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
-    call.worker.purge_namespaces(&[find(call, args, Rights::WRITE)?]);
+    call.worker.renew_namespaces(&[find(call, args, Rights::WRITE)?]);
     out.ok();
     Ok(())
 }

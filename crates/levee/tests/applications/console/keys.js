@@ -24,9 +24,13 @@ browse(async ({ page, dialog, redis, visit, click, field, see, confirm, screensh
 
   await visit(/^Keys/);
   await see(/keys so far/);
-  await field("Search").fill("filler:1999?");
+  await field("Search").fill("*:1999[0-9]");
   await click("Search");
   await see(/^10 keys$/);
+  await redis.set("page?id[]=1&x", "v");
+  await field("Search").fill("page?id[");
+  await click("Search");
+  await see("page?id[]=1&x");
   await field("Search").fill("Models\\User");
   await click("Search");
   await see("App\\Models\\User:1");

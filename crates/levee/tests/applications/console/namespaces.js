@@ -81,8 +81,25 @@ browse(async ({ page, dialog, redis, visit, click, field, see, confirm, screensh
 
   await click("Edit pager");
   await click("Delete this namespace…");
+  await see("stay as ordinary keys", dialog);
   await confirm("Delete the namespace");
   assert.equal(await options("pager"), null);
+
+  await redis.call("CACHE.NAMESPACE", "SET", "inner", "prefix", "page:inner:");
+  await fill(redis, "page:inner:", 300, "v".repeat(10_000));
+  await click("Edit inner");
+  await click("Delete this namespace…");
+  await see(/pass to page, and to its quota/, dialog);
+  await see(/MB will be evicted, to fit the quota of page/, dialog);
+  await confirm("Cancel");
+  await click("Shed…");
+  await see("This will drop", dialog);
+  await redis.call("CACHE.NAMESPACE", "SET", "inner", "priority", "1");
+  await click("Drop 0 keys");
+  await see("have changed meanwhile", dialog);
+  await confirm("Close");
+  assert.equal(await count("page:inner:*"), 300);
+
   await field("Filter by name or prefix").fill("sea");
   await row.waitFor({ state: "detached" });
 });

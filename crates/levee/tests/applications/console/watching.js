@@ -29,11 +29,18 @@ browse(async ({ page, dialog, redis, visit, click, field, see, confirm, screensh
   await see("Nothing to advise");
   assert.match((await redis.call("CACHE.NAMESPACE", "GET", "report")).join(" "), /cache-aside yes/);
 
-  await redis.set("whale", "v".repeat(3 << 20));
+  await redis
+    .multi()
+    .set("whale", "v")
+    .select(3)
+    .set("whale", "v".repeat(3 << 20))
+    .select(0)
+    .exec();
   await visit("Hot and big keys");
   await see("load:hot");
   await click("Find big keys");
   await page.getByRole("link", { name: "whale" }).click();
+  await click("Database 3: 3 MB");
   await see("This is only the beginning of 3 MB");
 
   await redis.config("SET", "slowlog-log-slower-than", 5000);

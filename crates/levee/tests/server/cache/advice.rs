@@ -56,8 +56,8 @@ fn a_stampede_gets_a_line_that_stops_it_and_polling_gets_none() {
 fn keys_that_expire_together_get_jitter_unless_they_have_it() {
     let mut scene = Scene::with("jitter 10%");
     scene.ask("SELECT 2");
-    let script = "for i = 1, 3000 do for _, prefix in ipairs(ARGV) do redis.call(\"SET\", prefix .. i, 1, \"PX\", 50) end end";
-    scene.ask(&format!("EVAL '{script}' 0 n: price:"));
+    let script = "for i = 1, 3000 do for _, prefix in ipairs(ARGV) do redis.call(\"SET\", prefix .. i, prefix == \"count:\" and 1 or \"v\", \"PX\", 50) end end";
+    scene.ask(&format!("EVAL '{script}' 0 n: count: price:"));
     let all = advice(&mut scene, 1);
     assert_eq!(lines(&all), ["namespace price prefix price: db 2 jitter 10%"]);
     assert!((1500..6000).contains(&all[0].field("bursts").field("keys").integer()), "{all:?}");

@@ -37,6 +37,11 @@ pub fn the_hottest_keys_return_after_a_purge_and_a_restart(product: Product) {
     )]);
     cache.check(&[("CACHE.PURGE NAMESPACE n", "OK")]);
     cache.until("DBSIZE; KEYS n:2", "2; ");
+    cache.until_figure("warming", 0);
+    let loads = cache.figure("loads");
+    cache.check(&[("CACHE.PURGE BELOW 101; CACHE.WARM n n:2", "OK; OK")]);
+    cache.until_figure("warming", 0);
+    assert_eq!(["keys", "loads"].map(|name| cache.figure(name)), [1, loads + 1]);
     cache.server.shut_down("");
     cache.restart();
     cache.until("DBSIZE; KEYS n:2", "2; ");
