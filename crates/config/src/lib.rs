@@ -13,6 +13,7 @@ mod error;
 mod events;
 mod flags;
 mod load;
+mod memcached;
 mod modules;
 mod namespace;
 mod origin;

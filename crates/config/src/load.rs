@@ -110,7 +110,7 @@ impl Loader {
     }
 
     pub(crate) fn finish(mut self) -> Result<Loaded, LoadError> {
-        self.config.namespaces = self.namespaces.finish(self.config.databases)?;
+        self.config.namespaces = self.config.finish_namespaces(self.namespaces)?;
         for Namespace { name, supply, .. } in &self.config.namespaces {
             let is_declared = |name: &String| self.config.origins.iter().any(|it| it.name == *name);
             if !supply.origin.iter().all(is_declared) {

@@ -104,6 +104,10 @@ pub enum NamespaceError {
     NoSuchDatabase(String),
     #[error("there may be at most {MAX_NAMESPACES} namespaces")]
     TooMany,
+    #[error("the namespace 'memcached' is for the items of memcached-port, which is not set")]
+    NoMemcachedPort,
+    #[error("with memcached-port, the namespace 'memcached' is for its items, and takes no prefix")]
+    MemcachedName,
     #[error(transparent)]
     Origin(#[from] OriginError),
 }
@@ -202,6 +206,14 @@ impl NamespacesDraft {
 
     pub fn as_slice(&self) -> &[Namespace] {
         &self.namespaces
+    }
+
+    /// Adds a whole namespace, in place of any of that name.
+    pub(crate) fn put(&mut self, namespace: Namespace) {
+        self.without_prefix.retain(|name| *name != namespace.name);
+        self.namespaces.retain(|other| other.name != namespace.name);
+        let position = self.namespaces.partition_point(|other| other.name < namespace.name);
+        self.namespaces.insert(position, namespace);
     }
 
     /// Applies a name and then pairs of option and value. The namespace is created if need be.

@@ -48,7 +48,9 @@ impl Config {
         }
         // What still differs has no line in this file, or is set again by a later include.
         let drafted = self.reload(file, &draft.text())?;
-        for missing in self.namespaces.iter().filter(|it| !drafted.namespaces().contains(it)) {
+        let is_missing =
+            |it: &&Namespace| !drafted.namespaces().contains(it) && **it != self.items_namespace();
+        for missing in self.namespaces.iter().filter(is_missing) {
             let included = drafted.namespaces().iter().find(|it| it.name == missing.name);
             draft.append(&missing.line_beyond(&included.cloned().unwrap_or_default()));
         }

@@ -125,6 +125,8 @@ impl Syntax<u32> for Mode {
 pub(crate) enum Size {
     Any,
     AtLeastMb(i64),
+    /// In bytes.
+    Between(i64, i64),
 }
 
 impl Syntax<u64> for Size {
@@ -133,6 +135,7 @@ impl Syntax<u64> for Size {
         match self {
             Self::Any => Ok(bytes),
             Self::AtLeastMb(mb) => within(bytes, mb << 20, i64::MAX),
+            Self::Between(min, max) => within(bytes, *min, *max),
         }
     }
 
@@ -144,6 +147,9 @@ impl Syntax<u64> for Size {
         match self {
             Self::Any => "a size, such as `1536mb`".into(),
             Self::AtLeastMb(mb) => format!("a size of `{mb}mb` or more"),
+            Self::Between(min, max) => {
+                format!("a size from `{}kb` to `{}mb`", min >> 10, max >> 20)
+            }
         }
     }
 }

@@ -105,9 +105,17 @@ impl Adviser {
 
     /// For a sampled key that has expired.
     #[cold]
-    pub(crate) fn expired(&self, home: &Namespace, db: usize, entry: &Entry, weight: u32, now_ms: i64) {
+    pub(crate) fn expired(
+        &self,
+        home: &Namespace,
+        db: usize,
+        entry: &Entry,
+        weight: u32,
+        now_ms: i64,
+    ) {
         // Counters and rate limits end together on purpose.
-        let is_number = |text: Str| text.bytes().iter().all(|&it| it.is_ascii_digit() || b".+/-".contains(&it));
+        let is_number =
+            |text: Str| text.bytes().iter().all(|&it| it.is_ascii_digit() || b".+/-".contains(&it));
         if home.options.jitter_percent < ADVISED_JITTER_PERCENT
             && !Str::of(entry.value).is_ok_and(is_number)
             && let Some(subject) = Subject::of(home, db, entry.key)

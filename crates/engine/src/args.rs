@@ -200,6 +200,12 @@ impl<'a> Args<'a> {
         })
     }
 
+    /// The same, of the last argument.
+    #[inline]
+    pub(crate) fn last_string(&self) -> Result<NewValue<'a>> {
+        Self { position: self.request.args.len() - 1, ..*self }.string()
+    }
+
     #[inline]
     pub(crate) fn keyword(&mut self) -> Option<Keyword<'a>> {
         self.optional().map(Keyword::new)

@@ -30,6 +30,10 @@ pub(crate) struct Database {
 }
 
 impl Database {
+    pub(crate) fn bytes(&self) -> usize {
+        self.data_bytes + self.overhead_bytes
+    }
+
     pub(crate) fn mean_ttl_ms(&self, now_ms: i64) -> i128 {
         let mean_ms = self.expiry_sum_ms.checked_div(self.expiring_keys as i128);
         mean_ms.map_or(0, |at_ms| (at_ms - i128::from(now_ms)).max(0))

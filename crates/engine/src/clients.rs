@@ -40,6 +40,7 @@ pub struct Peer {
 pub enum Door {
     Tcp,
     Unix,
+    Memcached,
     /// It lasts for one request to the console, which limits how many there are.
     Console,
 }

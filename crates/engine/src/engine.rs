@@ -19,6 +19,7 @@ use crate::handle::Handle;
 use crate::host::Host;
 use crate::keyspace::Annex;
 use crate::latency::LatencyMonitor;
+use crate::memcached::Memcached;
 use crate::memory::Memory;
 use crate::monitor::Monitors;
 use crate::origin::Source;
@@ -49,6 +50,7 @@ pub struct Engine {
     pub(crate) persistence: Persistence,
     pub(crate) cache: Cache,
     pub(crate) adviser: Adviser,
+    pub(crate) memcached: Memcached,
     pub(crate) memory: Memory,
     pub(crate) stats: Stats,
     /// One for each thread.
@@ -110,6 +112,7 @@ impl Engine {
             machine,
             cache,
             adviser: Adviser::default(),
+            memcached: Memcached::new(config.threads),
             store: Store::new(config.threads, machine.memory_bytes),
             gates: Gates::new(config.threads),
             // Requests refer to it for as long as the process runs.

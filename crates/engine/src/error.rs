@@ -7,7 +7,7 @@ use crate::waiting::Wait;
 /// How much of an unknown command an error repeats.
 const MAX_QUOTED_BYTES: usize = 128;
 
-pub(crate) type Result<T = ()> = std::result::Result<T, CommandError>;
+pub(crate) type Result<T = (), E = CommandError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CommandError {

@@ -29,6 +29,7 @@ mod inbox;
 mod keyspace;
 mod latency;
 mod long_double;
+mod memcached;
 mod memory;
 mod monitor;
 pub mod origin;

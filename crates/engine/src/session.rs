@@ -125,8 +125,9 @@ impl Replies {
 
 impl Session {
     pub(crate) fn new(client: Client) -> Self {
+        let is_memcached = client.profile.peer.door == Door::Memcached;
         Self {
-            input: Input::default(),
+            input: if is_memcached { Input::for_memcached() } else { Input::default() },
             output: Reply::default(),
             encrypted_input_bytes: 0,
             encrypted_output_bytes: 0,

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
+use levee_protocol::memcached::Dialect;
 use levee_protocol::{Reply, Resp};
 use levee_store::{Key, KeyHash, Type};
 use parking_lot::Mutex;
@@ -158,6 +159,7 @@ pub(crate) struct Waiter {
     pub(crate) is_tracked: bool,
     pub(crate) db: usize,
     pub(crate) resp: Resp,
+    pub(crate) dialect: Dialect,
     /// Its socket stays open for as long as the state is `Waiting`.
     pub(crate) client: Arc<Profile>,
     pub(crate) state: Mutex<State>,
@@ -189,7 +191,7 @@ impl Waiter {
         let mut state = self.state.lock();
         let State::Waiting(attempt) = &mut *state else { return false };
         let mut reply = Reply::default();
-        reply.resp = self.resp;
+        (reply.resp, reply.dialect) = (self.resp, self.dialect);
         let is_answered = answer(&mut **attempt, &mut reply);
         if is_answered {
             *state = State::Answered(reply);

@@ -13,6 +13,7 @@ mod listening;
 mod load_waits;
 mod loading;
 mod logging;
+mod memcached;
 mod namespaces;
 mod permissions;
 mod purging;

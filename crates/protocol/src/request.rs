@@ -58,6 +58,8 @@ pub enum ProtocolError {
     /// A web page can make a browser post to any port, with commands for a body.
     #[error("this port does not speak HTTP")]
     Http,
+    #[error("this port speaks memcached's protocols")]
+    NotMemcached,
 }
 
 impl ProtocolError {

@@ -8,7 +8,7 @@ use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
-use levee_engine::{Counter, Refusal, Session, Status, Worker};
+use levee_engine::{Counter, Door, Refusal, Session, Status, Worker};
 use mio::event::Event;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
@@ -78,9 +78,14 @@ pub(crate) enum Next {
 }
 
 /// Tells a client why it is not wanted, and closes its socket.
-pub(crate) fn turn_away(socket: Socket, refusal: Refusal) {
+pub(crate) fn turn_away(socket: Socket, door: Door, refusal: Refusal) {
     let flags = SendFlags::NOSIGNAL | SendFlags::DONTWAIT;
-    _ = rustix::net::send(&socket, format!("-{refusal}\r\n").as_bytes(), flags);
+    let line = match (door, refusal) {
+        (Door::Memcached, Refusal::TooManyClients) => "ERROR Too many open connections\r\n".into(),
+        (Door::Memcached, _) => format!("SERVER_ERROR {refusal}\r\n"),
+        _ => format!("-{refusal}\r\n"),
+    };
+    _ = rustix::net::send(&socket, line.as_bytes(), flags);
 }
 
 /// How much has arrived and has not been read.

@@ -374,7 +374,7 @@ impl<'a> EventLoop<'a> {
     }
 
     fn open(&mut self, worker: &mut Worker, Accepted { socket, peer, offer }: Accepted) {
-        let (token, is_tcp) = (self.connections.vacant_key(), peer.door == Door::Tcp);
+        let (token, door) = (self.connections.vacant_key(), peer.door);
         let tls_peer = offer.as_ref().map(|_| peer.clone());
         let (session, is_refused) = match (worker.open(peer, token), tls_peer) {
             (Ok(session), _) => (session, false),
@@ -384,7 +384,7 @@ impl<'a> EventLoop<'a> {
             (Err(refusal), tls_peer) => {
                 self.mailbox.connections.fetch_sub(1, Ordering::Relaxed);
                 if tls_peer.is_none() {
-                    turn_away(socket, refusal);
+                    turn_away(socket, door, refusal);
                 }
                 return;
             }
@@ -393,7 +393,9 @@ impl<'a> EventLoop<'a> {
         let mut connection = Connection::new(socket, tls, session, token, self.poll.registry());
         connection.is_refused = is_refused;
         self.refused_count += usize::from(is_refused);
-        if let Some(idle) = worker.config().tcp_keepalive.filter(|_| is_tcp) {
+        if let Some(idle) =
+            worker.config().tcp_keepalive.filter(|_| matches!(door, Door::Tcp | Door::Memcached))
+        {
             connection.keep_alive(idle);
         }
         self.connections.insert(Some(Box::new(connection)));

@@ -42,7 +42,24 @@ pub(crate) struct Accepted {
 struct Endpoint {
     bind: BindAddress,
     port: u16,
-    is_tls: bool,
+    service: Service,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Service {
+    Plain,
+    Tls,
+    Memcached,
+}
+
+impl Service {
+    fn setting(self) -> &'static str {
+        match self {
+            Self::Plain => "port",
+            Self::Tls => "tls-port",
+            Self::Memcached => "memcached-port",
+        }
+    }
 }
 
 struct TcpListener {
@@ -92,9 +109,12 @@ impl Listeners {
     }
 
     pub(crate) fn addresses(&self) -> Vec<String> {
-        let tcp = self.tcp.iter().map(|TcpListener { address, endpoint, .. }| {
-            if endpoint.is_tls { format!("{address} (TLS)") } else { address.to_string() }
-        });
+        let tcp =
+            self.tcp.iter().map(|TcpListener { address, endpoint, .. }| match endpoint.service {
+                Service::Plain => address.to_string(),
+                Service::Tls => format!("{address} (TLS)"),
+                Service::Memcached => format!("{address} (memcached)"),
+            });
         tcp.chain(self.unix.iter().map(|(_, path)| path.display().to_string())).collect()
     }
 
@@ -104,13 +124,19 @@ impl Listeners {
 
     /// Accepts a waiting connection on each socket, and says whether more may be waiting.
     pub(crate) fn accept(&mut self, mut accepted: impl FnMut(Accepted)) -> bool {
-        let tcp = self.tcp.iter().map(|it| (&it.socket, None, it.endpoint.is_tls));
-        let unix = self.unix.iter().map(|(socket, path)| (socket, Some(&**path), false));
+        let tcp = self.tcp.iter().map(|it| (&it.socket, None, it.endpoint.service));
+        let unix = self.unix.iter().map(|(socket, path)| (socket, Some(&**path), Service::Plain));
         let mut any = false;
-        for (listener, path, is_tls) in tcp.chain(unix) {
+        for (listener, path, service) in tcp.chain(unix) {
+            let is_tls = service == Service::Tls;
+            let door = match path {
+                Some(_) => Door::Unix,
+                None if service == Service::Memcached => Door::Memcached,
+                None => Door::Tcp,
+            };
             match listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC) {
                 Ok((socket, address)) => {
-                    let peer = describe(&socket, &address, path);
+                    let peer = describe(&socket, &address, path, door);
                     let offer = is_tls.then(|| self.tls.as_ref().expect("it has a port").offer());
                     accepted(Accepted { socket, peer, offer });
                     any = true;
@@ -120,7 +146,7 @@ impl Listeners {
                         self.spare = None;
                         let refused = listener.accept().map(|(socket, _)| {
                             if !is_tls {
-                                turn_away(socket, Refusal::TooManyClients);
+                                turn_away(socket, door, Refusal::TooManyClients);
                             }
                         });
                         self.spare = spare_descriptor();
@@ -143,9 +169,13 @@ impl Listeners {
     }
 
     fn open_tcp(&mut self, config: &Config) -> Result<(), ListenError> {
-        let ports = [(config.port, false), (config.tls_port, true)];
-        let on_each_address = |(port, is_tls)| {
-            config.bind.iter().map(move |bind| Endpoint { bind: bind.clone(), port, is_tls })
+        let ports = [
+            (config.port, Service::Plain),
+            (config.tls_port, Service::Tls),
+            (config.memcached_port, Service::Memcached),
+        ];
+        let on_each_address = |(port, service)| {
+            config.bind.iter().map(move |bind| Endpoint { bind: bind.clone(), port, service })
         };
         let ports = ports.into_iter().filter(|&(port, _)| port != 0);
         let mut wanted: Vec<Endpoint> = ports.flat_map(on_each_address).collect();
@@ -153,7 +183,7 @@ impl Listeners {
         self.tcp.retain(|open| wanted.contains(&open.endpoint));
         wanted.retain(|endpoint| self.tcp.iter().all(|open| open.endpoint != *endpoint));
         for endpoint in wanted {
-            let setting = if endpoint.is_tls { "tls-port" } else { "port" };
+            let setting = endpoint.service.setting();
             let listen = |socket| self.listen(socket, config);
             if let Some((socket, address)) =
                 open_tcp(&endpoint.bind, endpoint.port, setting, listen)?
@@ -240,7 +270,7 @@ fn is_not_on_this_machine(error: &io::Error) -> bool {
     matches!(errno, Some(Errno::ADDRNOTAVAIL | Errno::AFNOSUPPORT | Errno::PROTONOSUPPORT))
 }
 
-fn describe(socket: &Socket, remote: &SockAddr, unix_path: Option<&Path>) -> Peer {
+fn describe(socket: &Socket, remote: &SockAddr, unix_path: Option<&Path>, door: Door) -> Peer {
     let text = |address: Option<SocketAddr>| match (address, unix_path) {
         (Some(address), _) => address.to_string(),
         (None, path) => format!("{}:0", path.unwrap_or("?".as_ref()).display()),
@@ -249,7 +279,7 @@ fn describe(socket: &Socket, remote: &SockAddr, unix_path: Option<&Path>) -> Pee
         address: text(remote.as_socket()),
         local_address: text(socket.local_addr().ok().and_then(|local| local.as_socket())),
         fd: socket.as_raw_fd(),
-        door: if unix_path.is_some() { Door::Unix } else { Door::Tcp },
+        door,
         is_local: remote.as_socket().is_none_or(|remote| remote.ip().is_loopback()),
     }
 }

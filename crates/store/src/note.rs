@@ -5,8 +5,11 @@
 //! | how long before its expiry it is to be refreshed | 4 |
 //! | stamp, if there are tags | 8 |
 //! | each tag | 8 |
+//! | memcached's [`Item`], which may also stand alone | an odd number |
 
 use smallvec::SmallVec;
+
+use crate::item::{Item, MAX_ITEM_BYTES};
 
 pub const MAX_TAGS: usize = 1024;
 
@@ -29,7 +32,7 @@ impl<'a> Note<'a> {
 
     #[inline]
     pub fn refresh_ms(self) -> u32 {
-        self.0.first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes))
+        Item::split(self.0).0.first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes))
     }
 
     /// A time by the user's own clock, at which its tags were known to be good.
@@ -44,14 +47,19 @@ impl<'a> Note<'a> {
     }
 
     #[inline]
+    pub fn item(self) -> Option<Item> {
+        Item::decode(Item::split(self.0).1)
+    }
+
+    #[inline]
     fn words(self) -> &'a [[u8; 8]] {
-        self.0.get(REFRESH_BYTES..).unwrap_or_default().as_chunks().0
+        Item::split(self.0).0.get(REFRESH_BYTES..).unwrap_or_default().as_chunks().0
     }
 
     /// Whether a note of this length has tags.
     #[inline]
     pub(crate) fn is_tagged(len: usize) -> bool {
-        len > REFRESH_BYTES
+        len > REFRESH_BYTES + MAX_ITEM_BYTES
     }
 }
 
@@ -68,6 +76,14 @@ impl OwnedNote {
             bytes.extend_from_slice(tags.as_flattened());
         }
         Self(bytes)
+    }
+
+    /// With this item in place of any that it has.
+    #[inline]
+    pub fn with_item(mut self, item: Option<Item>) -> Self {
+        self.0.truncate(Item::split(&self.0).0.len());
+        item.into_iter().for_each(|item| self.0.extend_from_slice(&item.encode()));
+        self
     }
 
     #[inline]

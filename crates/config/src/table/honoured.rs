@@ -133,6 +133,14 @@ honoured! { |machine|
     console_hosts: Vec<String> = Vec::new();
     "console-hosts".immutable() as HostNames;
 
+    /// The port for [memcached's protocols](memcached.md), on the same addresses. `0` is none.
+    memcached_port: u16 = 0;
+    "memcached-port".immutable() as Integer(0, 65_535);
+
+    /// The largest item on that port, with its key and memcached's 59 bytes of overhead.
+    memcached_max_item_size: u64 = 1 << 20;
+    "memcached-max-item-size" as Size::Between(1 << 10, 1 << 30);
+
     /// The port for [TLS](tls.md), on the same addresses. `0` is no TLS.
     tls_port: u16 = 0;
     "tls-port" as Integer(0, 65_535);

@@ -5,7 +5,7 @@
 //! Numbers are little-endian.
 
 use levee_config::{Namespace as Options, NamespacesDraft, Scope};
-use levee_store::{MAX_TAGS, Tag};
+use levee_store::{Item, MAX_TAGS, Tag};
 
 use super::Region;
 
@@ -31,6 +31,16 @@ pub(crate) enum Annotation<'a> {
     },
     PurgedTags(&'a [Tag]),
     Purged(Region),
+    /// Encoded commands on memcached's items, whose database Redis does not have.
+    OfItems(&'a [u8]),
+    Item {
+        key: &'a [u8],
+        item: Item,
+    },
+    /// When every item is to be dropped.
+    Flush {
+        at_ms: i64,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,6 +79,9 @@ impl<'a> Annotation<'a> {
             Self::Absence { key, expiry_ms, tags } => {
                 write(b'A', &[key, &expiry_ms.to_le_bytes(), tags.as_flattened()]);
             }
+            Self::OfItems(commands) => write(b'M', &[commands]),
+            Self::Item { key, item } => write(b'I', &[key, &item.encode()]),
+            Self::Flush { at_ms } => write(b'F', &[&at_ms.to_le_bytes()]),
             Self::PurgedTags(tags) => write(b'T', &[tags.as_flattened()]),
             Self::Purged(Region { scope, except }) => {
                 write(b'P', &[&encode_scope(scope), &encode_scopes(except)]);
@@ -104,6 +117,9 @@ impl<'a> Annotation<'a> {
                 let expiry_ms = i64::from_le_bytes(expiry_ms.try_into().ok()?);
                 Self::Absence { key, expiry_ms, tags: decode_tags(tags)? }
             }
+            (b'M', [commands]) => Self::OfItems(commands),
+            (b'I', &[key, item]) => Self::Item { key, item: Item::decode(item)? },
+            (b'F', &[at_ms]) => Self::Flush { at_ms: i64::from_le_bytes(at_ms.try_into().ok()?) },
             (b'T', [tags]) => Self::PurgedTags(decode_tags(tags)?),
             (b'P', [scope, except]) => {
                 let except = decode_scopes(except)?;
@@ -177,6 +193,12 @@ mod tests {
             Annotation::Note { key: b"k", refresh_ms: 9, tags: &[[1; 8], [2; 8]] },
             Annotation::Absence { key: b"", expiry_ms: 1 << 41, tags: &[] },
             Annotation::PurgedTags(&[[3; 8]]),
+            Annotation::OfItems(b"*1\r\n$7\r\nFLUSHDB\r\n"),
+            Annotation::Item {
+                key: b"k",
+                item: Item { cas: 1 << 40, flags: 3, ..Item::default() },
+            },
+            Annotation::Flush { at_ms: 1 << 41 },
             Annotation::Purged(Region {
                 scope: scope(b"a", Some(0)),
                 except: vec![scope(b"ab", None)],

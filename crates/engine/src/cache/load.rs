@@ -368,6 +368,11 @@ impl Load {
         (self.lease, self.flight, self.stopgap) = (None, None, None);
     }
 
+    /// The same, but only for a lease that has a token.
+    pub(crate) fn revoke_token(&mut self) {
+        self.lease.take_if(|lease| lease.style == Style::WithToken);
+    }
+
     /// For a delete or a purge. Nils that have been forgotten run out by `forgotten_until_ms`.
     pub(super) fn invalidate(&mut self, forgotten_until_ms: i64) {
         let queued = self.flight.take_if(|flight| !flight.has_started());

@@ -58,6 +58,14 @@ impl Target {
         self.is_renamed
     }
 
+    /// For a command of another protocol, which passes for the one of ours that has its name.
+    pub(crate) fn standing_in(command: &'static Command) -> Self {
+        let mut all = CommandTable::all().enumerate();
+        let (number, (family, _)) =
+            all.find(|(_, (_, own))| own.name == command.name).expect("it is named after one");
+        Self::new(family, command, command.container_name().as_bytes(), number)
+    }
+
     fn new(family: &Family, command: &'static Command, name: &[u8], number: usize) -> Self {
         let name_args = command.name.split('|').count();
         let subcommands = (number + 1..).zip(command.subcommands);

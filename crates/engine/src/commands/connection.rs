@@ -62,7 +62,10 @@ const SELECT: Command = Command {
 };
 
 fn select(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
-    call.client.db = args.database(call.worker.config().databases)?;
+    let config = call.worker.config();
+    // What follows it in a transaction or a script has not been checked for use on memcached's items.
+    let databases = if call.client.is_nested() { config.databases } else { config.all_databases() };
+    call.client.db = args.database(databases)?;
     out.ok();
     Ok(())
 }

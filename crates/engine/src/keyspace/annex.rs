@@ -5,6 +5,7 @@ use levee_store::{Found, Key, Removal, Shelf, TableId};
 use super::Elements;
 use crate::cache::{Audit, Loads, Tally};
 use crate::events::Event;
+use crate::memcached::Stat;
 use crate::persistence::Unsynced;
 use crate::stats::Counter;
 use crate::tracking::Readers;
@@ -20,6 +21,8 @@ pub(crate) struct Annex {
     pub(crate) unsynced: Unsynced,
     pub(crate) loads: Loads,
     pub(crate) audit: Audit,
+    /// The latest that a memcached item here has been given.
+    pub(super) last_cas: u64,
     /// The time at which the last command ran here.
     pub(super) last_ms: i64,
 }
@@ -55,6 +58,12 @@ impl Annex {
                 }
                 Cause::Purged => Event::Del,
             };
+            match cause {
+                _ if table.db != worker.items_db() => {}
+                Cause::Expired => worker.count_stat(Stat::Expirations),
+                Cause::Evicted => worker.count_stat(Stat::Evictions),
+                Cause::Purged => {}
+            }
             worker.announce(table.db, key, event);
             self.key_changed(table.db, key, None, worker);
         } else {

@@ -1,7 +1,7 @@
 //! Reading a key through its lease, and filling it.
 
 use bytes::Bytes;
-use levee_store::{Found, Key, MAX_TAGS, NewValue, OwnedNote, Shelf, Tag};
+use levee_store::{Found, Item, Key, MAX_TAGS, NewValue, OwnedNote, Shelf, Tag};
 
 use super::{Event, Keyspace, Str, Ttl};
 use crate::cache::{
@@ -32,7 +32,7 @@ pub(super) struct Held {
 
 /// Whether a value has come to the last part of its life.
 #[inline(always)]
-fn is_due(found: &Found, now_ms: i64) -> bool {
+pub(super) fn is_due(found: &Found, now_ms: i64) -> bool {
     found.expiry_ms().is_some_and(|at_ms| at_ms - now_ms < i64::from(found.note().refresh_ms()) - 1)
 }
 
@@ -190,10 +190,14 @@ impl Keyspace<'_> {
         let expiry_ms = self.shaped(home, key, ttl);
         let refresh_ms =
             self.worker.namespace(home).refresh_ms_with_lead(expiry_ms, self.now_ms(), lead_ms);
-        let note = self.worker.note(refresh_ms, tags);
+        let is_item = self.db == self.worker.items_db();
+        let item = is_item.then(|| Item { cas: self.next_cas(key), ..Item::default() });
+        let note = self.worker.note(refresh_ms, tags).with_item(item);
         self.store_exactly(home, key, value, expiry_ms.into(), note.as_note());
         self.worker.tally(home.space, Tally::Fills);
         self.annotate_afterwards(&Annotation::Note { key: key.bytes, refresh_ms, tags });
+        item.into_iter()
+            .for_each(|item| self.annotate_afterwards(&Annotation::Item { key: key.bytes, item }));
         self.stored(key, ttl, event);
     }
 
@@ -295,7 +299,7 @@ impl Keyspace<'_> {
 
     /// Leaves a key as it would be if it had been written and then evicted.
     #[cold]
-    fn drop_as_stale(&mut self, key: Key) {
+    pub(super) fn drop_as_stale(&mut self, key: Key) {
         self.change(key, Event::Evicted, |found| found.remove());
         self.clear_shelves(self.home(key), key);
         self.changed_quietly(key);
@@ -334,7 +338,7 @@ impl Keyspace<'_> {
     pub(crate) fn set_note(&mut self, key: Key, refresh_ms: u32, tags: &[Tag]) {
         let note = self.worker.note(refresh_ms, tags);
         let Some(found) = self.find(key, false) else { return };
-        let expiry_ms = found.expiry_ms();
+        let (expiry_ms, note) = (found.expiry_ms(), note.with_item(found.note().item()));
         found.relabel(key, expiry_ms, note.as_note());
         self.changed_quietly(key);
         self.revoke_lease(key);

@@ -55,6 +55,7 @@ impl Keyspace<'_> {
         let note = match is_refreshed {
             true => {
                 OwnedNote::new(namespace.refresh_ms(expiry_ms, now_ms), note.stamp(), note.tags())
+                    .with_item(note.item())
             }
             false => note.into(),
         };

@@ -59,7 +59,7 @@ impl Keyspace<'_> {
         (self.home(key), self.note_of(key))
     }
 
-    fn note_of(&mut self, key: Key) -> OwnedNote {
+    pub(super) fn note_of(&mut self, key: Key) -> OwnedNote {
         self.find(key, false).map(|found| found.note().into()).unwrap_or_default()
     }
 

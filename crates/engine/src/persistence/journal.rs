@@ -70,6 +70,11 @@ struct Record {
     last_db: usize,
 }
 
+pub(crate) struct Enclosure {
+    start: usize,
+    commands: usize,
+}
+
 impl Journal {
     /// The number of the record that is being written, which begins if none is.
     #[inline]
@@ -97,6 +102,24 @@ impl Journal {
             first_db: db,
             last_db: db,
         })
+    }
+
+    /// Begins a command that is to enclose those which follow, in database 0.
+    pub(crate) fn begin_enclosure(&mut self, log: &ChangeLog) -> Enclosure {
+        let start = self.next_command(log, 0).len();
+        Enclosure { start, commands: self.record(log, 0).commands }
+    }
+
+    /// Makes them one [annotation](Annotation::OfItems).
+    pub(crate) fn end_enclosure(
+        &mut self,
+        log: &ChangeLog,
+        Enclosure { start, commands }: Enclosure,
+    ) {
+        let argument = Annotation::OfItems(&self.page.bytes[start..]).as_argument();
+        self.page.bytes.truncate(start);
+        RequestWriter::new(&mut self.page.bytes, "PING").arg(argument);
+        self.record(log, 0).commands = commands;
     }
 
     /// Ends the record that is being written, if there is one.

@@ -12,12 +12,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
+use levee_protocol::RequestWriter;
 use levee_rdb::{Encoder, Metadata, Sizes, Version, Writer, write_auxiliary};
-use levee_store::{Batch, Captured, Moment, Order, Shelf, Sink};
+use levee_store::{Batch, Captured, Entry, Moment, Order, Shelf, Sink, TableId};
 use parking_lot::{Condvar, Mutex};
 
 use crate::cache::{Annotation, Purges};
 use crate::host::Host;
+use crate::keyspace::describe_item;
+use crate::memcached::NO_FLUSH;
 use crate::{REDIS_VERSION, VERSION};
 
 /// The queue may hold this fraction of the memory in use, within these bounds.
@@ -182,6 +185,8 @@ impl Queue {
 /// What a snapshot holds besides keys.
 pub(crate) struct Contents {
     pub(crate) moment: Moment,
+    pub(crate) items_db: usize,
+    pub(crate) flush_at_ms: i64,
     /// Whether the eviction policy has a use for each key's record of use.
     pub(crate) has_usage: bool,
     pub(crate) used_bytes: usize,
@@ -235,7 +240,7 @@ impl Snapshot {
         let (mut weight, mut run) = (0, Vec::new());
         while let Some(mut batch) = queue.next(weight)? {
             weight = queue.weight(&batch);
-            let db = batch.table.db as u64;
+            let db = if batch.table.db == contents.items_db { 0 } else { batch.table.db as u64 };
             if contents.encoders == 1 || batch.heap_bytes() > MAX_RUN_BYTES {
                 contents.write_batch(&mut batch, &mut encoder, file.lock().database(db)?)?;
             } else {
@@ -284,9 +289,11 @@ impl Contents {
         ] {
             file.auxiliary(name, value.as_bytes())?;
         }
-        if let Some(namespaces) = &self.namespaces {
+        let flush =
+            (self.flush_at_ms != NO_FLUSH).then_some(Annotation::Flush { at_ms: self.flush_at_ms });
+        for annotation in self.namespaces.iter().chain(&flush) {
             let mut value = Vec::new();
-            namespaces.encode(&mut value);
+            annotation.encode(&mut value);
             file.auxiliary(Annotation::NAME, &value)?;
         }
         self.sizes.iter().for_each(|&(db, sizes)| file.expect(db as u64, sizes));
@@ -299,7 +306,7 @@ impl Contents {
         encoder: &mut Encoder,
         sink: &mut impl Write,
     ) -> io::Result<()> {
-        let (space, mut scratch) = (batch.table.space, Vec::new());
+        let (TableId { space, db }, mut scratch) = (batch.table, Vec::new());
         let mut annotate = |sink: &mut _, annotation: Annotation| {
             scratch.clear();
             annotation.encode(&mut scratch);
@@ -309,6 +316,11 @@ impl Contents {
             let (refresh_ms, tags) = (entry.note.refresh_ms(), entry.note.tags());
             if self.purges.hide(entry.note) {
                 return Ok(());
+            } else if db == self.items_db {
+                return annotate(
+                    sink,
+                    Annotation::OfItems(&commands_for_item(&entry, space.shelf())),
+                );
             } else if let (Shelf::Absences, Some(expiry_ms)) = (space.shelf(), entry.expiry_ms) {
                 return annotate(sink, Annotation::Absence { key: entry.key, expiry_ms, tags });
             } else if !entry.note.is_none() {
@@ -330,4 +342,17 @@ impl Contents {
             _ => Metadata { idle_s: Some(usage.idle_ms(moment) / 1000), ..plain },
         }
     }
+}
+
+/// Those that bring back one of memcached's items, or its absence.
+fn commands_for_item(captured: &Captured, shelf: Shelf) -> Vec<u8> {
+    let (&Captured { key, expiry_ms, usage, note, .. }, mut commands) = (captured, Vec::new());
+    if let (Shelf::Absences, Some(expiry_ms)) = (shelf, expiry_ms) {
+        let absence = Annotation::Absence { key, expiry_ms, tags: note.tags() };
+        RequestWriter::new(&mut commands, "PING").arg(absence.as_argument());
+    } else {
+        let entry = Entry { key, value: captured.value.as_value(), expiry_ms, usage, note };
+        describe_item(&entry, true, |command| commands.extend_from_slice(command));
+    }
+    commands
 }

@@ -4,12 +4,14 @@
 //! window at a time, which prefetches their buckets, and as they are run the entries of those a
 //! little further on are prefetched. By its turn, what a request needs has arrived.
 
+mod memcached;
 mod prefetch;
 
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::ops::Range;
 
+use levee_protocol::memcached::{Dialect, Kind};
 use levee_protocol::{ArgsTable, Frame, Limits, Opening, ProtocolError, Span};
 use levee_store::NamespaceId;
 
@@ -51,6 +53,7 @@ struct Parsed {
     may_keep_buffer: bool,
     /// Whether it works on exactly one key, and there is nothing unusual about it.
     is_plain: bool,
+    memcached: Option<Kind>,
 }
 
 /// One session's part of a window.
@@ -119,6 +122,7 @@ impl Worker<'_> {
     pub fn serve(&mut self, sessions: &mut [impl AsMut<Session>]) {
         let mut batch = self.batch.take().unwrap_or_default();
         self.through_gate(|worker| {
+            worker.flush_items_if_due();
             sessions.iter_mut().for_each(|session| worker.resume(session.as_mut()));
             let mut next = 0;
             let windows = if worker.access == Access::Alone { 1 } else { MAX_WINDOWS };
@@ -148,7 +152,10 @@ impl Worker<'_> {
                 break;
             } else if session.status() == Status::Ready {
                 let first = batch.requests.len();
-                let then = self.parse_run(batch, session);
+                let then = match session.input.is_memcached() {
+                    false => self.parse_run(batch, session),
+                    true => self.parse_memcached_run(batch, session),
+                };
                 batch.runs.push(Run {
                     session: number,
                     requests: first..batch.requests.len(),
@@ -193,7 +200,10 @@ impl Worker<'_> {
                 });
             }
             let keys = (first_key..batch.keys.len()).into();
-            self.add(batch, Parsed { frame, target, keys, may_keep_buffer, is_plain: false });
+            self.add(
+                batch,
+                Parsed { frame, target, keys, may_keep_buffer, is_plain: false, memcached: None },
+            );
             // Nothing is parsed past a request that may keep its buffer, change the limits, or
             // have to wait for the other threads.
             let is_last = |Target { command, .. }: &Target| {
@@ -236,6 +246,7 @@ impl Worker<'_> {
                     keys,
                     may_keep_buffer: false,
                     is_plain: true,
+                    memcached: None,
                 },
             );
             match opening.as_ref().filter(|_| batch.requests.len() < WINDOW_REQUESTS) {
@@ -350,6 +361,9 @@ impl Worker<'_> {
             {
                 break;
             }
+            if let Some(kind) = parsed.memcached {
+                output.dialect = Dialect::of(kind, request.args);
+            }
             let start = self.begin(&request, output);
             // Its destructor would only end the step, which is done here without a call.
             let mut keyspace = ManuallyDrop::new(Keyspace::of_shard(self, client, &mut shard));
@@ -420,6 +434,9 @@ impl Worker<'_> {
             return;
         }
         let (Session { input, output, client, .. }, frame) = (session, parsed.frame);
+        if let Some(kind) = parsed.memcached {
+            output.dialect = Dialect::of(kind, batch.args.args(frame, input.bytes()));
+        }
         let mut dispatch = |worker: &mut Self, client: &mut Client| match parsed.target {
             Some(target) if parsed.may_keep_buffer => input.share(|shared| {
                 let request = batch.request(parsed, target, &shared.bytes);
@@ -427,6 +444,9 @@ impl Worker<'_> {
             }),
             Some(target) => {
                 worker.dispatch(client, &batch.request(parsed, target, input.bytes()), output)
+            }
+            None if let Some(Kind::Faulty(fault)) = parsed.memcached => {
+                worker.answer_fault(client, fault, output)
             }
             None => worker.dispatch_unknown(client, batch.args.args(frame, input.bytes()), output),
         };

@@ -42,6 +42,7 @@ impl Worker<'_> {
                 && client.tracking.as_ref().is_some_and(|it| it.remembers_reads()),
             db: client.db,
             resp: out.resp,
+            dialect: out.dialect,
             client: client.profile.clone(),
             state: Mutex::new(State::Waiting(attempt)),
         });

@@ -170,13 +170,17 @@ impl Worker<'_> {
     /// For an entry that no purge hides and that is changing tables, where an audit could miss it.
     #[inline]
     pub(crate) fn restamped(&self, note: Note) -> OwnedNote {
-        if note.tags().is_empty() { note.into() } else { self.note(note.refresh_ms(), note.tags()) }
+        if note.tags().is_empty() {
+            note.into()
+        } else {
+            self.note(note.refresh_ms(), note.tags()).with_item(note.item())
+        }
     }
 
-    /// The same for one that may be changing namespaces, which only tags survive.
+    /// The same for one that may be changing namespaces, which only tags and an item survive.
     pub(crate) fn carried(&self, note: Note, from: TableId, to: TableId) -> OwnedNote {
         let is_kept = from.space == to.space || !note.tags().is_empty();
-        if is_kept { self.restamped(note) } else { OwnedNote::default() }
+        if is_kept { self.restamped(note) } else { OwnedNote::default().with_item(note.item()) }
     }
 
     /// Whether a value that is stored without a lifetime needs nothing of its namespace.

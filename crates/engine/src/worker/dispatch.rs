@@ -32,6 +32,7 @@ impl Worker<'_> {
             && client.replies == Replies::On
             && !client.is_listening()
             && client.awaited.is_none()
+            && !self.is_guest(client)
             && !self.engine.monitors.are_present()
             && !matches!(self.access, Access::ShutOut(_))
     }
@@ -293,6 +294,9 @@ impl Worker<'_> {
         }
         if client.is_monitor && (command.has(Flag::ReadOnly) || self.may_write(client, request)) {
             return Err(CommandError::OnlyMonitoring);
+        }
+        if self.is_guest(client) && self.may_write(client, request) {
+            self.check_guest_write(request)?;
         }
         if !self.is_calm {
             if !command.has(Flag::Loading) {

@@ -78,7 +78,7 @@ impl Desk<'_, '_> {
         let order = |id: &Bytes| {
             let name = [&namespace.options.scope.prefix[..], id].concat();
             let key = worker.engine.store.key(&name);
-            let is_own = db < worker.config().databases
+            let is_own = db < worker.config().all_databases()
                 && worker.namespaces().find(db, &name) == namespace.id;
             is_own.then(|| Keyspace::lock_one(worker, db, key).order_warming(key, reloaded))?
         };
@@ -89,7 +89,7 @@ impl Desk<'_, '_> {
     pub fn invalidate(&self, namespace: &str, ids: &[Bytes]) {
         let (worker, namespace) = (&*self.0, self.namespace(namespace));
         let scope = &namespace.options.scope;
-        let dbs = scope.db.map_or(0..worker.config().databases, |db| db..db + 1);
+        let dbs = scope.db.map_or(0..worker.config().all_databases(), |db| db..db + 1);
         for id in ids {
             let name = [&scope.prefix[..], id].concat();
             let key = worker.engine.store.key(&name);

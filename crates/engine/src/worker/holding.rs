@@ -25,7 +25,7 @@ impl Worker<'_> {
         key: KeyHash,
         log: &ChangeLog,
     ) {
-        let needed = self.journal.borrow_mut().number(log, db) + 1;
+        let needed = self.journal.borrow_mut().number(log, self.logged_db(db)) + 1;
         annex.unsynced.add(key, needed, log.synced());
     }
 

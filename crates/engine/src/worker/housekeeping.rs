@@ -28,6 +28,9 @@ impl Worker<'_> {
             self.start_due_job();
             self.review_log();
             self.announce_hot_keys();
+            if self.is_flush_due() {
+                self.alone(|worker| worker.through_gate(Self::flush_items_if_due));
+            }
             self.engine.adviser.review(self.now_ms());
         }
     }

@@ -130,7 +130,7 @@ impl Worker<'_> {
             }
             Record::Sizes { db, sizes } => self.expect_keys(load, db, sizes.keys),
             Record::Auxiliary { db, name, value } if name == Annotation::NAME.as_bytes() => {
-                return self.load_annotation(load, db, value);
+                return self.load_annotation(load, self.existing_database(db)?, value);
             }
             Record::Auxiliary { .. } => {}
         }
@@ -145,7 +145,7 @@ impl Worker<'_> {
             && let Some(bytes) =
                 args.get(1).and_then(|it| it.strip_prefix(Annotation::NAME.as_bytes()))
         {
-            return self.load_annotation(load, load.client.db as u64, bytes);
+            return self.load_annotation(load, load.client.db, bytes);
         }
         let Load { client, keys, reply, trust, .. } = load;
         // Redis logs a renamed command under its new name.

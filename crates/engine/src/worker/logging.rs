@@ -88,8 +88,17 @@ impl Worker<'_> {
     #[inline]
     pub(crate) fn log_effects(&self, db: usize, describe: impl FnOnce(&mut Effects)) {
         if let Some(log) = self.log() {
-            describe(&mut Effects::new(&mut self.journal.borrow_mut(), log, db));
+            let journal = &mut *self.journal.borrow_mut();
+            let enclosure = (db == self.items_db()).then(|| journal.begin_enclosure(log));
+            describe(&mut Effects::new(journal, log, self.logged_db(db)));
+            enclosure.into_iter().for_each(|it| journal.end_enclosure(log, it));
         }
+    }
+
+    /// Redis could not load a log that selected memcached's database.
+    #[inline]
+    pub(super) fn logged_db(&self, db: usize) -> usize {
+        if db == self.items_db() { 0 } else { db }
     }
 
     /// Logs a request that has just run, if it has changes that are yet to be logged. It may be

@@ -86,7 +86,7 @@ impl Worker<'_> {
         }
         for table in dropped {
             let region = || Region::of(self.namespace(table), table.db, self.namespaces());
-            self.log_purge(|| Annotation::Purged(region()));
+            self.log_purge(table.db, || Annotation::Purged(region()));
         }
         // Whatever it has changed has been logged.
         self.log_sweeping_change(|_| {});
@@ -129,7 +129,7 @@ impl Worker<'_> {
         cache.is_used.set();
         cache.has_tags.set();
         cache.tags.purge(tags, self.now_ms());
-        self.log_purge(|| Annotation::PurgedTags(tags));
+        self.log_purge(0, || Annotation::PurgedTags(tags));
         self.log_sweeping_change(|_| {});
 
         self.invalidate_tracked(|shard, key| {

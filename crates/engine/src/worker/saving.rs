@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use levee_rdb::{Sizes, Version};
 use levee_store::Shelf;
@@ -96,11 +97,14 @@ impl Worker<'_> {
                 has_expiring_fields |= table.partly_expiring() > 0;
             }
         }
+        sizes.remove(&self.items_db());
         let libraries = self.engine.scripting.with(self.config().script_max_memory, |programs| {
             programs.libraries.iter().map(|(_, library)| library.text.to_vec()).collect()
         });
         Contents {
             moment: self.moment(),
+            items_db: self.items_db(),
+            flush_at_ms: self.engine.memcached.flush_at_ms.load(Ordering::Relaxed),
             has_usage: self.policy.is_some(),
             used_bytes: self.used_bytes(),
             version: if has_expiring_fields {

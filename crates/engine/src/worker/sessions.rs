@@ -10,6 +10,7 @@ use levee_protocol::{MAX_INPUT_BYTES, ProtocolError};
 
 use super::Worker;
 use crate::clients::{Buffers, ClientAddress, Door, Peer, Profile, Refusal};
+use crate::memcached::Stat;
 use crate::session::{Client, Session, Status};
 use crate::stats::Counter;
 
@@ -37,7 +38,11 @@ impl Worker<'_> {
         let profile = profile.inspect_err(|_| self.count(Counter::RejectedConnections, 1))?;
         self.count(Counter::Connections, usize::from(profile.peer.door != Door::Console));
         tracing::debug!("Accepted client {} at {}", profile.id, profile.peer.address);
-        let client = Client::new(profile, engine.accounts.is_open());
+        let mut client = Client::new(profile, engine.accounts.is_open());
+        if client.profile.peer.door == Door::Memcached {
+            client.db = self.items_db();
+            self.count_stat(Stat::Connections);
+        }
         client.profile.inbox.set_limit(self.max_output_bytes(&client));
         Ok(Session::new(client))
     }
@@ -186,6 +191,9 @@ impl Worker<'_> {
         if error == ProtocolError::Http {
             tracing::warn!("Closing the client at {address}: it sent an HTTP request");
             session.client.status = Status::Aborted;
+        } else if error == ProtocolError::NotMemcached {
+            tracing::debug!("Closing the client at {address}: {error}");
+            session.client.status = Status::Finished;
         } else {
             tracing::debug!("Closing the client at {address}: {error:?}");
             self.write_error(&error.message(), &mut session.output);

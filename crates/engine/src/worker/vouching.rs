@@ -129,8 +129,8 @@ impl Worker<'_> {
         self.with_schedule(|schedule| schedule.cleared.purges != purges)
     }
 
-    pub(super) fn log_purge<'a>(&self, annotation: impl FnOnce() -> Annotation<'a>) {
-        self.log_effects(0, |log| {
+    pub(super) fn log_purge<'a>(&self, db: usize, annotation: impl FnOnce() -> Annotation<'a>) {
+        self.log_effects(db, |log| {
             self.engine.persistence.count_logged_purge();
             log.annotate(&annotation());
         });

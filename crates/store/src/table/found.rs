@@ -6,9 +6,10 @@ use super::{Entry, NewValue, Table, Value, value_of};
 use crate::entry::{self, Kind, Layout, Record};
 use crate::hash::{Key, KeyHash};
 use crate::index::Slot;
+use crate::item::Item;
 use crate::note::{Note, OwnedNote};
 use crate::object::Object;
-use crate::usage::Moment;
+use crate::usage::{Moment, Usage};
 
 /// A key in its table. It may have expired.
 pub struct Found<'t> {
@@ -85,6 +86,24 @@ impl<'t> Found<'t> {
         match self.at.layout.note() {
             range if range.is_empty() => Note::NONE,
             range => Note(&self.table.entries.arena.bytes(self.at.slot.handle)[range]),
+        }
+    }
+
+    #[inline]
+    pub fn usage(&self) -> Usage {
+        entry::read_usage(self.table.entries.arena.bytes(self.at.slot.handle))
+    }
+
+    /// Gives the entry's item the marks of this one. Like its usage, they are no part of its value,
+    /// so a snapshot need not keep the old ones.
+    #[inline]
+    pub fn mark_item(&mut self, item: Item) {
+        let note =
+            &mut self.table.entries.arena.bytes_mut(self.at.slot.handle)[self.at.layout.note()];
+        if !note.len().is_multiple_of(2)
+            && let Some(last) = note.last_mut()
+        {
+            *last = item.marked(*last);
         }
     }
 

@@ -16,6 +16,9 @@ const HAS_ORIGIN: CommandError = CommandError::Fixed(
     "ERR only the configuration may change the keys or the max-loads of a namespace with an origin",
 );
 
+const HOLDS_ITEMS: CommandError =
+    CommandError::Fixed("ERR the namespace of memcached's items can be neither moved nor deleted");
+
 /// Whether it has an origin, or lies within a namespace that has.
 fn is_fixed(worker: &Worker, options: &Options) -> bool {
     options.supply.origin.is_some()
@@ -83,7 +86,10 @@ fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     {
         return Err(HAS_ORIGIN);
     }
-    let all = draft.finish(worker.config().databases).map_err(CommandError::other)?;
+    if moves_keys && old.as_ref().is_some_and(|old| worker.config().holds_items(old)) {
+        return Err(HOLDS_ITEMS);
+    }
+    let all = draft.finish(worker.config().all_databases()).map_err(CommandError::other)?;
 
     if !worker.is_caching() {
         // What the files hold under the prefix is about to become a cache.
@@ -112,6 +118,7 @@ const NAMESPACE_DEL: Command = Command {
 fn del(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     let name = match find_if_any(call, args, Rights::WRITE)? {
         Some(namespace) if is_fixed(call.worker, &namespace.options) => return Err(HAS_ORIGIN),
+        Some(it) if call.worker.config().holds_items(&it.options) => return Err(HOLDS_ITEMS),
         namespace => namespace.map(|it| it.options.name.clone()),
     };
     if let Some(name) = &name {

@@ -1,10 +1,13 @@
 //! Taking in what the files say about the cache, and dropping it if they cannot be trusted.
 
+use std::mem;
+
 use levee_config::{MAX_NAMESPACES, Namespace as Options, Scope};
+use levee_protocol::{ArgsTable, Limits, MAX_INPUT_BYTES, Parser};
 use levee_store::Space;
 
 use super::{Load, LoadError};
-use crate::cache::Annotation;
+use crate::cache::{Annotation, BadAnnotation};
 use crate::keyspace::Keyspace;
 use crate::persistence::Trust;
 use crate::worker::Worker;
@@ -13,10 +16,10 @@ impl Worker<'_> {
     pub(super) fn load_annotation(
         &mut self,
         load: &mut Load,
-        db: u64,
+        db: usize,
         bytes: &[u8],
     ) -> Result<(), LoadError> {
-        let (store, db) = (&self.engine.store, self.existing_database(db)?);
+        let store = &self.engine.store;
         self.engine.cache.is_used.set();
         match Annotation::decode(bytes)? {
             Annotation::Note { key: [], refresh_ms, tags } if !load.is_replaying => {
@@ -31,12 +34,43 @@ impl Worker<'_> {
                 Keyspace::lock_one(self, db, key).fill_absence(key, Some(expiry_ms), tags);
             }
             Annotation::PurgedTags(tags) => self.purge_tags(tags),
-            Annotation::Purged(region) => self.purge_region(&region),
+            Annotation::Purged(mut region) => {
+                // Their database has another number if the setting `databases` has changed.
+                region.scope.db = if db == self.items_db() { Some(db) } else { region.scope.db };
+                self.purge_region(&region);
+            }
+            Annotation::OfItems(commands) => self.load_items(load, commands)?,
+            Annotation::Item { key, item } => {
+                let key = store.key(key);
+                Keyspace::lock_one(self, db, key).restore_item(key, item);
+            }
+            Annotation::Flush { at_ms } => self.flush_items_at(at_ms),
             Annotation::Namespaces { undeclared, scopes } => {
                 load.former_scopes = scopes;
                 self.restore_namespaces(undeclared);
             }
         }
+        Ok(())
+    }
+
+    /// Replays commands on memcached's items, unless those would only be dropped.
+    fn load_items(&mut self, load: &mut Load, commands: &[u8]) -> Result<(), LoadError> {
+        if load.client.db == self.items_db() {
+            return Err(BadAnnotation::Malformed.into());
+        } else if self.config().memcached_port == 0 || !load.has_log && self.doubts(load.trust) {
+            load.progress.skipped_keys += 1;
+            return Ok(());
+        }
+        let db = mem::replace(&mut load.client.db, self.items_db());
+        let (is_replaying, mut table, mut start) = (load.is_replaying, ArgsTable::default(), 0);
+        let limits = Limits { max_bulk_bytes: MAX_INPUT_BYTES, authenticated: true };
+        while start < commands.len() {
+            let frame = Parser::default().parse(commands, start, limits, &mut table);
+            let frame = frame.ok().flatten().ok_or(BadAnnotation::Malformed)?;
+            self.replay(load, table.args(frame, commands))?;
+            start = frame.bytes.end();
+        }
+        (load.client.db, load.is_replaying) = (db, is_replaying);
         Ok(())
     }
 
@@ -54,7 +88,7 @@ impl Worker<'_> {
                     || namespace.intrudes_on(it)
             };
             if all.len() < MAX_NAMESPACES
-                && namespace.scope.db.is_none_or(|db| db < self.config().databases)
+                && namespace.scope.db.is_none_or(|db| db < self.config().all_databases())
                 && !all[..declared].iter().any(clashes)
             {
                 undeclared.insert(namespace.name.clone());
