@@ -40,6 +40,7 @@ mod listeners;
 mod lists;
 mod lua;
 mod lua_libraries;
+mod memcached;
 mod migrate;
 mod mistakes;
 mod monitor;

@@ -1,7 +1,7 @@
 //! A blocking client that gives up, and fails the test, rather than hang.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr};
 use std::ops::{Index, Range};
@@ -135,6 +135,14 @@ impl Client {
     #[track_caller]
     pub fn read(&mut self) -> Reply {
         self.try_read().expect("a reply")
+    }
+
+    /// Reads a line of a protocol other than RESP, and returns it without its ending.
+    #[track_caller]
+    pub fn read_line(&mut self) -> String {
+        let mut line = String::new();
+        self.stream.read_line(&mut line).expect("a line");
+        line.strip_suffix("\r\n").unwrap_or_else(|| panic!("{line:?} is no whole line")).into()
     }
 
     /// Reads a reply or a push, and checks its debug form.

@@ -207,6 +207,11 @@ impl Server {
         clients
     }
 
+    /// The last value that it was given for a flag.
+    pub(super) fn flag(&self, name: &str) -> Option<&str> {
+        self.launch.flags.windows(2).rfind(|pair| pair[0] == name).map(|pair| pair[1].as_str())
+    }
+
     pub fn process(&self) -> Process {
         Process { id: self.child.id() }
     }
