@@ -39,6 +39,11 @@ pub enum Expect {
     Items(&'static [Expect]),
     /// The replies from `MULTI` to `EXEC`, whose array must hold these. They count as one.
     Transaction(&'static [Expect]),
+    /// memcached's values, each of one size, and the `END` after them. They count as one.
+    Values {
+        count: usize,
+        bytes: usize,
+    },
 }
 
 impl Expect {
@@ -61,7 +66,9 @@ impl Expect {
             Self::Integer => matches!(reply, Reply::Integer(_)),
             Self::Value => matches!(reply, Reply::Value { .. }),
             Self::Array => matches!(reply, Reply::Array { .. }),
-            Self::Items(_) | Self::Transaction(_) => unreachable!("it is checked step by step"),
+            Self::Items(_) | Self::Transaction(_) | Self::Values { .. } => {
+                unreachable!("it is checked step by step")
+            }
         }
     }
 }
@@ -110,6 +117,7 @@ impl Replies {
             let (reply, expect) = match awaited {
                 Expect::Items(items) => (reply, self.next_item(items)),
                 Expect::Transaction(items) => (reply, self.next_step(items)),
+                Expect::Values { count, bytes } => (reply, self.next_value(count, bytes)),
                 expect => match self.complete(reply) {
                     Some(whole) => (whole, expect),
                     None => continue,
@@ -129,6 +137,11 @@ impl Replies {
         let step = self.steps_seen;
         self.steps_seen = (step + 1) % (items.len() + 1);
         step.checked_sub(1).map_or(Expect::array_of(items.len()), |index| items[index])
+    }
+
+    fn next_value(&mut self, count: usize, bytes: usize) -> Expect {
+        self.steps_seen = (self.steps_seen + 1) % (count + 1);
+        Expect::Exactly(if self.steps_seen == 0 { Reply::Miss } else { Reply::Value { bytes } })
     }
 
     /// What must come next of a transaction whose commands reply with `items`, none an array.
@@ -175,9 +188,7 @@ impl Replies {
 /// The reply that a line begins, and how many more bytes belong to it. No line means one thing in
 /// RESP and another to memcached, so this reads both.
 fn parse_line(line: &[u8]) -> Option<(Reply, usize)> {
-    let value = |digits, trailer: &str| {
-        number(digits).map(|bytes: usize| (Reply::Value { bytes }, bytes + trailer.len()))
-    };
+    let value = |digits| number(digits).map(|bytes: usize| (Reply::Value { bytes }, bytes + 2));
     match line.strip_suffix(b"\r\n")? {
         b"+OK" | b"STORED" => Some((Reply::Ok, 0)),
         b"+PONG" => Some((Reply::Pong, 0)),
@@ -188,10 +199,10 @@ fn parse_line(line: &[u8]) -> Option<(Reply, usize)> {
         error if error.starts_with(b"-OOM ") => Some((Reply::Refused, 0)),
         [b':', digits @ ..] => Some((Reply::Integer(number(digits)?), 0)),
         [b'*', digits @ ..] => Some((Reply::Array { len: number(digits)? }, 0)),
-        [b'$', digits @ ..] => value(digits, "\r\n"),
+        [b'$', digits @ ..] => value(digits),
         other => {
             let size = other.strip_prefix(b"VALUE ")?.rsplit(|&byte| byte == b' ').next()?;
-            value(size, "\r\nEND\r\n")
+            value(size)
         }
     }
 }
@@ -216,7 +227,7 @@ mod tests {
             ("*3\r\n*2\r\n:1\r\n$2\r\n*1\r\n*0\r\n$-1\r\n", Reply::Array { len: 3 }),
             ("STORED\r\n", Reply::Ok),
             ("END\r\n", Reply::Miss),
-            ("VALUE key 0 5\r\nEND\r\n\r\nEND\r\n", Reply::Value { bytes: 5 }),
+            ("VALUE key 0 5\r\nEND\r\n\r\n", Reply::Value { bytes: 5 }),
         ];
         let wire = script.map(|(text, _)| text).concat();
         for read_bytes in 1..=wire.len() {

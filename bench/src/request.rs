@@ -26,6 +26,13 @@ pub enum Operation {
     Get {
         value_bytes: usize,
     },
+    /// memcached's `get` of several keys, which must find a value of this size for each.
+    GetMany {
+        keys: usize,
+        /// How far each key's number is from that of the one before.
+        stride: u64,
+        value_bytes: usize,
+    },
     /// A `GET` that may miss.
     Lookup,
     Set {
@@ -53,9 +60,15 @@ impl Operation {
         Self::Set { value_bytes, expiry: Expiry::Never }
     }
 
-    fn expect(self) -> Expect {
+    fn expect(self, dialect: Dialect) -> Expect {
         match self {
+            Self::Get { value_bytes } if matches!(dialect, Dialect::Memcached) => {
+                Expect::Values { count: 1, bytes: value_bytes }
+            }
             Self::Get { value_bytes } => Expect::Exactly(Reply::Value { bytes: value_bytes }),
+            Self::GetMany { keys, value_bytes, .. } => {
+                Expect::Values { count: keys, bytes: value_bytes }
+            }
             Self::Lookup => Expect::ValueOrMiss,
             Self::Set { .. } | Self::FlushAll | Self::MemoryPurge => Expect::Exactly(Reply::Ok),
             Self::Ping => Expect::Exactly(Reply::Pong),
@@ -76,6 +89,7 @@ impl Operation {
                     }
                 }
             }
+            Self::GetMany { .. } => unreachable!("no scenario asks Redis for {self:?}"),
             Self::Ping => array(&["PING"]),
             Self::DbSize => array(&["DBSIZE"]),
             Self::FlushAll => array(&["FLUSHALL"]),
@@ -86,8 +100,10 @@ impl Operation {
     fn to_memcached(self) -> Vec<u8> {
         match self {
             Self::Get { .. } => format!("get {KEY}\r\n").into(),
-            Self::Set { value_bytes, expiry: Expiry::Never } => {
-                format!("set {KEY} 0 0 {value_bytes}\r\n{}\r\n", value(value_bytes)).into()
+            Self::GetMany { keys, .. } => format!("get {}\r\n", vec![KEY; keys].join(" ")).into(),
+            Self::Set { value_bytes, expiry: expiry @ (Expiry::Never | Expiry::InAnHour) } => {
+                let seconds = if let Expiry::InAnHour = expiry { 3600 } else { 0 };
+                format!("set {KEY} 0 {seconds} {value_bytes}\r\n{}\r\n", value(value_bytes)).into()
             }
             _ => unreachable!("no scenario asks memcached for {self:?}"),
         }
@@ -97,7 +113,8 @@ impl Operation {
 /// A part of a template that each request fills in.
 #[derive(Clone, Copy)]
 enum Slot {
-    Key,
+    /// The key whose number is this far after the request's.
+    Key(u64),
     /// The name of the next element.
     Member,
     /// The number of the next element.
@@ -120,9 +137,10 @@ impl Template {
             Dialect::Resp => operation.to_resp(),
             Dialect::Memcached => operation.to_memcached(),
         };
-        let key_offset = bytes.windows(KEY_BYTES).position(|window| window == KEY.as_bytes());
-        let slots = key_offset.map(|offset| (offset, Slot::Key)).into_iter().collect();
-        Self { bytes, slots, expect: operation.expect() }
+        let stride = if let Operation::GetMany { stride, .. } = operation { stride } else { 0 };
+        let offsets = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(KEY.as_bytes()));
+        let slots = offsets.zip(0..).map(|(at, nth)| (at, Slot::Key(nth * stride))).collect();
+        Self { bytes, slots, expect: operation.expect(dialect) }
     }
 
     /// Any command, written as words. `{key}` is the request's key. Each `{member}` or `{id}`
@@ -135,7 +153,7 @@ impl Template {
         for word in words {
             let (text, slots_in_word) = match word {
                 _ if let Some(prefix) = word.strip_suffix("{key}") => {
-                    (prefix.to_owned() + KEY, vec![(prefix.len(), Slot::Key)])
+                    (prefix.to_owned() + KEY, vec![(prefix.len(), Slot::Key(0))])
                 }
                 "{member}" => (value(MEMBER_BYTES), vec![(0, Slot::Member)]),
                 _ if let Some(prefix) = word.strip_suffix("{id}") => {
@@ -202,7 +220,7 @@ impl Request<'_> {
         for &(offset, slot) in &self.template.slots {
             let rest = &mut output[start + offset..];
             match slot {
-                Slot::Key => rest[..KEY_BYTES].copy_from_slice(&key_name(self.key)),
+                Slot::Key(after) => rest[..KEY_BYTES].copy_from_slice(&key_name(self.key + after)),
                 Slot::Member => rest[..MEMBER_BYTES].copy_from_slice(&key_name(!element)),
                 Slot::Id => write_digits(&mut rest[..ID_DIGITS], FIRST_ID + element),
                 Slot::Digits(count) => {

@@ -40,10 +40,6 @@ impl Kind {
         [Self::Levee, Self::Redis, Self::Valkey, Self::Memcached, Self::Echo];
     /// Those that take Redis's commands and settings.
     pub const REDIS_LIKE: [Self; 3] = [Self::Levee, Self::Redis, Self::Valkey];
-
-    pub fn dialect(self) -> Dialect {
-        if self == Self::Memcached { Dialect::Memcached } else { Dialect::Resp }
-    }
 }
 
 impl fmt::Display for Kind {
@@ -90,6 +86,8 @@ pub enum Setup {
     Logging,
     /// As `Unbounded`, with the load's core too, for work that needs no load.
     OnTwoCores,
+    /// As `Unbounded`, and spoken to as memcached is.
+    Items,
     /// The one operation that the echo server is to answer.
     Answering(Operation),
 }
@@ -97,6 +95,7 @@ pub enum Setup {
 /// A running server, which ends when this is dropped.
 pub struct Server {
     pub kind: Kind,
+    pub dialect: Dialect,
     pub address: SocketAddr,
     pub process: Process,
     pub tls: Option<Connector>,
@@ -144,7 +143,11 @@ impl Server {
         command.current_dir(&folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         Process::confine(&mut command, cores);
         let process = Process::spawn(&mut command)?;
-        let mut server = Self { kind, address, process, tls, command, folder };
+        let dialect = match (kind, setup) {
+            (Kind::Memcached, _) | (_, Setup::Items) => Dialect::Memcached,
+            _ => Dialect::Resp,
+        };
+        let mut server = Self { kind, dialect, address, process, tls, command, folder };
         server.wait_until_listening()?;
         Ok(server)
     }
@@ -207,6 +210,9 @@ fn redis_like(program: &Path, kind: Kind, setup: Setup, address: SocketAddr) -> 
         command.args(["--appendonly", "yes", "--appendfsync", "everysec"]);
         command.args(["--auto-aof-rewrite-percentage", "0"]);
     }
+    if let Setup::Items = setup {
+        command.args(["--port", "0", "--memcached-port", &address.port().to_string()]);
+    }
     if let Setup::Tls(_) = setup {
         command.args(["--port", "0", "--tls-port", &address.port().to_string()]);
         command.args(["--tls-cert-file", tls::CERTIFICATE_FILE, "--tls-key-file", tls::KEY_FILE]);
@@ -216,7 +222,10 @@ fn redis_like(program: &Path, kind: Kind, setup: Setup, address: SocketAddr) -> 
 }
 
 fn memcached(program: &Path, setup: Setup, address: SocketAddr) -> Result<Command> {
-    ensure!(matches!(setup, Setup::Unbounded), "memcached is not run with {setup:?}");
+    ensure!(
+        matches!(setup, Setup::Unbounded | Setup::Items),
+        "memcached is not run with {setup:?}"
+    );
     let mut command = command_for(program)?;
     command.args(["--listen", &address.ip().to_string(), "--port", &address.port().to_string()]);
     command.args(["--threads=1", "--conn-limit=6000"]);

@@ -17,6 +17,7 @@ pub enum Baseline {
     RedisOrValkey,
     /// The best of Redis, Valkey and memcached.
     EveryPeer,
+    Memcached,
     Echo,
     Plain,
     Script,
@@ -29,6 +30,7 @@ impl Baseline {
         match self {
             Self::RedisOrValkey => &[Kind::Redis, Kind::Valkey],
             Self::EveryPeer => &[Kind::Redis, Kind::Valkey, Kind::Memcached],
+            Self::Memcached => &[Kind::Memcached],
             Self::Echo => &[Kind::Echo],
             Self::Plain => &[Kind::Plain],
             Self::Script => &[Kind::Script],
@@ -70,7 +72,9 @@ impl fmt::Display for Target {
             Better::Lower => '≤',
         };
         let baseline = match self.baseline {
-            Baseline::RedisOrValkey | Baseline::Plain | Baseline::Script => "×",
+            Baseline::RedisOrValkey | Baseline::Memcached | Baseline::Plain | Baseline::Script => {
+                "×"
+            }
             Baseline::EveryPeer => "× every peer",
             Baseline::Echo => "× echo",
             Baseline::Absolute => "",

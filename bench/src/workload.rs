@@ -33,7 +33,7 @@ impl Workload {
 
     /// Sends `server` one request for each key.
     pub fn sweep(&self, server: &Server) -> Result<()> {
-        let rendered = self.render(server.kind.dialect());
+        let rendered = self.render(server.dialect);
         let largest_bytes = rendered.templates.iter().map(Template::len).fold(1, usize::max);
         Load::connect(server, Traffic::bulk(largest_bytes))?.run(rendered.each_key())?;
         Ok(())

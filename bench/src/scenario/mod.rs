@@ -7,6 +7,7 @@ mod elements;
 mod full_cache;
 mod idle;
 mod logging;
+mod memcached;
 mod misses;
 mod origins;
 mod overhead;
@@ -86,6 +87,10 @@ pub enum Scenario {
     Origins,
     /// What an open console, and scraping, cost
     Console,
+    /// The memcached port: get, set and multi-key get
+    Memcached,
+    /// Resident bytes per item on the memcached port, beyond the key and its value
+    MemcachedOverhead,
     /// CPU and memory with nothing to do
     Idle,
 }
@@ -115,6 +120,8 @@ impl Scenario {
             Self::CacheSpeed => cache_speed::run(bench),
             Self::Origins => origins::run(bench),
             Self::Console => console::run(bench),
+            Self::Memcached => memcached::speed(bench),
+            Self::MemcachedOverhead => memcached::overhead(bench),
             Self::Idle => idle::run(bench),
         }
     }

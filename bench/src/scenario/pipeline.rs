@@ -42,7 +42,7 @@ fn new_keys(bench: &Bench, keys: u64, table: &mut Table) -> Result<()> {
     let row = Row::new(name, &[Target::NEVER_BEHIND]);
     bench.measure(table, row, &kinds, NOISY_ROUNDS, |kind| {
         let server = bench.start(kind, Setup::Unbounded)?;
-        let rendered = workload.render(kind.dialect());
+        let rendered = workload.render(server.dialect);
         let mut load = Load::connect(&server, traffic)?;
         speed::rate(&server, || load.run(rendered.each_key()))
     })

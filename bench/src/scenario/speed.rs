@@ -86,7 +86,7 @@ impl Dataset {
         }
         for Case { row, workload, traffic } in cases {
             let take_turn = |server: &Server| {
-                let rendered = workload.render(server.kind.dialect());
+                let rendered = workload.render(server.dialect);
                 turn(server, traffic, bench.options.turn, || rendered.random_keys())
             };
             bench.measure(table, row, self.kinds, ROUNDS, |kind| match kind {
