@@ -46,6 +46,8 @@ pub enum Fault {
     TooManyFlags,
     /// Of a key in base 64.
     Encoding,
+    /// The same, in a command that has one error for every fault in its flags.
+    Flag,
     Chunk,
     /// It has no value among its arguments. If it would have replaced an item whatever that held,
     /// the item is now out of date.

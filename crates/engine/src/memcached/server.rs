@@ -72,7 +72,11 @@ pub(super) fn flush(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result
     let commands = call.worker.engine.commands;
     // An operator who has hidden one of these does not want it offered by another name.
     if [b"flushdb", &b"flushall"[..]].iter().any(|name| commands.named(name).is_none()) {
-        return Err(CommandError::Fixed("NOPERM flush_all not allowed"));
+        match out.dialect {
+            Dialect::Binary { .. } => out.binary_failure(Status::Denied),
+            _ => out.text_line("CLIENT_ERROR flush_all not allowed"),
+        }
+        return Ok(());
     }
     let delay = match out.dialect {
         Dialect::Binary { .. } => {

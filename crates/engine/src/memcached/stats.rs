@@ -148,6 +148,7 @@ fn general(worker: &Worker, report: &mut Report) {
     // A client that there is no room for is turned away, and the port stays open.
     report.add("accepting_conns", 1);
     report.add("listen_disabled_num", 0);
+    report.add("time_in_listen_disabled_us", 0);
     report.add("bytes_read", totals[Counter::InputBytes]);
     report.add("bytes_written", totals[Counter::OutputBytes]);
     report.add("cmd_get", stats.total(Stat::GetHits) + stats.total(Stat::GetMisses));

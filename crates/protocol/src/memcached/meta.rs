@@ -123,7 +123,10 @@ pub(super) fn decode_key(
     let args = Args::new(input, &spans[first_arg..]);
     let is_encoded = flag_words(verb, args).iter().any(|word| word[0] == b'b');
     let Some(key) = args.get(1).filter(|_| is_encoded) else { return Ok(false) };
-    let key = BASE64_STANDARD.decode(key).map_err(|_| Fault::Encoding)?;
+    let key = BASE64_STANDARD.decode(key).map_err(|_| match args.get(0) {
+        Some(b"md" | b"ma") => Fault::Flag,
+        _ => Fault::Encoding,
+    })?;
     for (position, span) in spans[first_arg..].iter_mut().enumerate() {
         let start = unescaped.len();
         unescaped.extend_from_slice(if position == 1 { &key } else { span.of(input) });

@@ -99,6 +99,7 @@ impl Reply {
             Fault::Exptime => "CLIENT_ERROR invalid exptime argument",
             Fault::TooManyFlags => "CLIENT_ERROR options flags too long",
             Fault::Encoding => "CLIENT_ERROR error decoding key",
+            Fault::Flag => "CLIENT_ERROR invalid or duplicate flag",
             Fault::Chunk => "CLIENT_ERROR bad data chunk",
         };
         self.text_line(line);

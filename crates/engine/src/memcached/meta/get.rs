@@ -63,6 +63,11 @@ fn change_and_write(
             let (item, empty) =
                 (Item { is_fetched: is_use, ..Item::default() }, NewValue::string(b""));
             let changed = put(db, key, empty, ttl, (item, cas_of(flags)), Admission::Write);
+            if flags.position(b'T') < flags.position(b'N')
+                && let Some(Ttl::Until(at_ms)) = lifetime_of(db, flags, b'T')
+            {
+                expiry.set(flags, b'T', Some(at_ms));
+            }
             expiry.set(flags, b'N', changed.expiry_ms);
             let item = Item { cas: changed.cas, ..Item::default() };
             (Seen { item, ..Seen::unstored(Bytes::new()) }, true)
