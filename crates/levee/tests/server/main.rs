@@ -41,6 +41,7 @@ mod lists;
 mod lua;
 mod lua_libraries;
 mod memcached;
+mod memcached_protocols;
 mod migrate;
 mod mistakes;
 mod monitor;

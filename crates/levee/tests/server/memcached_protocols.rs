@@ -1,0 +1,3 @@
+//! What the memcached port says on the wire: to real clients, and compared with memcached.
+
+mod beyond_redis;

@@ -1,0 +1,4 @@
+mod clients;
+mod comparison;
+mod replies;
+mod wire;
