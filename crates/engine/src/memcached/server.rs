@@ -11,6 +11,7 @@ use super::prelude::*;
 use crate::acl::DEFAULT_USER;
 use crate::error::CommandError;
 use crate::session::Status as SessionStatus;
+use crate::worker::Worker;
 
 /// Those that change nothing, and that any user may send.
 pub(super) fn text_trivia(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
@@ -68,10 +69,13 @@ fn log_in(Call { worker, client }: &mut Call, user: &[u8], password: &[u8]) -> R
     result.inspect_err(|_| worker.count_stat(Stat::FailedLogins))
 }
 
+/// An operator who has hidden either of Redis's flushes does not want it offered by another name.
+pub(super) fn offers_flush(worker: &Worker) -> bool {
+    [b"flushdb", &b"flushall"[..]].iter().all(|name| worker.engine.commands.named(name).is_some())
+}
+
 pub(super) fn flush(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
-    let commands = call.worker.engine.commands;
-    // An operator who has hidden one of these does not want it offered by another name.
-    if [b"flushdb", &b"flushall"[..]].iter().any(|name| commands.named(name).is_none()) {
+    if !offers_flush(call.worker) {
         match out.dialect {
             Dialect::Binary { .. } => out.binary_failure(Status::Denied),
             _ => out.text_line("CLIENT_ERROR flush_all not allowed"),

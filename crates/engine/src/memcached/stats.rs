@@ -8,6 +8,7 @@ use levee_protocol::memcached::binary::Status;
 
 use super::VERSION;
 use super::prelude::*;
+use super::server::offers_flush;
 use crate::census::Census;
 use crate::clients::Door;
 use crate::command_stats::Count;
@@ -174,7 +175,10 @@ fn settings(worker: &Worker, report: &mut Report) {
     report.add("maxconns", config.maxclients);
     report.add("tcpport", config.memcached_port);
     report.add("udpport", 0);
+    report.add("domain_socket", "NULL");
     report.add("evictions", "on");
+    report.add("flush_enabled", yes_or_no(offers_flush(worker)));
+    report.add("shutdown_command", "no");
     report.add("num_threads", config.threads);
     report.add("cas_enabled", "yes");
     report.add("tcp_backlog", config.tcp_backlog);

@@ -148,6 +148,7 @@ fn hiding_flushall_refuses_a_flush_as_memcached_does_when_told_to() {
     let (_levee, port) = levee("--rename-command flushall ''");
     check_on(port, &[("ms k 1 q\r\na\r\nflush_all\r\n", "CLIENT_ERROR flush_all not allowed\r\n")]);
     assert_eq!(Wire::to(port).binary(&Packet::new(0x08, &[], "", "").encode()).0[0].status, 0x20);
+    assert!(Wire::to(port).text("stats settings\r\n").contains("STAT flush_enabled no\r\n"));
     check_on(port, &[("mg k\r\n", "HD\r\n")]);
 }
 

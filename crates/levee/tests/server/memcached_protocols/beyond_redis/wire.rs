@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::process::{Child, Command};
 
-use crate::harness::{PATIENCE, Process, Server, free_port, wait_until};
+use crate::harness::{Launch, PATIENCE, Process, Server, free_port, wait_until};
 
 const NOOP: u8 = 0x0a;
 
@@ -13,8 +13,9 @@ const LAST: u32 = u32::MAX;
 
 /// Starts levee, and returns its memcached port too.
 pub fn levee(flags: &str) -> (Server, u16) {
-    let port = free_port();
-    (Server::with(&format!("--memcached-port {port} {flags}")), port)
+    let server = Launch::levee().with_memcached_port().flags(flags).start();
+    let port = server.memcached_port();
+    (server, port)
 }
 
 /// The real one, which runs until this is dropped.
