@@ -90,6 +90,7 @@ impl Item {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::any;
     use proptest::{prop_assert_eq, proptest};
 
     use super::*;
@@ -98,7 +99,7 @@ mod tests {
     proptest! {
         #[test]
         fn an_item_and_the_rest_of_its_note_leave_each_other_alone(
-            (cas, flags, [is_stale, is_claimed, is_fetched]): (u64, u32, [bool; 3]),
+            (cas, flags, [is_stale, is_claimed, is_fetched]) in any::<(u64, u32, [bool; 3])>(),
             shift in 0..64_u32,
             parts in 0..4_usize,
         ) {

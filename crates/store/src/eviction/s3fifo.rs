@@ -55,7 +55,7 @@ impl S3Fifo {
             return Standing { uses: 1, ..Standing::default() };
         }
         // Until eviction begins nothing leaves the queue, so it needs a bound of its own.
-        let on_probation = self.probation.len() < keys / PROBATION_SHARE * 3 / 2 + 8;
+        let on_probation = self.probation.len() < keys / PROBATION_SHARE * 3 / 2 + 32;
         if on_probation {
             self.probation.push_back(hash);
         }
@@ -83,7 +83,8 @@ pub(super) fn evict(table: &mut Table, mut quota: Quota, mut removing: impl FnMu
     let mut looks = 0;
     while looks < STEP_LOOKS && !quota.is_met() && !table.is_empty() {
         looks += 1;
-        let on_probation = table.s3fifo.probation.len() > table.len() / PROBATION_SHARE;
+        // In a table of a few large values, the newest must still have its chance to be read.
+        let on_probation = table.s3fifo.probation.len() > (table.len() / PROBATION_SHARE).max(1);
         if let Some(slot) = if on_probation { judge_oldest(table) } else { judge_at_hand(table) } {
             removing(table.entry(slot));
             quota.count(table.key_bytes(slot));

@@ -37,6 +37,17 @@ fn items_are_evicted_where_redis_keys_are_not() {
 }
 
 #[test]
+fn in_a_cache_of_a_few_large_items_the_newest_is_not_the_first_to_go() {
+    let server = levee("maxmemory 48mb").start();
+    let (mut client, value) = (server.connect_memcached(), "x".repeat(500 * KB));
+    for n in 0..400 {
+        client.check(&[(&format!("set k{n} 0 0 {}|{value}", value.len()), "STORED")]);
+        client.check(&[(&format!("mg k{n}"), "HD")]);
+    }
+    assert!(client.stats()["evictions"].parse::<u32>().unwrap() > 250);
+}
+
+#[test]
 fn the_namespace_of_all_items_takes_options() {
     let server = levee("namespace memcached ttl 1h jitter 0%").start();
     let mut client = server.connect_memcached();
