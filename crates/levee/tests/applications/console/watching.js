@@ -17,14 +17,17 @@ browse(async ({ page, dialog, redis, visit, click, field, see, confirm, screensh
   await waitUntil(async () => (await picture()) !== first);
   await field("Time shown").getByLabel("1 hour").check();
 
-  const reads = range(40).map(() => ["get", "report:7"]);
-  await redis.pipeline([...reads, ...range(40).map(() => ["set", "report:7", "v"])]).exec();
+  // One key alone would go unnoticed if it shared a cell with one that the load keeps missing.
+  for (const key of range(6).map((n) => `report:${n}`)) {
+    const reads = range(40).map(() => ["get", key]);
+    await redis.pipeline([...reads, ...range(40).map(() => ["set", key, "v"])]).exec();
+  }
   await page.getByRole("link", { name: "See what would stop it" }).click();
-  await see("report:7 was loaded 40 times");
+  await see(/report:\d was loaded 40 times/);
   await see("namespace report prefix report: cache-aside yes");
   await screenshot("advice");
   await click("Apply… report");
-  await see("1 key in no namespace will become a cache", dialog);
+  await see("6 keys in no namespace will become a cache", dialog);
   await confirm("Create");
   await see("Nothing to advise");
   assert.match((await redis.call("CACHE.NAMESPACE", "GET", "report")).join(" "), /cache-aside yes/);
@@ -39,7 +42,7 @@ browse(async ({ page, dialog, redis, visit, click, field, see, confirm, screensh
   await visit("Hot and big keys");
   await see("load:hot");
   await click("Find big keys");
-  await page.getByRole("link", { name: "whale" }).click();
+  await page.getByRole("link", { name: "whale" }).first().click();
   await click("Database 3: 3 MB");
   await see("This is only the beginning of 3 MB");
 

@@ -45,8 +45,7 @@ fn scripts_that_were_waiting_their_turn_get_busy() {
         clients.iter_mut().for_each(|client| client.send(ENDLESS));
         wait_until("every script has been refused or killed", || {
             killer.call("SCRIPT KILL");
-            let list = killer.call("CLIENT LIST");
-            !list.is_error() && list.text().matches("cmd=eval").count() == clients.len()
+            clients.iter().all(Client::has_input)
         });
         for client in &mut clients {
             let reply = client.read().wire();
