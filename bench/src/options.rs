@@ -11,7 +11,7 @@ use crate::echo::Echo;
 use crate::scenario::Scenario;
 use crate::server::Kind;
 
-/// Measures levee beside Redis, Valkey and memcached.
+/// Measures levee beside Redis, Valkey, memcached and nutcracker.
 ///
 /// Exits with 1 if a target is missed, and with 2 if the run fails.
 #[derive(Parser)]
@@ -64,6 +64,10 @@ pub struct Options {
     /// The memcached program
     #[arg(long, value_name = "PATH", default_value = "memcached")]
     pub memcached: PathBuf,
+
+    /// The nutcracker program
+    #[arg(long, value_name = "PATH", default_value = ".tools/nutcracker/usr/sbin/nutcracker")]
+    pub nutcracker: PathBuf,
 
     /// The OpenSSL program, which makes the certificates for `tls`
     #[arg(long, value_name = "PATH", default_value = ".tools/redis/bin/openssl")]

@@ -26,7 +26,7 @@ pub enum Operation {
     Get {
         value_bytes: usize,
     },
-    /// memcached's `get` of several keys, which must find a value of this size for each.
+    /// A `get` or `MGET` of several keys, which must find a value of this size for each.
     GetMany {
         keys: usize,
         /// How far each key's number is from that of the one before.
@@ -66,9 +66,10 @@ impl Operation {
                 Expect::Values { count: 1, bytes: value_bytes }
             }
             Self::Get { value_bytes } => Expect::Exactly(Reply::Value { bytes: value_bytes }),
-            Self::GetMany { keys, value_bytes, .. } => {
-                Expect::Values { count: keys, bytes: value_bytes }
-            }
+            Self::GetMany { keys, value_bytes, .. } => match dialect {
+                Dialect::Resp => Expect::array_of(keys),
+                Dialect::Memcached => Expect::Values { count: keys, bytes: value_bytes },
+            },
             Self::Lookup => Expect::ValueOrMiss,
             Self::Set { .. } | Self::FlushAll | Self::MemoryPurge => Expect::Exactly(Reply::Ok),
             Self::Ping => Expect::Exactly(Reply::Pong),
@@ -89,7 +90,7 @@ impl Operation {
                     }
                 }
             }
-            Self::GetMany { .. } => unreachable!("no scenario asks Redis for {self:?}"),
+            Self::GetMany { keys, .. } => array(&[vec!["MGET"], vec![KEY; keys]].concat()),
             Self::Ping => array(&["PING"]),
             Self::DbSize => array(&["DBSIZE"]),
             Self::FlushAll => array(&["FLUSHALL"]),

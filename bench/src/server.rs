@@ -20,6 +20,8 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// Takes what a server prints.
 const LOG_FILE: &str = "log";
 const CONFIGURATION_FILE: &str = "server.conf";
+const POOLS_FILE: &str = "nutcracker.yml";
+pub const PROXIED_SERVERS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Kind {
@@ -31,11 +33,12 @@ pub enum Kind {
     Redis,
     Valkey,
     Memcached,
+    Nutcracker,
     Echo,
 }
 
 impl Kind {
-    /// Each different program.
+    /// Each different server.
     pub const ALL: [Self; 5] =
         [Self::Levee, Self::Redis, Self::Valkey, Self::Memcached, Self::Echo];
     /// Those that take Redis's commands and settings.
@@ -51,6 +54,7 @@ impl fmt::Display for Kind {
             Self::Redis => "Redis",
             Self::Valkey => "Valkey",
             Self::Memcached => "memcached",
+            Self::Nutcracker => "nutcracker",
             Self::Echo => "echo",
         })
     }
@@ -88,6 +92,8 @@ pub enum Setup {
     OnTwoCores,
     /// As `Unbounded`, and spoken to as memcached is.
     Items,
+    /// A proxy in front of the servers on these ports.
+    Proxy { dialect: Dialect, ports: [u16; PROXIED_SERVERS] },
     /// The one operation that the echo server is to answer.
     Answering(Operation),
 }
@@ -126,6 +132,11 @@ impl Server {
         };
 
         let mut command = match kind {
+            _ if let Setup::Proxy { dialect, ports } = setup => {
+                fs::write(folder.path().join(POOLS_FILE), pool(address, dialect, &ports))?;
+                proxy(kind, options)
+            }
+            Kind::Nutcracker => bail!("nutcracker is not run with {setup:?}"),
             Kind::Levee | Kind::Script => redis_like(&options.levee, kind, setup, address),
             Kind::Plain => {
                 let program = options.baseline.as_ref().unwrap_or(&options.levee);
@@ -144,6 +155,7 @@ impl Server {
         Process::confine(&mut command, cores);
         let process = Process::spawn(&mut command)?;
         let dialect = match (kind, setup) {
+            (_, Setup::Proxy { dialect, .. }) => dialect,
             (Kind::Memcached, _) | (_, Setup::Items) => Dialect::Memcached,
             _ => Dialect::Resp,
         };
@@ -233,6 +245,28 @@ fn memcached(program: &Path, setup: Setup, address: SocketAddr) -> Result<Comman
     // Root must name a user, and for anyone else this is ignored. Changing to another user would
     // cancel the signal that ends the server with the benchmark.
     command.arg("--user=root");
+    Ok(command)
+}
+
+fn pool(address: SocketAddr, dialect: Dialect, ports: &[u16]) -> String {
+    let is_redis = matches!(dialect, Dialect::Resp);
+    let servers = String::from_iter(ports.iter().map(|port| format!("   - 127.0.0.1:{port}:1\n")));
+    format!(
+        "pool:\n  listen: {address}\n  redis: {is_redis}\n  timeout: 30000\n  backlog: 4096\n  \
+         servers:\n{servers}"
+    )
+}
+
+fn proxy(kind: Kind, options: &Options) -> Result<Command> {
+    let mut command = match kind {
+        Kind::Levee => command_for(&options.levee)?,
+        Kind::Nutcracker => command_for(&options.nutcracker)?,
+        _ => bail!("{kind} is no proxy"),
+    };
+    // nutcracker cannot turn its statistics off.
+    let stats_port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+    command.args((kind == Kind::Levee).then_some("proxy")).args(["--conf-file", POOLS_FILE]);
+    command.args(["--stats-addr", "127.0.0.1", "--stats-port", &stats_port.to_string()]);
     Ok(command)
 }
 

@@ -18,6 +18,7 @@ pub enum Baseline {
     /// The best of Redis, Valkey and memcached.
     EveryPeer,
     Memcached,
+    Nutcracker,
     Echo,
     Plain,
     Script,
@@ -31,6 +32,7 @@ impl Baseline {
             Self::RedisOrValkey => &[Kind::Redis, Kind::Valkey],
             Self::EveryPeer => &[Kind::Redis, Kind::Valkey, Kind::Memcached],
             Self::Memcached => &[Kind::Memcached],
+            Self::Nutcracker => &[Kind::Nutcracker],
             Self::Echo => &[Kind::Echo],
             Self::Plain => &[Kind::Plain],
             Self::Script => &[Kind::Script],
@@ -72,12 +74,10 @@ impl fmt::Display for Target {
             Better::Lower => '≤',
         };
         let baseline = match self.baseline {
-            Baseline::RedisOrValkey | Baseline::Memcached | Baseline::Plain | Baseline::Script => {
-                "×"
-            }
             Baseline::EveryPeer => "× every peer",
             Baseline::Echo => "× echo",
             Baseline::Absolute => "",
+            _ => "×",
         };
         write!(f, "{sign} {}{baseline}", self.bound)
     }

@@ -6,11 +6,11 @@ use super::speed::{self, CONNECTIONS, Case, Dataset};
 use super::{KB, MB, overhead};
 use crate::bench::Bench;
 use crate::load::Traffic;
-use crate::report::{Row, Table};
-use crate::request::{KEY_BYTES, Operation};
+use crate::report::Table;
+use crate::request::KEY_BYTES;
 use crate::server::{Kind, Setup};
 use crate::target::{Baseline, Target};
-use crate::workload::{SMALL_VALUE_BYTES, Workload};
+use crate::workload::SMALL_VALUE_BYTES;
 
 const KINDS: &[Kind] = &[Kind::Levee, Kind::Memcached];
 const NEVER_BEHIND: Target = Target::at_least(1.0, Baseline::Memcached);
@@ -35,12 +35,7 @@ pub fn speed(bench: &Bench) -> Result<Table> {
     let single = pipelines.into_iter().flat_map(|(name, pipeline, target)| {
         Case::get_and_set(name, &[target], SMALL_VALUE_BYTES, keys, traffic(pipeline))
     });
-    let many = [16, 100].map(|count| {
-        let stride = keys / count as u64;
-        let get = Operation::GetMany { keys: count, stride, value_bytes: SMALL_VALUE_BYTES };
-        let row = Row::new(format!("GET of {count} keys"), &[TWICE]);
-        Case { row, workload: Workload::new(get, stride), traffic: traffic(1) }
-    });
+    let many = [16, 100].map(|count| Case::get_many("", &[TWICE], count, keys));
     dataset(SMALL_VALUE_BYTES, keys).measure(bench, single.chain(many), &mut table)?;
 
     for kilobytes in [4, 100] {

@@ -14,6 +14,7 @@ mod overhead;
 mod pauses;
 mod pipeline;
 mod protection;
+mod proxy;
 mod publish;
 mod purges;
 mod resident;
@@ -91,6 +92,8 @@ pub enum Scenario {
     Memcached,
     /// Resident bytes per item on the memcached port, beyond the key and its value
     MemcachedOverhead,
+    /// `levee proxy` beside nutcracker, for Redis and for memcached
+    Proxy,
     /// CPU and memory with nothing to do
     Idle,
 }
@@ -122,6 +125,7 @@ impl Scenario {
             Self::Console => console::run(bench),
             Self::Memcached => memcached::speed(bench),
             Self::MemcachedOverhead => memcached::overhead(bench),
+            Self::Proxy => proxy::run(bench),
             Self::Idle => idle::run(bench),
         }
     }

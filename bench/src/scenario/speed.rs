@@ -15,7 +15,7 @@ use crate::report::{Figure, Row, Table};
 use crate::request::{Operation, Request};
 use crate::server::{Kind, Server, Setup};
 use crate::target::{Baseline, Better, Target};
-use crate::workload::Workload;
+use crate::workload::{SMALL_VALUE_BYTES, Workload};
 
 pub const CONNECTIONS: usize = 64;
 /// Many short turns keep those that are compared close together.
@@ -53,6 +53,17 @@ impl Case {
                 traffic,
             },
         )
+    }
+
+    /// A row in which each request reads `count` of the `keys`, with no pipeline.
+    pub fn get_many(name: &str, targets: &[Target], count: usize, keys: u64) -> Self {
+        let stride = keys / count as u64;
+        let get = Operation::GetMany { keys: count, stride, value_bytes: SMALL_VALUE_BYTES };
+        Self {
+            row: Row::new(format!("GET of {count} keys{name}"), targets),
+            workload: Workload::new(get, stride),
+            traffic: Traffic { connections: CONNECTIONS, pipeline: 1 },
+        }
     }
 }
 

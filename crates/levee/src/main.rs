@@ -3,6 +3,7 @@
 mod check;
 mod console;
 mod machine;
+mod proxy;
 mod service;
 
 use std::ffi::OsString;
@@ -22,12 +23,14 @@ levee: a cache server for Redis clients
 
 Usage: levee [FILE] [--setting value...]...
        levee check [--repair] FILE
+       levee proxy FILE [flag...]
        levee --help | --version
 
 FILE is a redis.conf, or - to read one from standard input. Any setting is also
 a flag, and the last value given wins.
 
 levee check verifies a snapshot, a log or a configuration: see levee check --help.
+levee proxy spreads keys over several servers: see levee proxy --help.
 
 Examples:
   levee
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
     match args.first().and_then(|first| first.to_str()) {
         Some("-h" | "--help") => println!("{USAGE}"),
         Some("check") => return check::run(&args[1..]),
+        Some("proxy") => return proxy::run(&args),
         Some("-v" | "--version") => println!("levee {VERSION}"),
         _ => {
             if let Err(error) = serve(&args) {

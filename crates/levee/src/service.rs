@@ -36,7 +36,10 @@ pub(crate) struct PidFile(PathBuf);
 impl PidFile {
     /// Stock configurations name a file that only root may write, so a failure is not fatal.
     pub(crate) fn create(config: &Config) -> Option<Self> {
-        let path = config.pidfile.clone()?;
+        Self::at(config.pidfile.clone()?)
+    }
+
+    pub(crate) fn at(path: PathBuf) -> Option<Self> {
         let written = fs::write(&path, format!("{}\n", std::process::id()));
         written
             .inspect_err(|error| tracing::warn!("Cannot write {}: {error}", path.display()))

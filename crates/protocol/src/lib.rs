@@ -9,6 +9,7 @@ mod integer;
 pub mod memcached;
 mod reply;
 mod request;
+pub mod ring;
 mod words;
 mod writer;
 

@@ -18,5 +18,6 @@ mod server;
 mod tls;
 
 pub use listeners::{ListenError, listen_for_service};
+pub use process::raise_open_file_limit;
 pub use server::{Server, StartError};
 pub use tls::TlsError;

@@ -2,7 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use levee_config::{Config, LogLevel};
@@ -15,7 +15,11 @@ static LEVEL: OnceLock<reload::Handle<LevelFilter, Registry>> = OnceLock::new();
 
 /// Starts logging, to `logfile` or else to standard output. Fails if the file cannot be opened.
 pub fn start(config: &Config) -> io::Result<()> {
-    let path = config.logfile.clone();
+    start_at(config.logfile.clone(), config.loglevel)
+}
+
+/// The same, for a program that has no [`Config`].
+pub fn start_at(path: Option<PathBuf>, level: LogLevel) -> io::Result<()> {
     path.as_deref().map(append_to).transpose()?;
     // Opening the file for each line lets it be rotated without a signal.
     let writer = move || -> Box<dyn Write> {
@@ -25,7 +29,7 @@ pub fn start(config: &Config) -> io::Result<()> {
             None => Box::new(io::stdout()),
         }
     };
-    let (level, handle) = reload::Layer::new(filter(config.loglevel));
+    let (level, handle) = reload::Layer::new(filter(level));
     let lines = fmt::layer().with_target(false).log_internal_errors(false).with_writer(writer);
     Registry::default().with(level).with(lines).init();
     LEVEL.get_or_init(|| handle);

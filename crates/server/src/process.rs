@@ -27,7 +27,7 @@ pub(crate) fn describe() -> Process {
 }
 
 /// Allows the process as many open files as it may have, and returns how many that is.
-pub(crate) fn raise_open_file_limit() -> u64 {
+pub fn raise_open_file_limit() -> u64 {
     let maximum = getrlimit(Resource::Nofile).maximum;
     _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)

@@ -48,6 +48,7 @@ mod monitor;
 mod origins;
 mod persistence;
 mod protocol;
+mod proxy;
 mod pubsub;
 mod real_clients;
 mod scan;

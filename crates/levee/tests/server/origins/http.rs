@@ -101,6 +101,23 @@ fn each_status_has_its_meaning_and_redirects_stay_at_the_origin() {
 }
 
 #[test]
+fn memcacheds_clients_read_through_too() {
+    let site = Site::new();
+    site.put("a", "first");
+    site.put("b", "second");
+    let server = Launch::levee().config(&site.config("", "")).with_memcached_port().start();
+    server.connect_memcached().check(&[
+        ("get n:a n:missing n:b", "VALUE n:a 0 5|first|VALUE n:b 0 6|second|END"),
+        ("mg n:a v f", "VA 5 f0|first"),
+        ("mg n:missing v", "EN"),
+        ("get n:broken", "SERVER_ERROR ORIGIN web: it answered with the status 500"),
+        ("append n:a 0 0 1|!", "STORED"),
+        ("get n:a", "VALUE n:a 0 6|first!|END"),
+    ]);
+    assert_eq!(site.requests().lines().count(), 4);
+}
+
+#[test]
 fn an_id_is_one_escaped_segment() {
     let site = Site::new();
     let mut cache = site.levee("", "query /echo/{}?q={}");
