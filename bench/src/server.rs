@@ -266,6 +266,7 @@ fn proxy(kind: Kind, options: &Options) -> Result<Command> {
     // nutcracker cannot turn its statistics off.
     let stats_port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
     command.args((kind == Kind::Levee).then_some("proxy")).args(["--conf-file", POOLS_FILE]);
+    command.args(["--output", LOG_FILE, "--pid-file", "pid"]);
     command.args(["--stats-addr", "127.0.0.1", "--stats-port", &stats_port.to_string()]);
     Ok(command)
 }

@@ -1,7 +1,8 @@
 //! Bytes on their way from a socket or to one.
 
-use std::io;
+use std::collections::VecDeque;
 use std::os::fd::AsFd;
+use std::{io, mem};
 
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
@@ -11,6 +12,8 @@ use crate::KB;
 
 /// The least room that a read is offered.
 const READ_BYTES: usize = 32 * KB;
+
+const PIECE_BYTES: usize = 256 * KB;
 
 #[derive(Debug, Default)]
 pub(crate) struct Buffer {
@@ -95,6 +98,53 @@ impl Buffer {
                 Err(error) => return Err(error.into()),
             }
         }
+        Ok(())
+    }
+}
+
+/// Bytes to be sent, of which there may be many megabytes. They are kept in pieces, since one
+/// buffer that grew and shrank by so much would be copied, and its pages faulted in, each time.
+#[derive(Debug, Default)]
+pub(crate) struct Outbox {
+    earlier: VecDeque<Buffer>,
+    earlier_bytes: usize,
+    last: Buffer,
+}
+
+impl Outbox {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.earlier_bytes + self.last.len()
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// To append to.
+    #[inline]
+    pub(crate) fn tail(&mut self) -> &mut Vec<u8> {
+        if self.last.len() >= PIECE_BYTES {
+            self.earlier_bytes += self.last.len();
+            self.earlier.push_back(mem::take(&mut self.last));
+        }
+        self.last.tail()
+    }
+
+    /// Sends until nothing is left, or the socket is full.
+    pub(crate) fn send(&mut self, socket: impl AsFd) -> io::Result<()> {
+        while let Some(piece) = self.earlier.front_mut() {
+            let before = piece.len();
+            let result = piece.send(&socket);
+            self.earlier_bytes -= before - piece.len();
+            if !piece.is_empty() {
+                return result;
+            }
+            self.earlier.pop_front();
+        }
+        self.last.send(socket)?;
+        self.last.tidy(PIECE_BYTES);
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ use mio::{Interest, Registry, Token};
 use rustix::io::Errno;
 use socket2::{Socket, TcpKeepalive, Type};
 
-use crate::buffer::{Buffer, Readiness, Received};
+use crate::buffer::{Buffer, Outbox, Readiness, Received};
 use crate::counters::ServerStat;
 use crate::exchange::Expected;
 use crate::framing::{Form, Framer};
@@ -30,7 +30,7 @@ const MAX_UNSENT_BYTES: usize = 256 * MB;
 const MAX_TICKETS: usize = 1 << 20;
 
 const MAX_REPLY_BYTES: usize = 1024 * MB;
-const KEPT_BUFFER_BYTES: usize = 256 * KB;
+const KEPT_INPUT_BYTES: usize = 256 * KB;
 
 /// How long a connection is idle before `tcpkeepalive` probes it.
 pub(crate) const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(300));
@@ -105,8 +105,8 @@ pub(crate) struct Link {
     opening_deadline: Option<Instant>,
     /// The server's, when this link was last known to be well.
     epoch: u64,
-    greeting: Buffer,
-    output: Buffer,
+    greeting: Outbox,
+    output: Outbox,
     input: Buffer,
     framer: Framer,
     tickets: VecDeque<Ticket>,
@@ -132,8 +132,8 @@ impl Link {
             is_abandoned: false,
             socket: None,
             stage: Stage::Connecting,
-            greeting: Buffer::default(),
-            output: Buffer::default(),
+            greeting: Outbox::default(),
+            output: Outbox::default(),
             input: Buffer::default(),
             framer: Framer::default(),
             tickets: VecDeque::new(),
@@ -200,7 +200,6 @@ impl Link {
         }
         let buffer = if self.stage == Stage::Open { &mut self.output } else { &mut self.greeting };
         buffer.send(socket)?;
-        buffer.tidy(KEPT_BUFFER_BYTES);
         self.readiness.is_full = !buffer.is_empty();
         if self.is_abandoned && self.output.is_empty() {
             socket.shutdown(Shutdown::Write)?;
@@ -241,7 +240,7 @@ impl Link {
         if self.stage == Stage::Open {
             self.read_replies(deliver)?;
         }
-        self.input.tidy(KEPT_BUFFER_BYTES);
+        self.input.tidy(KEPT_INPUT_BYTES);
         if self.input.len() > MAX_REPLY_BYTES { Err(Failure::TooLong) } else { Ok(()) }
     }
 
