@@ -9,7 +9,7 @@ mod retrieval;
 use std::borrow::Cow;
 
 use levee_protocol::memcached::binary::{Header, Opcode, Status};
-use levee_protocol::memcached::meta::Flags;
+use levee_protocol::memcached::meta::{Flags, flag_words};
 use levee_protocol::memcached::text::{self, Verb};
 use levee_protocol::memcached::{Dialect, Fault, Kind, Parser};
 use levee_protocol::{Args, ArgsTable, Reply};
@@ -157,6 +157,11 @@ fn text_request(verb: Verb, args: Args, bytes: &[u8], dialect: Dialect, to: &mut
             return say("SERVER_ERROR this command has no key to route by: send it to each server");
         }
         _ if let Some(first) = verb.first_of_keys() => return retrieval::forward(args, first, to),
+        Verb::MetaGet | Verb::MetaDebug if may_echo_line_break(verb, args) => {
+            return say(
+                "CLIENT_ERROR a key with a line break cannot be returned through the proxy",
+            );
+        }
         Verb::MetaDebug => Form::Meta,
         _ if verb.is_meta() => match Flags::of(verb, args) {
             Ok(flags) if flags.has(b'q') => Form::Fenced,
@@ -180,6 +185,13 @@ fn text_request(verb: Verb, args: Args, bytes: &[u8], dialect: Dialect, to: &mut
             out.extend_from_slice(b"mn\r\n");
         }
     });
+}
+
+/// memcached returns a key that came in base 64 decoded, once the item has been appended to or
+/// counted. What follows a line break in it would be taken for the next reply.
+fn may_echo_line_break(verb: Verb, args: Args) -> bool {
+    args.get(1).is_some_and(|key| key.contains(&b'\n'))
+        && (verb == Verb::MetaDebug || flag_words(verb, args).iter().any(|it| it[0] == b'k'))
 }
 
 fn binary_request(opcode: Opcode, args: Args, bytes: &[u8], dialect: Dialect, to: &mut Exchange) {

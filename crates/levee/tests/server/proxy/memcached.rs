@@ -161,3 +161,16 @@ fn a_dead_servers_keys_are_misses_among_others_and_errors_alone() {
     let replies = text(proxy.port, &format!("delete {key} noreply\r\nget {key}\r\nmn\r\n"));
     assert_eq!(replies, "SERVER_ERROR Connection refused: the request was not sent\r\nMN\r\n");
 }
+
+#[test]
+fn a_line_break_in_a_key_is_not_taken_for_the_next_reply() {
+    const KEY: &str = "YQ0KRU4="; // "a\r\nEN"
+    let (proxy, _servers, _) = pool_of_three();
+    let writes = format!("ms {KEY} 1 b\r\n1\r\nms {KEY} 1 b MA\r\n2\r\n");
+    assert_eq!(text(proxy.port, &writes), "HD\r\nHD\r\n");
+    for request in [format!("mg {KEY} b k"), format!("me {KEY} b")] {
+        let replies = text(proxy.port, &format!("{request}\r\nmg {KEY} b v\r\n"));
+        assert!(replies.starts_with("CLIENT_ERROR a key with a line break"), "{replies}");
+        assert!(replies.ends_with("\r\nVA 2\r\n12\r\n"), "{replies}");
+    }
+}
