@@ -10,6 +10,7 @@ mod transaction;
 
 use levee_protocol::ring::Distribution;
 use levee_protocol::{Args, ArgsTable, Limits, Parser, ProtocolError, Resp};
+use memchr::memmem;
 
 pub use self::commands::key_positions;
 use self::commands::{Keys, Route};
@@ -74,16 +75,20 @@ fn quoted(word: &[u8]) -> String {
     word[..word.len().min(64)].escape_ascii().to_string()
 }
 
-/// The errors that nutcracker counts as failures of a server.
+/// The errors that nutcracker counts as failures of a server. A code alone is not enough: a script
+/// may use it, and so does levee for one value that is too large.
 #[inline]
 pub(crate) fn trouble(reply: &[u8]) -> Option<&'static str> {
     let error = reply.strip_prefix(b"-")?;
     let troubles = [
-        ("OOM ", "it is out of memory"),
-        ("BUSY ", "it is busy with a script"),
-        ("LOADING ", "it is loading its data"),
+        ("OOM ", "command not allowed", "it is out of memory"),
+        ("BUSY ", "is busy running", "it is busy with a script"),
+        ("LOADING ", "is loading the dataset", "it is loading its data"),
     ];
-    troubles.into_iter().find(|(code, _)| error.starts_with(code.as_bytes())).map(|it| it.1)
+    let says = |code: &str, words: &str| {
+        error.starts_with(code.as_bytes()) && memmem::find(error, words.as_bytes()).is_some()
+    };
+    troubles.into_iter().find(|(code, words, _)| says(code, words)).map(|it| it.2)
 }
 
 #[derive(Clone, Copy)]

@@ -125,3 +125,19 @@ fn a_server_that_is_out_of_step_loses_its_link() {
     ]);
     server.join().unwrap();
 }
+
+#[test]
+fn a_full_server_is_ejected_but_not_one_whose_script_says_so() {
+    let pair = Pair::start("auto_eject_hosts: true, server_failure_limit: 1");
+    let mut client = pair.proxy.connect();
+    for error in ["BUSY the job is locked", "OOM in the warehouse", "LOADING the lorry"] {
+        let reply =
+            client.round_trip(&format!("EVAL 'return {{err = ARGV[1]}}' 1 {{a}} '{error}'"));
+        assert_eq!(reply, format!("-{error}\r\n"));
+    }
+    assert_eq!(pair.proxy.stat("server_ejects"), 0);
+
+    pair.redis.connect().ok("CONFIG SET maxmemory 1");
+    assert!(client.round_trip("SET {a} 1").starts_with("-OOM"));
+    assert_eq!(pair.proxy.stat("server_ejects"), 1);
+}
