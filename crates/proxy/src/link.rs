@@ -32,6 +32,11 @@ const MAX_TICKETS: usize = 1 << 20;
 const MAX_REPLY_BYTES: usize = 1024 * MB;
 const KEPT_INPUT_BYTES: usize = 256 * KB;
 
+/// A server's answers to `AUTH` when it has no password, since Redis 6 and before. As in nutcracker,
+/// `redis_auth` then guards the proxy alone.
+const NEEDS_NO_PASSWORD: [&[u8]; 2] =
+    [b"ERR AUTH <password> called without any password", b"ERR Client sent AUTH, but no password"];
+
 /// How long a connection is idle before `tcpkeepalive` probes it.
 pub(crate) const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(300));
 
@@ -249,7 +254,9 @@ impl Link {
             let input = self.input.pending();
             let found = self.framer.reply_len(Form::Resp, input).map_err(|_| Failure::Malformed)?;
             let Some(len) = found else { break };
-            if let [b'-', error @ ..] = &input[..len] {
+            if let [b'-', error @ ..] = &input[..len]
+                && !NEEDS_NO_PASSWORD.iter().any(|it| error.starts_with(it))
+            {
                 let is_plain = |byte: &&u8| !b"'`\"\r\n".contains(byte);
                 let text = error.iter().take_while(is_plain).take(80).map(|&it| char::from(it));
                 return Err(Failure::Handshake(text.collect()));

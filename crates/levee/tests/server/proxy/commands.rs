@@ -123,6 +123,14 @@ fn nothing_is_forwarded_without_the_password() {
 }
 
 #[test]
+fn a_pool_may_have_a_password_that_its_servers_do_not_ask_for() {
+    let pair = Pair::start("redis_auth: sesame");
+    let mut client = pair.proxy.connect();
+    assert!(client.round_trip("GET {a}").starts_with("-NOAUTH"));
+    client.check(&[("AUTH sesame", "+OK\r\n"), ("MSET {a} 1 {b} 2", "+OK\r\n")]);
+}
+
+#[test]
 fn a_server_that_refuses_the_handshake_is_sent_no_request() {
     let pair = Pair::start("redis_db: 99");
     let reply = pair.proxy.connect().round_trip("SET {a} 1");
