@@ -60,6 +60,7 @@ pub(crate) enum Failure {
     TooLong,
     /// The server's error, without the arguments that it may quote.
     Handshake(String),
+    NoResp3,
 }
 
 impl fmt::Display for Failure {
@@ -75,6 +76,7 @@ impl fmt::Display for Failure {
             Self::Malformed => f.write_str("The server's replies are out of step"),
             Self::TooLong => write!(f, "A reply is longer than {} MB", MAX_REPLY_BYTES / MB),
             Self::Handshake(error) => write!(f, "The server refused the proxy with {error}"),
+            Self::NoResp3 => f.write_str("The server has no RESP3, so the client must use RESP2"),
         }
     }
 }
@@ -257,6 +259,9 @@ impl Link {
             if let [b'-', error @ ..] = &input[..len]
                 && !NEEDS_NO_PASSWORD.iter().any(|it| error.starts_with(it))
             {
+                if self.wire == Wire::Resp3 && error.starts_with(b"ERR unknown command") {
+                    return Err(Failure::NoResp3);
+                }
                 let is_plain = |byte: &&u8| !b"'`\"\r\n".contains(byte);
                 let text = error.iter().take_while(is_plain).take(80).map(|&it| char::from(it));
                 return Err(Failure::Handshake(text.collect()));
@@ -337,7 +342,8 @@ impl Link {
             // Running out of descriptors says nothing of the server, and must not move its keys.
             let is_ours = matches!(failure, Failure::Io(error)
                 if matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE)));
-            if was_needed && !is_ours {
+            // Nor must one client's choice of protocol, when the server is well for the others.
+            if was_needed && !is_ours && !matches!(failure, Failure::NoResp3) {
                 self.pool.note_failure(self.server, self.epoch, &reason, self.worker);
             }
         }

@@ -141,3 +141,13 @@ fn a_full_server_is_ejected_but_not_one_whose_script_says_so() {
     assert!(client.round_trip("SET {a} 1").starts_with("-OOM"));
     assert_eq!(pair.proxy.stat("server_ejects"), 1);
 }
+
+#[test]
+fn a_client_of_resp3_does_not_get_an_old_server_ejected() {
+    let old = Launch::reference().flags("--rename-command HELLO GOODBYE").start();
+    let settings = "redis: true, auto_eject_hosts: true, server_failure_limit: 1";
+    let proxy = Proxy::start(settings, &[old.port]);
+    let replies = proxy.connect().pipeline(["HELLO 3", "GET a"]);
+    assert!(replies[1].wire().contains("no RESP3"), "{replies:?}");
+    proxy.connect().ok("SET a 1");
+}
