@@ -85,6 +85,12 @@ impl Expected {
             Self::Binary { hidden: Some(status), .. } if reply[6..8] == [0, status as u8] => {
                 Cow::default()
             }
+            // Quiet gets are how several keys are read, and clients drop them all at an error.
+            Self::Binary { hidden: Some(Status::NotFound), .. }
+                if reply[6..8] == [0, Status::Unavailable as u8] =>
+            {
+                Cow::default()
+            }
             Self::Binary { code, hidden: Some(_), .. } => {
                 [&[reply[0], code], &reply[2..]].concat().into()
             }

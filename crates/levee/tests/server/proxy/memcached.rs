@@ -160,6 +160,10 @@ fn a_dead_servers_keys_are_misses_among_others_and_errors_alone() {
     assert_eq!(text(proxy.port, &format!("get{keys}\r\n")).matches("VALUE").count(), 30 - lost);
     let replies = text(proxy.port, &format!("delete {key} noreply\r\nget {key}\r\nmn\r\n"));
     assert_eq!(replies, "SERVER_ERROR Connection refused: the request was not sent\r\nMN\r\n");
+
+    let binary = |code| converse(proxy.port, packet(code, 0, [b"", key.as_bytes(), b""]));
+    let [quiet_get, get, quiet_delete] = [0x0d, 0x0c, 0x14].map(binary);
+    assert_eq!((quiet_get.len(), get[7], quiet_delete[7]), (0, 0x86, 0x86));
 }
 
 #[test]
