@@ -102,7 +102,15 @@ impl Pool {
         if !server.is_failing.swap(true, Relaxed) {
             tracing::warn!("Pool {pool}: server {} is failing: {reason}", server.name);
         }
-        if !self.config.auto_eject || server.retry_at(now).is_some() {
+        if !self.config.auto_eject {
+            return;
+        }
+        if server.retry_at(now).is_some() {
+            // The pool that this one has replaced may have ejected it, from its own ring alone.
+            let mut routing = self.routing.lock();
+            if routing.live.contains(&number) {
+                self.rebuild(&mut routing, now);
+            }
             return;
         }
         if server.failures.fetch_add(1, Relaxed) + 1 >= self.config.failure_limit {

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::thread;
 
-use super::scene::{Frozen, Pair, Proxy};
+use super::scene::{Frozen, Pair, Proxy, TAGGED, named, pool};
 use crate::harness::{Launch, Reply, wait_until};
 
 #[test]
@@ -150,4 +150,22 @@ fn a_client_of_resp3_does_not_get_an_old_server_ejected() {
     let replies = proxy.connect().pipeline(["HELLO 3", "GET a"]);
     assert!(replies[1].wire().contains("no RESP3"), "{replies:?}");
     proxy.connect().ok("SET a 1");
+}
+
+#[test]
+fn a_server_that_is_ejected_across_a_reload_loses_its_keys() {
+    let ejecting = "auto_eject_hosts: true, server_failure_limit: 1, server_retry_timeout: 600000";
+    let mut pair = Pair::start(ejecting);
+    let (frozen, mut before) = (Frozen::new(pair.redis.process()), pair.proxy.connect());
+    before.send("GET {a}");
+    wait_until("it is sent", || pair.proxy.stat("s0/out_queue") == 1);
+    let settings = format!("{TAGGED}, {ejecting}, backlog: 100");
+    let servers = named(&[pair.redis.port, pair.levee.port]);
+    pair.proxy.reload(&pool("main", pair.proxy.port, &settings, &servers));
+    // Waking it first would let it answer.
+    std::mem::forget(frozen);
+    pair.redis.kill();
+    assert!(before.read().is_error() && pair.proxy.stat("server_ejects") == 1);
+    let mut after = pair.proxy.connect();
+    wait_until("the other has its keys", || after.call("GET {a}").is_nil());
 }
