@@ -1,6 +1,6 @@
 //! YAML as a tree in which everything knows its line, and every scalar is the text that was typed.
 
-use saphyr_parser::{Event, Parser, StrInput};
+use saphyr_parser::{Event, Parser, ScanError, StrInput};
 
 use super::Mistake;
 
@@ -51,7 +51,8 @@ pub(super) fn read(bytes: &[u8]) -> Result<Node, Mistake> {
         let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
         Mistake::at(line, "this is not UTF-8: save the file in that encoding")
     })?;
-    let mut reader = Reader(Parser::new_from_str(text.trim_start_matches('\u{feff}')));
+    let text = text.trim_start_matches('\u{feff}');
+    let mut reader = Reader { text, parser: Parser::new_from_str(text) };
     let root = reader.node(0)?.ok_or_else(|| Mistake::at(1, "the file has no pools"))?;
     match reader.node(0)? {
         Some(second) if second.text() != Some("") => {
@@ -61,15 +62,31 @@ pub(super) fn read(bytes: &[u8]) -> Result<Node, Mistake> {
     }
 }
 
-struct Reader<'a>(Parser<'a, StrInput<'a>>);
+struct Reader<'a> {
+    text: &'a str,
+    parser: Parser<'a, StrInput<'a>>,
+}
 
 impl Reader<'_> {
+    fn explain(&self, error: &ScanError) -> Mistake {
+        let (line, column) = (error.marker().line(), error.marker().col());
+        if !error.info().starts_with("simple key expect") {
+            return Mistake::at(line, format!("this is not YAML: {}", error.info()));
+        }
+        // The parser misses a colon only when it has come to whatever is next.
+        let mut read = Vec::from_iter(self.text.lines().take(line).map(String::from));
+        if let Some(last) = read.get_mut(line - 1) {
+            *last = last.chars().take(column).collect();
+        }
+        let has_words = |it: &String| it.trim().chars().next().is_some_and(|first| first != '#');
+        let line = read.iter().rposition(has_words).map_or(line, |at| at + 1);
+        Mistake::at(line, "expected 'name: value' or '- server', each with its space")
+    }
+
     /// `None` at the end of a list, a map or the file.
     fn node(&mut self, depth: usize) -> Result<Option<Node>, Mistake> {
-        while let Some(next) = self.0.next() {
-            let (event, span) = next.map_err(|error| {
-                Mistake::at(error.marker().line(), format!("this is not YAML: {}", error.info()))
-            })?;
+        while let Some(next) = self.parser.next() {
+            let (event, span) = next.map_err(|error| self.explain(&error))?;
             let line = span.start.line();
             let content = match event {
                 Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => break,
