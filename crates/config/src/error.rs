@@ -26,6 +26,10 @@ pub enum ValueError {
     OutOfRange { min: i64, max: i64 },
     #[error("argument must be between 0 and 777 inclusive")]
     NotAMode,
+    #[error("argument must be a host's name or address")]
+    NotAHost,
+    #[error("arguments must be a host and a port, or 'no one'")]
+    NotAPrimary,
     #[error("argument must be a number between 0 and 1")]
     NotAnErrorRate,
     #[error("argument must be a memory value")]

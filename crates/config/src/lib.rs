@@ -20,6 +20,7 @@ mod origin;
 mod quantity;
 #[cfg(test)]
 mod reference;
+mod replication;
 mod rewrite;
 mod saving;
 mod syntax;
@@ -38,6 +39,7 @@ pub use namespace::{
     MAX_NAMESPACES, MAX_PRIORITY, Namespace, NamespaceError, NamespacesDraft, Scope,
 };
 pub use origin::{Follow, Origin, OriginError, Supply};
+pub use replication::Primary;
 pub use saving::{SavePoint, Stop};
 pub use table::{Config, MAX_BLOOM_EXPANSION, Missing, is_secret};
 pub use tls::{ClientCertificates, TlsReload};

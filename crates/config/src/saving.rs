@@ -43,7 +43,7 @@ impl Syntax<Vec<SavePoint>> for SavePoints {
 pub struct Stop {
     /// Whether to save a snapshot first. By default, if `save` is set.
     pub saves: Option<bool>,
-    /// Not to wait for replicas, of which there are none.
+    /// Not to wait for replicas.
     pub is_immediate: bool,
     /// Even if the data cannot be put on disk.
     pub is_forced: bool,

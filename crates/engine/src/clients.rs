@@ -43,6 +43,8 @@ pub enum Door {
     Memcached,
     /// It lasts for one request to the console, which limits how many there are.
     Console,
+    /// It is this replica's own link to its primary, which no event loop serves.
+    Primary,
 }
 
 /// Why a connection is turned away. The text is an error reply.
@@ -100,6 +102,7 @@ pub(crate) struct Activity {
     /// How many of each [`Topic`](crate::pubsub::Topic).
     pub(crate) subscriptions: [usize; 3],
     pub(crate) is_monitor: bool,
+    pub(crate) is_replica: bool,
 }
 
 /// The memory that a client holds between turns, which for most is none.
@@ -143,6 +146,12 @@ impl Profile {
 
     pub(crate) fn account(&self) -> Arc<Account> {
         self.account.lock().clone()
+    }
+
+    /// It is listed until its thread has closed it.
+    pub(crate) fn kill(&self, host: &dyn Host) {
+        self.killed.store(true, Ordering::Relaxed);
+        host.wake(self.address);
     }
 
     #[inline]
@@ -250,9 +259,8 @@ impl Clients {
 
     /// Has a client's thread close it, without sending what it has yet to receive.
     pub(crate) fn kill(&self, client: &Profile, host: &dyn Host) {
-        client.killed.store(true, Ordering::Relaxed);
         self.unregister(client);
-        host.wake(client.address);
+        client.kill(host);
     }
 
     pub(crate) fn buffer_bytes(&self) -> usize {

@@ -31,6 +31,7 @@ mod module;
 mod object;
 mod persistence;
 mod pubsub;
+mod replication;
 mod scan;
 mod scripts;
 mod server;
@@ -154,6 +155,7 @@ pub(crate) static FAMILIES: &[Family] = &[
             client::COMMANDS,
             command::COMMANDS,
             standalone::OF_CONNECTIONS,
+            replication::OF_CONNECTIONS,
         ],
     },
     Family {
@@ -170,6 +172,7 @@ pub(crate) static FAMILIES: &[Family] = &[
             memory::COMMANDS,
             module::COMMANDS,
             slowlog::COMMANDS,
+            replication::OF_THE_SERVER,
             standalone::OF_THE_SERVER,
         ],
     },

@@ -25,6 +25,7 @@ use crate::monitor::Monitors;
 use crate::origin::Source;
 use crate::persistence::{ChangeLog, Persistence, Queue};
 use crate::pubsub::Hub;
+use crate::replication::{Failover, Replication, Upstream, random_id};
 use crate::scripting::Scripting;
 use crate::slowlog::SlowLog;
 use crate::stats::Stats;
@@ -48,6 +49,7 @@ pub struct Engine {
     pub(crate) readers: CachePadded<ReadersTotal>,
     pub(crate) scripting: Scripting,
     pub(crate) persistence: Persistence,
+    pub(crate) replication: Arc<Replication>,
     pub(crate) cache: Cache,
     pub(crate) adviser: Adviser,
     pub(crate) memcached: Memcached,
@@ -76,6 +78,11 @@ pub(crate) struct Rules {
     /// The snapshot that is being captured.
     pub(crate) snapshot: Option<Arc<Queue>>,
     pub(crate) log: Option<Arc<ChangeLog>>,
+    /// A primary has one from when it first has a replica.
+    pub(crate) feed: Option<Arc<ChangeLog>>,
+    /// A replica's link to its primary.
+    pub(crate) upstream: Option<Arc<Upstream>>,
+    pub(crate) failover: Option<Arc<Failover>>,
     pub(crate) is_loading: bool,
     pub(crate) is_stopped: bool,
     version: u64,
@@ -126,6 +133,7 @@ impl Engine {
             readers: CachePadded::default(),
             scripting: Scripting::default(),
             persistence: Persistence::new(config.threads, host.now_ms()),
+            replication: Arc::new(Replication::new(host.clone())),
             memory: Memory::default(),
             stats: Stats::new(config.threads),
             command_stats: (0..config.threads)
@@ -135,8 +143,11 @@ impl Engine {
             latency: Mutex::default(),
             last_ticket: CachePadded::default(),
             started_ms: host.now_ms(),
-            run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
+            run_id: random_id(),
             rules: Mutex::new(Rules {
+                upstream: config.replicaof.clone().map(|primary| Upstream::new(primary, false)),
+                feed: None,
+                failover: None,
                 config: Arc::new(config),
                 namespaces,
                 pause: None,

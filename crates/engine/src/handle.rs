@@ -10,12 +10,18 @@ use parking_lot::Mutex;
 
 use crate::host::Host;
 use crate::vitals::Vitals;
-use crate::worker::Desk;
+use crate::worker::{Desk, Worker};
 
 pub(crate) struct Errand {
     /// Whether every other loop must wait meanwhile.
     pub(crate) is_exclusive: bool,
     pub(crate) work: Box<dyn FnOnce(&mut Desk) + Send>,
+}
+
+/// Work for replication, which goes on while data is loading, and so waits behind no errand.
+pub(crate) struct Duty {
+    pub(crate) is_exclusive: bool,
+    pub(crate) work: Box<dyn FnOnce(&mut Worker) + Send>,
 }
 
 type Observer = Box<dyn FnOnce(Vitals) + Send>;
@@ -24,6 +30,7 @@ type Observer = Box<dyn FnOnce(Vitals) + Send>;
 struct Queues {
     errands: Mutex<VecDeque<Errand>>,
     observers: Mutex<Vec<Observer>>,
+    duties: Mutex<VecDeque<Duty>>,
 }
 
 /// Has the event loops do short pieces of work. A loop runs its errands in order, and none while
@@ -66,6 +73,20 @@ impl Handle {
     /// A stream socket that is served as a client, for someone who has reached the console.
     pub fn connect(&self, visitor: SocketAddr, console: SocketAddr) -> io::Result<OwnedFd> {
         self.host.admit_visitor(visitor, console)
+    }
+
+    /// Has the first loop do it.
+    pub(crate) fn assign(
+        &self,
+        is_exclusive: bool,
+        work: impl FnOnce(&mut Worker) + Send + 'static,
+    ) {
+        self.duties(0).lock().push_back(Duty { is_exclusive, work: Box::new(work) });
+        self.host.announce_errands(0);
+    }
+
+    pub(crate) fn duties(&self, thread: usize) -> &Mutex<VecDeque<Duty>> {
+        &self.queues[thread].duties
     }
 
     fn push(&self, thread: usize, errand: Errand) {

@@ -9,7 +9,8 @@ use std::time::Duration;
 use levee_config::{Config, Directive, SetError};
 
 use crate::clients::ClientAddress;
-use crate::persistence::Disk;
+use crate::persistence::{Disk, Snapshot};
+use crate::replication::{Following, Transfer};
 
 /// The clock, the sockets, the files and the allocator.
 pub trait Host: Send + Sync {
@@ -39,6 +40,12 @@ pub trait Host: Send + Sync {
     fn admit_visitor(&self, visitor: SocketAddr, console: SocketAddr) -> io::Result<OwnedFd>;
 
     fn disk(&self) -> &dyn Disk;
+
+    /// Sends a snapshot to a replica, and then what it has missed, on another thread.
+    fn transfer(&self, snapshot: Snapshot, transfer: Transfer);
+
+    /// Keeps a link to a primary, on another thread, until it is over.
+    fn follow(&self, following: Following);
 
     /// Whether the far end of an open socket has stopped sending.
     fn has_hung_up(&self, fd: i32) -> bool;

@@ -4,12 +4,14 @@
 //! interested. Handlers have no other way to write, and each write names its [`Event`], so none
 //! can forget. The events that follow from a write, such as `new` and `del`, are added here.
 //!
-//! Invariant: no handler sees a key that has expired or been purged. Finding one removes it.
+//! Invariant: no handler sees a key that has expired or been purged. Finding one removes it,
+//! except that a replica only [hides](hiding) one that has expired.
 
 mod annex;
 mod collections;
 mod databases;
 mod effects;
+mod hiding;
 mod items;
 mod leases;
 mod lifetimes;
@@ -30,6 +32,7 @@ pub(crate) use self::annex::{Annex, Cause};
 pub(crate) use self::collections::{Change, view_as};
 pub(crate) use self::databases::{flush, holds, swap};
 pub(crate) use self::effects::{Elements, MAX_LOGGED_ELEMENTS};
+pub(crate) use self::hiding::Original;
 pub(crate) use self::items::{Seen, describe_item};
 pub(crate) use self::leases::{Answer, TOO_MANY_TAGS};
 pub(crate) use self::shelves::{shelve, stale_copy};
@@ -125,6 +128,7 @@ pub(crate) struct Keyspace<'a> {
 impl Drop for Keyspace<'_> {
     #[inline(always)]
     fn drop(&mut self) {
+        self.put_back_hidden();
         self.worker.end_step();
     }
 }
@@ -165,7 +169,7 @@ impl<'a> Keyspace<'a> {
     /// Whether the command comes from a log. It then succeeded once, perhaps under other limits.
     #[inline]
     pub(crate) fn is_loading(&self) -> bool {
-        self.worker.is_loading()
+        self.worker.is_replaying()
     }
 
     /// Says whether a value of some size could be kept even if it were the only one.
@@ -300,7 +304,9 @@ fn survives(shard: &mut Shard<Annex>, table: TableId, key: &[u8], worker: &Worke
     let Some(sighting) = shard.locate(table, key) else { return false };
     let ((mut found, annex), now_ms) = (shard.revisit(sighting), worker.expiry_clock_ms());
     let mut stale = None;
-    if found.is_expired(now_ms) {
+    if worker.keeps_expired() && !worker.engine.cache.tags.hide(found.note()) {
+        return hiding::hide_expired(found, table, worker);
+    } else if found.is_expired(now_ms) {
         worker.sample_expiry(table, &found.entry());
         stale = stale_copy(table, found.entry(), worker);
         annex.key_dropped(table, key.bytes, Cause::Expired, worker);

@@ -35,6 +35,7 @@ mod monitor;
 pub mod origin;
 mod persistence;
 mod pubsub;
+pub mod replication;
 mod scripting;
 mod session;
 mod simd;

@@ -120,7 +120,7 @@ impl Worker<'_> {
     /// only once it has been stored, by calling this again with nothing incoming.
     #[inline]
     pub(crate) fn make_room(&mut self, incoming_bytes: usize, writer: NamespaceId) -> Result {
-        if writer != NamespaceId::NONE || self.engine.store.absence_bytes() > 0 {
+        if (writer != NamespaceId::NONE || self.engine.store.absence_bytes() > 0) && self.evicts() {
             self.keep_to_shares(writer, incoming_bytes);
         }
         if self.has_room(incoming_bytes) {
@@ -159,7 +159,13 @@ impl Worker<'_> {
 
     #[inline]
     pub(crate) fn may_evict(&self) -> bool {
-        self.policy.is_some() || self.engine.store.cache_bytes() > 0 && !self.is_loading()
+        self.policy.is_some() || self.engine.store.cache_bytes() > 0 && self.evicts()
+    }
+
+    /// A log has a deletion for each key that was evicted, and so has a primary's.
+    #[inline]
+    pub(crate) fn evicts(&self) -> bool {
+        !self.is_loading() && !self.is_replica()
     }
 
     /// Whether evicting all that may be evicted would make this much room.
@@ -189,7 +195,7 @@ impl Worker<'_> {
     /// Whether a value may grow by far more than the request that asks for it. With a policy that
     /// evicts, room is made afterwards, but a transaction must not run away before then.
     pub(crate) fn check_growth(&self, old_bytes: usize, new_bytes: usize) -> Result {
-        if self.is_loading() {
+        if self.is_replaying() {
             return Ok(());
         }
         let (limit, growth) = (limit_bytes(self.config()), new_bytes.saturating_sub(old_bytes));
@@ -207,7 +213,7 @@ impl Worker<'_> {
     /// Whether memory is so far over the limit that even a transaction may add no more. Nothing is
     /// evicted during one, and a few short commands can copy a great deal.
     pub(crate) fn has_run_away(&self) -> bool {
-        self.used_bytes() / 2 > self.target_bytes().max(MAX_FIXED_BYTES)
+        !self.is_replaying() && self.used_bytes() / 2 > self.target_bytes().max(MAX_FIXED_BYTES)
     }
 
     /// Counts the room between the allocator's blocks against `maxmemory`. Evicting keys may widen
@@ -249,7 +255,7 @@ impl Worker<'_> {
         if ceiling.load(Ordering::Relaxed) > 0 {
             ceiling.fetch_min(if stepped { self.used_bytes() } else { 0 }, Ordering::Relaxed);
         }
-        stepped | (self.engine.store.cache_bytes() > 0 && !self.is_loading() && self.trim_caches())
+        stepped | (self.engine.store.cache_bytes() > 0 && self.evicts() && self.trim_caches())
     }
 
     #[inline]
@@ -288,7 +294,7 @@ impl Worker<'_> {
         if store.memory_use().excess_bytes > 0 && self.evictor.compact(store) {
             return true;
         }
-        let Some(writer) = writer.filter(|_| !self.is_loading()) else { return false };
+        let Some(writer) = writer.filter(|_| self.evicts()) else { return false };
         let are_caches_small = store.cache_bytes() < limit_bytes(self.config()) / NAMESPACES_SHARE;
         are_caches_small && self.evict_by_policy(wanted_bytes)
             || self.evict_from_caches(writer, wanted_bytes)

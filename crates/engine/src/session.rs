@@ -8,6 +8,7 @@ use crate::acl::Login;
 use crate::cache::{Awaited, Holder, Survey};
 use crate::clients::{Activity, Buffers, Door, Profile};
 use crate::pubsub::Subscriptions;
+use crate::replication::Introduction;
 use crate::tracking::Tracking;
 use crate::transaction::{Transaction, Watches};
 use crate::waiting::Waiter;
@@ -68,6 +69,10 @@ pub(crate) struct Client {
     pub(crate) subscriptions: Option<Box<Subscriptions>>,
     pub(crate) tracking: Option<Box<Tracking>>,
     pub(crate) is_monitor: bool,
+    /// What it has said of itself, if it is about to be a replica.
+    pub(crate) introduction: Option<Box<Introduction>>,
+    /// Whether it is sent the stream, in place of replies.
+    pub(crate) is_replica: bool,
     /// How far the log must be synced before the reply that is being written may be sent.
     pub(crate) needs_synced: u64,
     pub(crate) held: Option<Held>,
@@ -164,6 +169,8 @@ impl Client {
             subscriptions: None,
             tracking: None,
             is_monitor: false,
+            introduction: None,
+            is_replica: false,
             needs_synced: 0,
             held: None,
             waiting: None,
@@ -192,6 +199,7 @@ impl Client {
             is_parked: matches!(self.status, Status::Parked | Status::Blocked),
             subscriptions: self.subscription_counts(),
             is_monitor: self.is_monitor,
+            is_replica: self.is_replica,
         };
     }
 

@@ -43,6 +43,9 @@ counters! {
     DeniedKeys = "acl_access_denied_key",
     DeniedChannels = "acl_access_denied_channel",
     EvictedScripts = "evicted_scripts",
+    FullSyncs = "sync_full",
+    PartialSyncs = "sync_partial_ok",
+    RefusedPartialSyncs = "sync_partial_err",
 }
 
 /// How far back rates look.

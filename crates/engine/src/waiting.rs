@@ -19,6 +19,8 @@ use crate::cache::Reader;
 use crate::clients::Profile;
 use crate::error::{CommandError, Result};
 use crate::keyspace::Keyspace;
+use crate::replication::AckWait;
+use crate::worker::Worker;
 
 /// A key that outlives its request.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -100,6 +102,7 @@ pub(crate) struct Wait {
     pub(crate) intent: Intent,
     pub(crate) attempt: Box<dyn Attempt>,
     pub(crate) reader: Option<Reader>,
+    pub(crate) acks: Option<Arc<AckWait>>,
 }
 
 impl Wait {
@@ -111,7 +114,15 @@ impl Wait {
             intent,
             attempt: Box::new(attempt),
             reader: None,
+            acks: None,
         }))
+    }
+
+    /// A wait on no key, which its own thread ends.
+    pub(crate) fn for_acks(acks: Arc<AckWait>, deadline_ms: Option<i64>) -> Self {
+        let intent = Intent { awaits: Type::String, manner: Manner::Read, deadline_ms };
+        let attempt = Box::new(|_: &mut Keyspace, _: Key, _: &mut Reply| Ok(false));
+        Self { keys: Vec::new(), intent, attempt, reader: None, acks: Some(acks) }
     }
 
     /// The same for a `reader` behind a lease. Its attempt must answer once it is impatient.
@@ -124,7 +135,13 @@ impl Wait {
         let intent =
             Intent { awaits: Type::String, manner: Manner::Load, deadline_ms: Some(deadline_ms) };
         let (keys, attempt) = (vec![key.into()], Box::new(attempt));
-        CommandError::MustWait(Box::new(Self { keys, intent, attempt, reader: Some(reader) }))
+        CommandError::MustWait(Box::new(Self {
+            keys,
+            intent,
+            attempt,
+            reader: Some(reader),
+            acks: None,
+        }))
     }
 
     /// Tries each key in turn, and waits for them all if none will do.
@@ -153,6 +170,7 @@ pub(crate) struct Waiter {
     pub(crate) keys: Vec<OwnedKey>,
     pub(crate) intent: Intent,
     pub(crate) reader: Option<Reader>,
+    pub(crate) acks: Option<Arc<AckWait>>,
     /// The number of its command, for the statistics.
     pub(crate) command: usize,
     /// Whether its client will cache what it reads.
@@ -181,9 +199,12 @@ impl Waiter {
         self.keys.iter().map(|key| 3 * key.bytes.len() + 512).sum()
     }
 
-    /// The reply when time is up. Only `WAIT` waits on no key, and it counts replicas.
-    pub(crate) fn write_timeout(&self, out: &mut Reply) {
-        if self.keys.is_empty() { out.integer(0) } else { out.null_array() }
+    /// The reply when time is up.
+    pub(crate) fn write_timeout(&self, worker: &Worker, out: &mut Reply) {
+        match &self.acks {
+            Some(wait) => worker.count_acks(wait).write(out),
+            None => out.null_array(),
+        }
     }
 
     /// Ends the wait with a reply, if it is still going on and `answer` writes one.

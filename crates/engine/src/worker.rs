@@ -1,10 +1,13 @@
 //! One thread's way into the engine.
 
+mod acks;
 mod batch;
 mod blocking;
 mod caching;
 mod dispatch;
 mod errands;
+mod feeding;
+mod following;
 mod gates;
 mod holding;
 mod housekeeping;
@@ -18,6 +21,7 @@ mod namespaces;
 mod permissions;
 mod purging;
 mod recording;
+mod roles;
 mod saving;
 mod scripts;
 mod sessions;
@@ -42,6 +46,7 @@ use crate::command_stats::{Calls, CommandStats, Count};
 use crate::engine::{Engine, Pause, Rules};
 use crate::events::Events;
 use crate::inbox::Notice;
+use crate::keyspace::Original;
 use crate::memory;
 use crate::persistence::Journal;
 use crate::session::Client;
@@ -75,12 +80,15 @@ pub struct Worker<'e> {
     change_count: &'e Count,
     logged_count: Cell<u64>,
     journal: RefCell<Journal>,
+    feed_journal: RefCell<Journal>,
     /// Encoded commands, with their databases, that follow whatever is logged for those changes.
     postscripts: RefCell<Vec<(usize, Vec<u8>)>>,
     /// That of the client whose requests are being run.
     holder: RefCell<Option<Arc<Holder>>>,
     /// What the request that is being run has waited for.
     pub(crate) carried: RefCell<Carried>,
+    /// What the command that is running must put back.
+    pub(crate) originals: RefCell<Vec<Original>>,
     sampler: Sampler,
     expiry_sampler: Sampler,
     /// The namespace of the last write that took the short way, which may have left it too full.
@@ -95,8 +103,12 @@ pub struct Worker<'e> {
     pub(crate) has_cache_aside: bool,
     pub(crate) has_queries: bool,
     pub(crate) publishes_events: bool,
-    /// Whether there are events or a log.
+    /// Whether a step has anything to end: events, a log, or what a replica has hidden.
     is_recording: bool,
+    /// Whether the commands that are running are those of this replica's primary.
+    is_applying: bool,
+    /// Whether its place among replicas rules out its clients' writes.
+    refuses_writes: bool,
     /// Whether nothing about the server holds any command back, refuses it, or delays its reply.
     is_calm: bool,
     /// None between batches, this worker's own during one, and all of them while it runs alone.
@@ -142,9 +154,11 @@ impl<'e> Worker<'e> {
             change_count: &engine.persistence.changes[number],
             logged_count: Cell::new(0),
             journal: RefCell::default(),
+            feed_journal: RefCell::default(),
             postscripts: RefCell::default(),
             holder: RefCell::default(),
             carried: RefCell::default(),
+            originals: RefCell::default(),
             sampler: Sampler::default(),
             expiry_sampler: Sampler::default(),
             last_writer: Cell::default(),
@@ -158,6 +172,8 @@ impl<'e> Worker<'e> {
             max_quick_bytes: 0,
             publishes_events: false,
             is_recording: false,
+            is_applying: false,
+            refuses_writes: false,
             is_calm: false,
             rules,
             gates: Vec::new(),
@@ -204,6 +220,12 @@ impl<'e> Worker<'e> {
         self.rules.is_loading
     }
 
+    /// Whether commands come from a log, on disk or a primary's. They then succeeded once.
+    #[inline]
+    pub(crate) fn is_replaying(&self) -> bool {
+        self.is_loading() || self.is_applying
+    }
+
     pub(crate) fn now_us(&self) -> i64 {
         self.now_us.get()
     }
@@ -237,13 +259,14 @@ impl<'e> Worker<'e> {
 
     #[inline]
     fn set_expiry_clock(&self) {
-        self.expiry_clock_ms.set(if self.rules.is_loading { i64::MIN } else { self.now_ms() });
+        self.expiry_clock_ms.set(if self.is_replaying() { i64::MIN } else { self.now_ms() });
     }
 
-    /// The `CLIENT PAUSE` that is in force.
+    /// The pause that is in force, by `CLIENT PAUSE` or for a `FAILOVER`.
     #[inline]
     pub(crate) fn pause(&self) -> Option<Pause> {
-        self.rules.pause
+        let for_failover = Pause { until_ms: i64::MAX, reads_too: false };
+        self.rules.pause.or(self.rules.failover.as_ref().map(|_| for_failover))
     }
 
     /// Changes the rules for every thread. The worker must be running alone.
@@ -270,15 +293,19 @@ impl<'e> Worker<'e> {
             && !self.is_loading()
             && self.awaited_log().is_none()
             && !self.is_disk_behind()
-            && !self.has_disk_failed();
+            && !self.has_disk_failed()
+            && self.check_fresh().is_ok();
+        self.refuses_writes = self.check_writable().is_err();
     }
 
     #[cold]
     fn adopt_rules(&mut self) {
-        let had_log = self.log().is_some();
-        self.rules = self.engine.rules();
-        if !had_log || self.log().is_none() {
+        let was_logging = self.is_logging();
+        let old = std::mem::replace(&mut self.rules, self.engine.rules());
+        if !was_logging || !self.is_logging() {
             self.logged_count.set(self.change_count.get());
+        }
+        if old.log.is_none() || self.log().is_none() {
             self.journal.take();
         }
         self.apply_rules();
@@ -287,12 +314,14 @@ impl<'e> Worker<'e> {
     fn apply_rules(&mut self) {
         let (config, is_serving) = (&self.rules.config, !self.rules.is_loading);
         let (order, policy) = memory::policy(config);
-        (self.order, self.policy) = (order, policy.filter(|_| is_serving));
+        (self.order, self.policy) = (order, policy.filter(|_| self.evicts()));
         self.has_namespaces = !config.namespaces.is_empty();
-        self.has_cache_aside = config.namespaces.iter().any(|it| it.is_cache_aside);
+        self.has_cache_aside =
+            !self.is_replica() && config.namespaces.iter().any(|it| it.is_cache_aside);
         self.has_queries = config.namespaces.iter().any(|it| it.supply.query.is_some());
         self.publishes_events = is_serving && config.notify_keyspace_events.are_published();
-        self.is_recording = self.publishes_events || self.rules.log.is_some();
+        self.is_recording =
+            self.publishes_events || self.log().or(self.feed()).is_some() || self.is_replica();
         self.max_quick_bytes = recording::max_quick_bytes(config);
         self.set_expiry_clock();
         self.take_stock();

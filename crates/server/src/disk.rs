@@ -23,7 +23,7 @@ use self::appender::{Appender, Rotation};
 pub(crate) use self::files::FileError;
 use self::files::{Result, Temporary};
 use self::folder::Folder;
-pub(crate) use self::loader::Loader;
+pub(crate) use self::loader::{Loader, load_some_of_snapshot};
 use self::voucher::Voucher;
 
 pub(crate) struct Files {
@@ -65,6 +65,7 @@ impl Files {
         let voucher = match job {
             Job::Save => Voucher::of_snapshot(&config.dbfilename),
             Job::Rewrite => Ok(Voucher::of_log(&self.folder.manifest_path())),
+            Job::Sync => Ok(None),
         };
         voucher.and_then(|it| it.map_or(Ok(()), write)).map_err(|error| error.to_string())
     }
@@ -137,6 +138,7 @@ impl Disk for Files {
         let loader = match job {
             Job::Save => Loader::of_snapshot(&worker.config().dbfilename),
             Job::Rewrite => Loader::of_folder(&self.folder),
+            Job::Sync => unreachable!("it leaves no file to load"),
         };
         if let Err(error) = loader.and_then(|loader| loader.run(worker)) {
             // What is left in memory must not be saved over the files.

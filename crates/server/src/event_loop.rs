@@ -35,6 +35,9 @@ const MAX_SHARE: Duration = Duration::from_millis(2);
 /// How many TLS clients may be in a handshake just to be told why they are refused.
 const MAX_REFUSED: usize = 32;
 
+/// How soon a loop that is stopping sees that another's replica has everything.
+const FAREWELL_DELAY: Duration = Duration::from_millis(5);
+
 /// When to stop the lesser work that follows a turn which `started` then.
 fn end_of_share(started: Instant) -> Instant {
     let now = Instant::now();
@@ -77,6 +80,10 @@ pub(crate) fn run(
         if let Some(bytes) = this.trimmer.take_waste_bytes() {
             worker.report_heap_waste(bytes);
         }
+    }
+    while worker.owes_replicas() {
+        this.borrow_mut().wait(worker, Some(FAREWELL_DELAY));
+        take_turns(&this, worker);
     }
     let connections = &mut this.borrow_mut().connections;
     connections.iter_mut().flat_map(|(_, it)| it).for_each(|it| it.say_goodbye());

@@ -10,7 +10,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use levee_config::{Config, Directive, Rejection, SetError};
-use levee_engine::{ClientAddress, Destination, Disk, Door, Host, Link, Peer, Process, Worker};
+use levee_engine::replication::{Following, Transfer};
+use levee_engine::{
+    ClientAddress, Destination, Disk, Door, Host, Link, Peer, Process, Snapshot, Worker,
+};
 use parking_lot::Mutex;
 use socket2::{Domain, Socket, Type};
 
@@ -19,7 +22,7 @@ use crate::listeners::{Accepted, Listeners};
 use crate::mailbox::{Letter, Mailbox};
 use crate::outgoing::Outgoing;
 use crate::tls::Tls;
-use crate::{heap, log, process};
+use crate::{heap, log, process, replication};
 
 /// What the accepting thread, the loops and the engine share.
 pub(crate) struct Shared {
@@ -94,6 +97,14 @@ impl Host for Shared {
 
     fn disk(&self) -> &dyn Disk {
         &self.files
+    }
+
+    fn transfer(&self, snapshot: Snapshot, transfer: Transfer) {
+        replication::send_snapshot(snapshot, transfer);
+    }
+
+    fn follow(&self, following: Following) {
+        replication::follow(following);
     }
 
     #[allow(unsafe_code)]

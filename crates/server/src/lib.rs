@@ -14,6 +14,7 @@ pub mod log;
 mod mailbox;
 mod outgoing;
 mod process;
+mod replication;
 mod server;
 mod tls;
 

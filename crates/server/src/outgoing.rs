@@ -35,7 +35,7 @@ impl Outgoing {
         let kept = self.0.lock().extract_if(.., |kept| kept.destination == destination).next();
         let (stream, is_new) = match kept.map(|kept| kept.stream).filter(is_quiet) {
             Some(stream) => (stream, false),
-            None => (open(&destination, timeout)?, true),
+            None => (open(&destination.host, destination.port, timeout)?, true),
         };
         stream.set_read_timeout(Some(timeout))?;
         stream.set_write_timeout(Some(timeout))?;
@@ -52,9 +52,9 @@ impl Outgoing {
 }
 
 /// Tries each of the host's addresses in turn.
-fn open(Destination { host, port, .. }: &Destination, timeout: Duration) -> io::Result<TcpStream> {
+pub(crate) fn open(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream> {
     let mut result = Err(ErrorKind::NotFound.into());
-    for address in (host.as_str(), *port).to_socket_addrs()? {
+    for address in (host, port).to_socket_addrs()? {
         result = result.or_else(|_| TcpStream::connect_timeout(&address, timeout));
     }
     result.and_then(|stream| stream.set_nodelay(true).map(|()| stream))

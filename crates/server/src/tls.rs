@@ -6,6 +6,7 @@
 mod certificate;
 mod channel;
 mod ciphers;
+mod client;
 mod der;
 mod error;
 mod files;
@@ -21,6 +22,7 @@ use levee_config::Config;
 use rustls::ServerConfig;
 
 pub(crate) use self::channel::{Channel, Scratch};
+pub(crate) use self::client::session_with;
 pub use self::error::TlsError;
 use self::files::Files;
 

@@ -11,6 +11,7 @@ use crate::events::{EventClasses, EventLetters};
 use crate::namespace::Namespace;
 use crate::origin::Origin;
 use crate::quantity::{INT_MAX, MICROSECOND, MILLISECOND, MINUTE, SECOND};
+use crate::replication::{HostAndPort, OptionalHost, Primary};
 use crate::saving::{SavePoint, SavePoints, Stop, StopWords};
 use crate::syntax::{
     Addresses, Directory, ErrorRate, FileName, Integer, Keyword, LimitsByClass, Mode, OptionalPath,
@@ -157,7 +158,23 @@ honoured! { |machine|
     tls_key_file_pass: Option<Secret> = None;
     "tls-key-file-pass".secret() as Password;
 
-    /// A PEM file with the authorities that sign clients' certificates.
+    /// The certificate that a replica shows its primary, in place of `tls-cert-file`.
+    tls_client_cert_file: Option<PathBuf> = None;
+    "tls-client-cert-file" as OptionalPath;
+
+    /// Its private key.
+    tls_client_key_file: Option<PathBuf> = None;
+    "tls-client-key-file" as OptionalPath;
+
+    /// The passphrase of that key.
+    tls_client_key_file_pass: Option<Secret> = None;
+    "tls-client-key-file-pass".secret() as Password;
+
+    /// Whether a replica reaches its primary by TLS.
+    tls_replication: bool = false;
+    "tls-replication" as YesNo;
+
+    /// A PEM file with the authorities that sign clients' and primaries' certificates.
     tls_ca_cert_file: Option<PathBuf> = None;
     "tls-ca-cert-file" as OptionalPath;
 
@@ -468,6 +485,76 @@ honoured! { |machine|
     /// The same for `SIGINT`.
     shutdown_on_sigint: Stop = Stop::default();
     "shutdown-on-sigint" as StopWords;
+
+    /// How long a server that is stopping waits for its replicas to receive everything.
+    shutdown_timeout: u32 = 10;
+    "shutdown-timeout" as Time { unit: SECOND, min: 0, max: INT_MAX };
+
+    /// The server that this one is a [replica](replication.md) of. `REPLICAOF` changes it.
+    replicaof: Option<Primary> = None;
+    "replicaof".alias(&["slaveof"]).immutable() as HostAndPort;
+
+    /// The user that a replica logs in as, if not `default`.
+    masteruser: Option<Secret> = None;
+    "masteruser".alias(&["primaryuser"]).secret() as Password;
+
+    /// Its password.
+    masterauth: Option<Secret> = None;
+    "masterauth".alias(&["primaryauth"]).secret() as Password;
+
+    /// Whether a replica refuses its own clients' writes.
+    replica_read_only: bool = true;
+    "replica-read-only".alias(&["slave-read-only"]) as YesNo;
+
+    /// Whether a replica serves its data while it is not following its primary.
+    replica_serve_stale_data: bool = true;
+    "replica-serve-stale-data".alias(&["slave-serve-stale-data"]) as YesNo;
+
+    /// Whether a replica follows a primary that has restarted without its data, and drops its own.
+    replica_accept_data_loss: bool = false;
+    "replica-accept-data-loss" as YesNo;
+
+    /// Sentinel promotes the replica with the lowest, and never one with `0`.
+    replica_priority: u32 = 100;
+    "replica-priority".alias(&["slave-priority"]) as Integer(0, INT_MAX);
+
+    /// Whether Sentinel tells its clients of this replica.
+    replica_announced: bool = true;
+    "replica-announced" as YesNo;
+
+    /// Where others can reach this replica, if not at the address that it connects from.
+    replica_announce_ip: Option<String> = None;
+    "replica-announce-ip".alias(&["slave-announce-ip"]) as OptionalHost;
+
+    /// The same for its port. `0` is the one that it listens on.
+    replica_announce_port: u16 = 0;
+    "replica-announce-port".alias(&["slave-announce-port"]) as Integer(0, 65_535);
+
+    /// How much of the latest changes is kept for a replica that reconnects.
+    repl_backlog_size: u64 = 1 << 20;
+    "repl-backlog-size" as Size::Any;
+
+    /// How long a primary keeps that once it has no replica. `0` is for ever.
+    repl_backlog_ttl: u32 = 3600;
+    "repl-backlog-ttl" as Time { unit: SECOND, min: 0, max: INT_MAX };
+
+    /// How often a primary shows its replicas that it is there.
+    repl_ping_replica_period: u32 = 10;
+    "repl-ping-replica-period".alias(&["repl-ping-slave-period"])
+        as Time { unit: SECOND, min: 1, max: INT_MAX };
+
+    /// How long either end waits for a silent other.
+    repl_timeout: u32 = 60;
+    "repl-timeout" as Time { unit: SECOND, min: 1, max: INT_MAX };
+
+    /// A primary refuses writes unless it has heard from so many replicas lately.
+    min_replicas_to_write: usize = 0;
+    "min-replicas-to-write".alias(&["min-slaves-to-write"]) as Integer(0, INT_MAX);
+
+    /// How lately. `0` turns the check off.
+    min_replicas_max_lag: u32 = 10;
+    "min-replicas-max-lag".alias(&["min-slaves-max-lag"])
+        as Time { unit: SECOND, min: 0, max: INT_MAX };
 
     /// Whether `DEBUG` may be used, and with `local` only from this machine.
     enable_debug_command: DebugAccess = DebugAccess::No;

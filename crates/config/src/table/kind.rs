@@ -16,13 +16,11 @@ pub(super) enum Kind {
     Time(Duration),
     Word,
     List,
-    /// A host and a port, or `no one`.
-    Primary,
 }
 
 impl Kind {
     pub(super) fn is_list(&self) -> bool {
-        matches!(self, Self::List | Self::Primary)
+        matches!(self, Self::List)
     }
 
     /// Checks `text`, and spells it as Redis would give it back.
@@ -36,8 +34,7 @@ impl Kind {
             Self::Size => shown(quantity::size(text)?),
             Self::Time(unit) => count(quantity::time(text, unit, unit)?)?,
             Self::Word => text.to_vec(),
-            Self::Primary if text.eq_ignore_ascii_case(b"no one") => Vec::new(),
-            Self::List | Self::Primary => items(text).collect::<Vec<_>>().join(&b' '),
+            Self::List => items(text).collect::<Vec<_>>().join(&b' '),
         })
     }
 }

@@ -3,7 +3,7 @@
 //! Whoever writes one of these relies on it, so ignoring it would lose data or leave a door open.
 //! Each is accepted while its value leaves the feature off.
 
-use super::kind::Kind::{self, Count, List, OneOf, Primary, Switch, Word};
+use super::kind::Kind::{self, Count, List, OneOf, Switch, Word};
 use super::{Access, Role, Setting, Text};
 
 /// A feature that levee lacks, and what to do instead.
@@ -44,12 +44,6 @@ const fn directive(name: &'static str, missing: Missing) -> Setting {
 
 #[rustfmt::skip]
 pub(super) static REFUSED: &[Setting] = &[
-    unless("replicaof", Primary, "",
-        lacks("replication", "remove it to run a server with data of its own"))
-        .alias(&["slaveof"]).immutable(),
-    unless("min-replicas-to-write", Count, "0",
-        lacks("replication", "set it to 0 if one copy of each write is enough"))
-        .alias(&["min-slaves-to-write"]),
     unless("import-mode", Switch, "no",
         lacks("import mode", "remove it if keys may expire or be evicted during an import")),
     unless("cluster-enabled", Switch, "no",

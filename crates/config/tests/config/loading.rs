@@ -144,9 +144,6 @@ fn save_lines_and_flags_add_up() {
 #[test]
 fn a_missing_feature_is_refused_by_name() {
     for line in [
-        "replicaof primary.example 6379",
-        "slaveof primary.example 6379",
-        "min-slaves-to-write 1",
         "cluster-enabled yes",
         "tls-auth-clients-user CN",
         "loadmodule search.so",
@@ -181,8 +178,8 @@ fn redisbloom_is_already_loaded() {
 #[test]
 fn refusals_come_together_and_judge_the_last_value() {
     let files =
-        Files::new("slaveof a 1\ncluster-enabled yes\nsyslog-enabled yes\nreplicaof host 1\n");
-    let error = files.error(&["--replicaof", "NO", "ONE", "--rdma-port", "1"]);
+        Files::new("import-mode yes\ncluster-enabled yes\nsyslog-enabled yes\nslaveof host 1\n");
+    let error = files.error(&["--import-mode", "no", "--rdma-port", "1"]);
     let places: Vec<_> = error.lines().map(|line| line.split(" is ").next().unwrap()).collect();
     assert_eq!(
         places,
@@ -192,18 +189,19 @@ fn refusals_come_together_and_judge_the_last_value() {
             "command line: 'rdma-port'"
         ]
     );
-    let config =
-        files.config(&["--cluster-enabled=no", "--syslog-enabled=no", "--slaveof", "no one"]);
+    let off = ["--import-mode=no", "--cluster-enabled=no", "--syslog-enabled=no"];
+    assert_eq!(get(&files.config(&off), "replicaof"), "host 1");
+    let config = files.config(&[&off[..], &["--replicaof", "NO", "ONE"]].concat());
     assert_eq!(get(&config, "replicaof"), "");
 }
 
 #[test]
 fn unused_settings_are_kept_and_reported_once() {
-    let text = "hz 5\nslave-priority 7\nHZ 20\nappendonly no\nport 1\n";
+    let text = "hz 5\nslave-lazy-flush yes\nHZ 20\nappendonly no\nport 1\n";
     let loaded = Files::new(text).load(&[]).unwrap();
-    assert_eq!(loaded.unused, ["slave-priority", "hz"]);
+    assert_eq!(loaded.unused, ["slave-lazy-flush", "hz"]);
     assert_eq!(get(&loaded.config, "hz"), "20");
-    assert_eq!(get(&loaded.config, "replica-priority"), "7");
+    assert_eq!(get(&loaded.config, "replica-lazy-flush"), "yes");
 }
 
 #[test]

@@ -12,6 +12,8 @@ impl Profile {
             (self.route.lock(), activity.subscriptions);
         let flags = [
             (activity.is_monitor, 'O'),
+            (activity.is_replica, 'S'),
+            (self.peer.door == Door::Primary, 'M'),
             (activity.subscriptions != [0; 3], 'P'),
             (activity.queued_commands.is_some(), 'x'),
             (activity.is_parked, 'b'),

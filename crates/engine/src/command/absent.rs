@@ -4,8 +4,7 @@
 //! such a file load while a misspelt name is still refused.
 
 const COMMANDS: &str = "
-    clusterscan failover lolwut pfdebug pfselftest psync replconf replicaof restore-asking slaveof
-    sync trimslots waitaof
+    clusterscan lolwut pfdebug pfselftest restore-asking trimslots
     client|capa client|import-source module|load module|loadex module|unload script|debug
     script|show
     cluster|cancelslotmigrations cluster|flushslot cluster|getslotmigrations cluster|migrateslots

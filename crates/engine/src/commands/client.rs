@@ -250,7 +250,7 @@ fn unblock(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
                 call.worker.command_stats.commands[waiter.command].failed.add(1);
                 call.worker.write_error(&CommandError::Unblocked.into_message(), out)
             } else {
-                waiter.write_timeout(out)
+                waiter.write_timeout(call.worker, out)
             }
             true
         })

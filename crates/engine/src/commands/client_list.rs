@@ -7,7 +7,7 @@ use levee_protocol::parse_i64;
 use super::client::{ANYONE, OPERATOR};
 use super::prelude::*;
 use crate::acl::Account;
-use crate::clients::{Profile, seconds_since};
+use crate::clients::{Activity, Door, Profile, seconds_since};
 use crate::session::Status;
 
 pub(super) const CLIENT_INFO: Command = Command {
@@ -59,8 +59,8 @@ fn list(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
 enum Kind {
     Normal,
     Subscriber,
-    /// A primary or a replica, which no client is.
-    Server,
+    Primary,
+    Replica,
 }
 
 impl Kind {
@@ -69,14 +69,19 @@ impl Kind {
         match &*name {
             b"NORMAL" => Ok(Self::Normal),
             b"PUBSUB" => Ok(Self::Subscriber),
-            b"MASTER" | b"REPLICA" | b"SLAVE" => Ok(Self::Server),
+            b"MASTER" => Ok(Self::Primary),
+            b"REPLICA" | b"SLAVE" => Ok(Self::Replica),
             _ => Err(CommandError::unknown_client_type(name.given)),
         }
     }
 
     fn of(client: &Profile) -> Self {
-        let is_subscribed = client.details.lock().activity.subscriptions != [0; 3];
-        if is_subscribed { Self::Subscriber } else { Self::Normal }
+        match client.details.lock().activity {
+            _ if client.peer.door == Door::Primary => Self::Primary,
+            Activity { is_replica: true, .. } => Self::Replica,
+            Activity { subscriptions: [0, 0, 0], .. } => Self::Normal,
+            _ => Self::Subscriber,
+        }
     }
 }
 

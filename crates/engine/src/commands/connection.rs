@@ -160,7 +160,7 @@ fn hello(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     out.field("proto").integer(resp as u8);
     out.field("id").integer(call.client.profile.id);
     out.field("mode").bulk("standalone");
-    out.field("role").bulk("master");
+    out.field("role").bulk(if call.worker.is_replica() { "replica" } else { "master" });
     out.field("modules").array(0);
     Ok(())
 }

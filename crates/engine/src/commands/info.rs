@@ -1,5 +1,7 @@
 //! `INFO`: the server's state, under the names that monitoring tools know.
 
+mod replication;
+
 use std::collections::HashSet;
 use std::fmt::{Display, Write as _};
 
@@ -33,7 +35,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Memory", memory),
     ("Persistence", persistence),
     ("Stats", stats),
-    ("Replication", replication),
+    ("Replication", replication::report),
     ("CPU", cpu),
     ("Modules", |_, _| {}),
     ("Commandstats", command_stats),
@@ -194,7 +196,8 @@ fn memory(Facts { worker, engine, census, process }: &Facts, report: &mut Report
         report.add(format_args!("{name}_bytes"), held as i64 - needed as i64);
     }
     report.add("mem_not_counted_for_evict", 0);
-    report.add_each(&["mem_replication_backlog", "mem_clients_slaves", "mem_aof_buffer"], 0);
+    report.add("mem_replication_backlog", engine.replication.lock().backlog_bytes());
+    report.add_each(&["mem_clients_slaves", "mem_aof_buffer"], 0);
     report.add("mem_clients_normal", engine.clients.buffer_bytes());
     report.add("mem_allocator", "jemalloc");
     report.add("lazyfree_pending_objects", engine.store.garbage_len());
@@ -288,18 +291,8 @@ fn stats(Facts { engine, .. }: &Facts, report: &mut Report) {
     report.add("tracking_total_keys", engine.readers.keys());
     report.add("tracking_total_items", engine.readers.readers());
     report.add("tracking_total_prefixes", engine.broadcasts.prefix_count());
-    report.add_each(&["sync_full", "sync_partial_ok", "sync_partial_err"], 0);
     report.add_each(&["total_forks", "latest_fork_usec"], 0);
     report.add("migrate_cached_sockets", engine.host.kept_links());
-}
-
-fn replication(Facts { engine, .. }: &Facts, report: &mut Report) {
-    report.add("role", "master");
-    report.add("connected_slaves", 0);
-    report.add("master_failover_state", "no-failover");
-    // The data begins afresh with each run, and none of it is ever sent to a replica.
-    report.add("master_replid", &engine.run_id);
-    report.add_each(&["master_repl_offset", "repl_backlog_active"], 0);
 }
 
 fn cpu(Facts { process, .. }: &Facts, report: &mut Report) {

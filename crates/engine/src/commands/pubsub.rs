@@ -54,8 +54,10 @@ const SPUBLISH: Command = Command {
 };
 
 fn publish(call: &mut Call, args: &mut Args, to: Topic, out: &mut Reply) -> Result {
-    let engine = call.worker.engine;
-    out.integer(engine.hub.publish(to, args.bytes()?, args.bytes()?, &*engine.host));
+    let (engine, channel, message) = (call.worker.engine, args.bytes()?, args.bytes()?);
+    out.integer(engine.hub.publish(to, channel, message, &*engine.host));
+    let name = args.request().target.command.name;
+    call.worker.feed_effects(0, |feed| _ = feed.command(name).arg(channel).arg(message));
     Ok(())
 }
 

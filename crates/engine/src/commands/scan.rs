@@ -192,8 +192,10 @@ fn randomkey(call: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
             sizes.push(table.len());
         }
     }
-    // Each try that finds an expired or purged key removes it, so this ends.
-    for left in (1..=sizes.iter().sum()).rev() {
+    // Each try that finds an expired or purged key removes it, so this ends. A replica removes none
+    // that has expired, and gives up.
+    let tries = if call.worker.keeps_expired() { 1000 } else { usize::MAX };
+    for left in (1..=sizes.iter().sum()).rev().take(tries) {
         let mut position = fastrand::usize(..left);
         let number = sizes
             .iter()

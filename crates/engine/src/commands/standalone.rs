@@ -1,59 +1,13 @@
-//! What a server with no replicas and no cluster answers. Clients probe with these commands.
+//! What a server with no cluster answers. Clients probe with these commands.
 
-use levee_store::Type;
-
-use super::elements::deadline_after_ms;
 use super::prelude::*;
 use crate::command::Arity;
-use crate::waiting::{Intent, Manner, Wait};
 
-pub(super) const OF_CONNECTIONS: &[Command] = &[READONLY, READWRITE, ASKING, WAIT];
-pub(super) const OF_THE_SERVER: &[Command] = &[ROLE, CLUSTER];
+pub(super) const OF_CONNECTIONS: &[Command] = &[READONLY, READWRITE, ASKING];
+pub(super) const OF_THE_SERVER: &[Command] = &[CLUSTER];
 
 const NO_CLUSTER: CommandError =
     CommandError::Fixed("ERR This instance has cluster support disabled");
-
-const ROLE: Command = Command {
-    name: "role",
-    summary: "Says that the server is a master, with no replicas.",
-    arity: Exactly(1),
-    flags: Flags::of(&[NoScript, Loading, Stale, Fast, Dangerous]),
-    categories: &["admin"],
-    run: Handler::Server(role),
-    ..Command::DEFAULT
-};
-
-fn role(_: &mut Call, _: &mut Args, out: &mut Reply) -> Result {
-    out.array(3);
-    out.bulk("master");
-    out.integer(0);
-    out.array(0);
-    Ok(())
-}
-
-const WAIT: Command = Command {
-    name: "wait",
-    syntax: "replicas timeout-ms",
-    summary: "Returns 0: at once if no replicas are asked for, and otherwise at the timeout.",
-    arity: Exactly(3),
-    flags: Flags::of(&[Blocking]),
-    tips: &[tips::TO_ALL_SHARDS, "response_policy:agg_min"],
-    run: Handler::Keys(wait),
-    ..Command::DEFAULT
-};
-
-fn wait(db: &mut Keyspace, args: &mut Args, out: &mut Reply) -> Result {
-    let replicas = args.integer()?;
-    let timeout_ms = args.integer().or(Err(CommandError::NamedNotAnInteger("timeout")))?;
-    let deadline_ms = deadline_after_ms(timeout_ms, db.now_ms())?;
-    if replicas <= 0 {
-        out.integer(0);
-        return Ok(());
-    }
-    // With no key to wait on, only the deadline matters.
-    let intent = Intent { awaits: Type::String, manner: Manner::Read, deadline_ms };
-    Err(Wait::on(&[], intent, |_, _, _| Ok(false)))
-}
 
 /// A command of a cluster. It is declared in full, so that ACLs and arities are checked first.
 const fn refused(name: &'static str, syntax: &'static str, arity: Arity, flags: Flags) -> Command {

@@ -20,7 +20,7 @@ pub(crate) struct Elements(Option<Vec<Box<[u8]>>>);
 impl Elements {
     #[inline]
     pub(crate) fn for_log_of(worker: &Worker) -> Self {
-        Self(worker.log().map(|_| Vec::new()))
+        Self(worker.is_logging().then(Vec::new))
     }
 
     #[inline]
@@ -66,7 +66,7 @@ impl Keyspace<'_> {
 
     #[inline]
     pub(crate) fn is_logging(&self) -> bool {
-        self.worker.log().is_some()
+        self.worker.is_logging()
     }
 
     #[inline]

@@ -103,6 +103,9 @@ impl Keyspace<'_> {
     /// Asks for the lease to reload an item, and says whether this connection has got it.
     pub(crate) fn claim_item(&mut self, key: Key, item: Item) -> bool {
         let (worker, home) = (self.worker, self.home(key));
+        if worker.is_replica() {
+            return false;
+        }
         let (reader, _) = self.reader(key, Style::WithToken, Some(0));
         let verdict = self.with_load(key, |load, at| {
             // It was for an earlier item, which has expired or been evicted.

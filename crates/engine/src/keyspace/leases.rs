@@ -10,6 +10,9 @@ use crate::cache::{
 use crate::error::{CommandError, Result};
 use crate::session::Context;
 
+const NO_LEASES: CommandError =
+    CommandError::Fixed("READONLY The key is missing, and only a primary grants leases.");
+
 pub(crate) const TOO_MANY_TAGS: CommandError =
     CommandError::Fixed("ERR a key or a request may have at most 1024 tags");
 
@@ -96,6 +99,14 @@ impl Keyspace<'_> {
     /// There is no answer if the reader must wait.
     pub(crate) fn ask(&mut self, key: Key, reader: &Reader) -> Result<Option<Answer>> {
         let (worker, home, held) = (self.worker, self.home(key), self.held(key)?);
+        if worker.is_replica() {
+            worker.count_read(home, key, held.as_ref().is_some_and(|it| it.shelf == Shelf::Values));
+            return held.ok_or(NO_LEASES).map(|Held { shelf, value, .. }| match shelf {
+                Shelf::Values => Some(Answer::Hit(value)),
+                Shelf::Stale => Some(Answer::Stale(value)),
+                Shelf::Absences => Some(Answer::Absent),
+            });
+        }
         let stopgap = |load: &mut Load, _: &Setting| load.stopgap_for(reader);
         let stopgap = held.is_none().then(|| self.with_existing_load(key, stopgap)).flatten();
         let mut ask = |cached| self.with_load(key, |load, at| load.ask(reader, cached, at));

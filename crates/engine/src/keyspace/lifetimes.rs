@@ -45,7 +45,7 @@ impl Keyspace<'_> {
         // A lifetime that is being extended is never shortened.
         let least_ms = found.expiry_ms().filter(|&old_ms| Some(old_ms) <= asked_ms);
         let expiry_ms = match asked_ms {
-            Some(at_ms) if !worker.is_loading() => {
+            Some(at_ms) if !worker.is_replaying() => {
                 least_ms.max(Some(namespace.jittered(at_ms, now_ms)))
             }
             _ => asked_ms,

@@ -15,6 +15,9 @@ const CANNOT_WAIT: CommandError = CommandError::Fixed(
     "ORIGIN the key is being loaded, and a script or a transaction cannot wait for that",
 );
 
+const ONLY_ON_A_PRIMARY: CommandError =
+    CommandError::Fixed("ORIGIN the key is missing, and only a primary loads from an origin");
+
 /// Far above any primary key. It bounds what a queue of loads can hold.
 const MAX_ID_BYTES: usize = 4096;
 const ID_TOO_LONG: CommandError =
@@ -57,6 +60,8 @@ impl<'a> Keyspace<'a> {
         for key in keys {
             if worker.carried.borrow().outcome(key.bytes).is_some() || !self.lacks(key) {
                 continue;
+            } else if worker.is_replica() {
+                return Err(ONLY_ON_A_PRIMARY);
             } else if self.context == Context::Request && !is_late {
                 return Err(CommandError::MustLoad { wait_ms });
             }
@@ -75,7 +80,7 @@ impl<'a> Keyspace<'a> {
             (Some(held), _) if held.shelf == Shelf::Absences => Ok(Answer::Absent),
             (Some(held), _) => {
                 let is_stale = held.shelf == Shelf::Stale;
-                if is_stale || held.is_due {
+                if (is_stale || held.is_due) && !worker.is_replica() {
                     self.join_flight(key, true);
                 }
                 Ok(if is_stale { Answer::Stale(held.value) } else { Answer::Hit(held.value) })

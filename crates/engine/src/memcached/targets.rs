@@ -43,7 +43,7 @@ const fn login(run: Handler) -> Command {
     Command { is_secret: |_, position| position > 0, ..on_server("auth", ANY_TIME, run) }
 }
 
-const ANY_TIME: &[Flag] = &[NoAuth, Loading, AllowBusy, Fast];
+const ANY_TIME: &[Flag] = &[NoAuth, Loading, Stale, AllowBusy, Fast];
 
 macro_rules! target {
     ($command:expr) => {{
@@ -118,7 +118,7 @@ pub(crate) fn target_for(
             Some(b"reset") => {
                 target!(on_server("config|resetstat", &[Admin, Alone], Server(stats::reset)))
             }
-            _ => target!(on_server("info", &[Loading, Alone], Server(stats::report))),
+            _ => target!(on_server("info", &[Loading, Stale, Alone], Server(stats::report))),
         },
         Kind::Text(_) => target!(on_server("ping", ANY_TIME, Server(server::text_trivia))),
         Kind::Binary(_) => target!(on_server("ping", ANY_TIME, Server(server::binary_trivia))),

@@ -70,9 +70,11 @@ struct Record {
     last_db: usize,
 }
 
-pub(crate) struct Enclosure {
-    start: usize,
-    commands: usize,
+/// Some whole commands, as they are in a journal.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Commands<'a> {
+    bytes: &'a [u8],
+    count: usize,
 }
 
 impl Journal {
@@ -104,22 +106,36 @@ impl Journal {
         })
     }
 
-    /// Begins a command that is to enclose those which follow, in database 0.
-    pub(crate) fn begin_enclosure(&mut self, log: &ChangeLog) -> Enclosure {
-        let start = self.next_command(log, 0).len();
-        Enclosure { start, commands: self.record(log, 0).commands }
-    }
-
-    /// Makes them one [annotation](Annotation::OfItems).
-    pub(crate) fn end_enclosure(
+    /// Adds the commands that `describe` writes, and returns them. Those that `are_of_items` become
+    /// one [annotation](Annotation::OfItems).
+    #[inline]
+    pub(crate) fn add(
         &mut self,
         log: &ChangeLog,
-        Enclosure { start, commands }: Enclosure,
-    ) {
-        let argument = Annotation::OfItems(&self.page.bytes[start..]).as_argument();
-        self.page.bytes.truncate(start);
-        RequestWriter::new(&mut self.page.bytes, "PING").arg(argument);
-        self.record(log, 0).commands = commands;
+        db: usize,
+        are_of_items: bool,
+        describe: impl FnOnce(&mut Effects),
+    ) -> Commands<'_> {
+        let mut effects = Effects { journal: self, log, db, start: None, count: 0 };
+        describe(&mut effects);
+        let Effects { start: Some(start), mut count, .. } = effects else {
+            return Commands::default();
+        };
+        if are_of_items {
+            let argument = Annotation::OfItems(&self.page.bytes[start..]).as_argument();
+            self.page.bytes.truncate(start);
+            RequestWriter::new(&mut self.page.bytes, "PING").arg(argument);
+            self.record(log, db).commands -= mem::replace(&mut count, 1) - 1;
+        }
+        Commands { bytes: &self.page.bytes[start..], count }
+    }
+
+    /// Adds what another log's journal has been given.
+    pub(crate) fn copy(&mut self, log: &ChangeLog, db: usize, Commands { bytes, count }: Commands) {
+        if count > 0 {
+            self.next_command(log, db).extend_from_slice(bytes);
+            self.record(log, db).commands += count - 1;
+        }
     }
 
     /// Ends the record that is being written, if there is one.
@@ -163,18 +179,24 @@ pub(crate) struct Effects<'a> {
     journal: &'a mut Journal,
     log: &'a ChangeLog,
     db: usize,
+    /// Where in the page the first begins.
+    start: Option<usize>,
+    count: usize,
 }
 
-impl<'a> Effects<'a> {
+impl Effects<'_> {
     #[inline]
-    pub(crate) fn new(journal: &'a mut Journal, log: &'a ChangeLog, db: usize) -> Self {
-        Self { journal, log, db }
+    fn next(&mut self) -> &mut Vec<u8> {
+        let bytes = self.journal.next_command(self.log, self.db);
+        self.start.get_or_insert(bytes.len());
+        self.count += 1;
+        bytes
     }
 
     /// Begins a command, which Redis 7.4 should know.
     #[inline]
     pub(crate) fn command(&mut self, name: &str) -> RequestWriter<'_> {
-        RequestWriter::new(self.journal.next_command(self.log, self.db), name)
+        RequestWriter::new(self.next(), name)
     }
 
     /// Adds one that does nothing in Redis.
@@ -185,6 +207,6 @@ impl<'a> Effects<'a> {
     /// Adds one that is already encoded.
     #[inline]
     pub(crate) fn encoded(&mut self, command: &[u8]) {
-        self.journal.next_command(self.log, self.db).extend_from_slice(command);
+        self.next().extend_from_slice(command);
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! Workers share only the counter. Each posts its records to a tray of its own, and the thread
 //! that has the [`LogTail`] puts them in order.
+//!
+//! The disk has one log and the replicas another, the *feed*, since each is told things that the other
+//! is not.
 
 use std::mem;
 use std::sync::Arc;
@@ -113,10 +116,11 @@ impl ChangeLog {
         self.wake();
     }
 
-    /// Hands over a worker's records. None may be open.
+    /// Hands over a worker's records, and says whether there were any. None may be open.
     #[inline]
-    pub(crate) fn post(&self, worker: usize, Journal { page, .. }: &mut Journal) {
-        if !page.runs.is_empty() {
+    pub(crate) fn post(&self, worker: usize, Journal { page, .. }: &mut Journal) -> bool {
+        let has_records = !page.runs.is_empty();
+        if has_records {
             self.backlog_bytes.fetch_add(page.bytes.len(), Ordering::Relaxed);
             let mut tray = self.trays[worker].lock();
             let is_first = tray.runs.is_empty();
@@ -126,6 +130,7 @@ impl ChangeLog {
                 self.wake();
             }
         }
+        has_records
     }
 
     fn wake(&self) {
@@ -202,6 +207,11 @@ impl LogTail {
         let is_at_cut = self.log.cut.lock().take_if(|cut| *cut == self.next).is_some();
         self.db.take_if(|_| is_at_cut);
         is_at_cut
+    }
+
+    /// Has what follows select its database afresh.
+    pub(crate) fn forget_database(&mut self) {
+        self.db = None;
     }
 
     /// Reports that every record below `number` is on disk.

@@ -16,6 +16,8 @@ const MAX_REWRITE_RETRY_MS: i64 = 5 * 60_000;
 pub enum Job {
     Save,
     Rewrite,
+    /// A replica's full synchronisation. It leaves no file.
+    Sync,
 }
 
 pub(crate) struct Running {
@@ -43,6 +45,7 @@ pub(crate) struct Schedule {
     pub(crate) running: Option<Running>,
     pub(crate) saves: History,
     pub(crate) rewrites: History,
+    syncs: History,
     /// When the last save succeeded, and how many changes it held.
     pub(crate) saved_ms: i64,
     pub(crate) saved_change_count: u64,
@@ -56,11 +59,12 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     pub(super) fn new(now_ms: i64) -> Self {
-        let (saves, rewrites) = Default::default();
+        let (saves, rewrites, syncs) = Default::default();
         Self {
             running: None,
             saves,
             rewrites,
+            syncs,
             saved_ms: now_ms,
             saved_change_count: 0,
             is_saved: false,
@@ -78,6 +82,7 @@ impl Schedule {
         match job {
             Job::Save => &mut self.saves,
             Job::Rewrite => &mut self.rewrites,
+            Job::Sync => &mut self.syncs,
         }
     }
 
@@ -150,6 +155,7 @@ impl Schedule {
                     (now_ms, change_count, true)
             }
             Job::Rewrite => self.cleared = arrears,
+            Job::Sync => {}
         }
     }
 }

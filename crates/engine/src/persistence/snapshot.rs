@@ -21,6 +21,7 @@ use crate::cache::{Annotation, Purges};
 use crate::host::Host;
 use crate::keyspace::describe_item;
 use crate::memcached::NO_FLUSH;
+use crate::replication::Position;
 use crate::{REDIS_VERSION, VERSION};
 
 /// The queue may hold this fraction of the memory in use, within these bounds.
@@ -201,6 +202,8 @@ pub(crate) struct Contents {
     pub(crate) is_log_base: bool,
     /// How many threads are to encode it.
     pub(crate) encoders: usize,
+    /// Its place in the stream, if it is for a replica.
+    pub(crate) position: Option<Position>,
 }
 
 /// Every key as it was at one instant, to be written once and then [finished](Self::finish).
@@ -286,7 +289,10 @@ impl Contents {
             ("ctime", (self.moment.now_ms / 1000).to_string()),
             ("used-mem", self.used_bytes.to_string()),
             ("aof-base", u8::from(self.is_log_base).to_string()),
-        ] {
+        ]
+        .into_iter()
+        .chain(self.position.iter().flat_map(Position::fields))
+        {
             file.auxiliary(name, value.as_bytes())?;
         }
         let flush =

@@ -115,9 +115,13 @@ impl Run<'_, '_> {
             if self.is_read_only && (is_first_write || (command.may_write)(engine, args)) {
                 return Err(READ_ONLY);
             }
+            if !command.has(Flag::Stale) {
+                self.worker.check_fresh()?;
+            }
             self.worker.check_gap(self.client.db, request)?;
             // A script that has written must be let finish.
             if is_first_write {
+                self.worker.check_writable()?;
                 self.worker.check_disk()?;
             }
             if is_first_write && command.has(Flag::DenyOom) {

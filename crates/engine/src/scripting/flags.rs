@@ -16,7 +16,7 @@ const TWO_NAMES: CommandError =
 pub(super) const BAD_NAME: &str = "ERR Library names can only contain letters, numbers, or \
                                    underscores(_) and must be at least one character long";
 
-/// The last three matter only to a replica or a cluster.
+/// The last two matter only to a cluster.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum ScriptFlag {
     NoWrites,

@@ -43,7 +43,7 @@ pub(super) fn run(
     worker: &Worker,
 ) -> Result<Functions> {
     let host = &worker.engine.host;
-    let max_ms = if worker.is_loading() { MAX_RELOAD_MS } else { MAX_LOAD_MS };
+    let max_ms = if worker.is_replaying() { MAX_RELOAD_MS } else { MAX_LOAD_MS };
     interpreter.enter(limit_bytes, |lua| {
         let own_globals = push_globals(lua);
         interpreter::compile(lua, Kind::Function, code, own_globals, limit_bytes)?;

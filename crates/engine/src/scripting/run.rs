@@ -74,6 +74,12 @@ impl Program<'_> {
         if is_declared_writer && is_read_only {
             return Err(WRITER_AS_READ_ONLY);
         }
+        if is_declared_writer {
+            worker.check_writable()?;
+        }
+        if !has(ScriptFlag::AllowStale) {
+            worker.check_fresh()?;
+        }
         let is_full = !is_read_only
             && !worker.make_room_for_script(client, invocation.keys)
             && !has(ScriptFlag::AllowOom);

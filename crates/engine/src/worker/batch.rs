@@ -357,7 +357,8 @@ impl Worker<'_> {
             let request = batch.request(parsed, target, input.bytes());
             let mut shard = store.lock(store.shard_of(request.keys[0].hash));
             if target.command.has(Flag::Write)
-                && !shard.annex.waiters.in_any_db(request.key_bytes(0)).is_empty()
+                && (self.refuses_writes
+                    || !shard.annex.waiters.in_any_db(request.key_bytes(0)).is_empty())
             {
                 break;
             }
@@ -370,10 +371,11 @@ impl Worker<'_> {
             let result = handler(&mut keyspace, &mut Args::new(&request), output);
             // A reader behind a load has changed nothing, and waits by the long way.
             if let Err(CommandError::MustWait(_) | CommandError::MustLoad { .. }) = result {
-                self.end_step();
+                drop(ManuallyDrop::into_inner(keyspace));
                 break;
             }
             if self.is_recording {
+                keyspace.put_back_hidden();
                 let is_verbatim = !parsed.frame.is_inline && !target.is_renamed();
                 let bytes = is_verbatim.then(|| parsed.frame.bytes.of(input.bytes()));
                 self.log_request(client.db, &request, bytes);
@@ -418,6 +420,7 @@ impl Worker<'_> {
                 requests
             && output.unsent_bytes() <= SLOW_AT_BYTES
             && (!target.command.has(Flag::DenyOom) || self.has_room(0))
+            && !self.refuses_writes
         {
             self.look_ahead(batch, parsed);
             transaction.push(&batch.request(parsed, target, input.bytes()));

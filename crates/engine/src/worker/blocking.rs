@@ -25,11 +25,8 @@ impl Worker<'_> {
         wait: Wait,
         out: &mut Reply,
     ) {
-        let Wait { keys, intent, attempt, reader } = wait;
-        if client.is_nested() && keys.is_empty() {
-            // `WAIT`, which counts replicas.
-            return out.integer(0);
-        } else if client.is_nested() {
+        let Wait { keys, intent, attempt, reader, acks } = wait;
+        if client.is_nested() {
             return if intent.manner == Manner::Move { out.null() } else { out.null_array() };
         }
         let waiter = Arc::new(Waiter {
@@ -37,6 +34,7 @@ impl Worker<'_> {
             keys,
             intent,
             reader,
+            acks,
             command: target.number,
             is_tracked: target.command.has(Flag::ReadOnly)
                 && client.tracking.as_ref().is_some_and(|it| it.remembers_reads()),
@@ -141,9 +139,10 @@ impl Worker<'_> {
     pub(super) fn try_unblock(&self, client: &mut Client, out: &mut Reply) {
         let Some((waiter, wants_reply)) = client.waiting.clone() else { return };
         if waiter.reader.is_none() && waiter.intent.deadline_ms.is_some_and(|at| at < self.now_ms())
+            || waiter.acks.as_ref().is_some_and(|wait| self.count_acks(wait).are_enough)
         {
             waiter.answer(|_, out| {
-                waiter.write_timeout(out);
+                waiter.write_timeout(self, out);
                 true
             });
         }

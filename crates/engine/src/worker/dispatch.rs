@@ -99,7 +99,7 @@ impl Worker<'_> {
     fn reason_to_wait(&self, client: &Client, request: &Request) -> Option<Status> {
         let may_write = || self.may_write(client, request);
         match self.pause() {
-            _ if matches!(self.access, Access::ShutOut(_)) => None,
+            _ if matches!(self.access, Access::ShutOut(_)) || client.is_replica => None,
             Some(pause) if pause.reads_too || may_write() => Some(Status::Parked),
             _ if self.is_disk_behind()
                 && may_write()
@@ -151,6 +151,9 @@ impl Worker<'_> {
             client.last_command = None;
             self.refuse(client, "", self.engine.commands.unknown(args), out);
             client.end_caching_exception();
+        } else if client.is_replica {
+            // One that is loading sends empty lines.
+            self.hear_from_replica(client);
         }
         client.replies.filter(start, out);
         Outcome::Done
@@ -192,7 +195,7 @@ impl Worker<'_> {
         }
         let start = self.begin(request, out);
         let result = handler(&mut Call { worker: self, client }, &mut Args::new(request), out);
-        if self.log().is_some() {
+        if self.is_logging() {
             let has_changed = self.has_unlogged_changes();
             self.log_request(client.db, request, None);
             self.await_server(client, request.target.command.flags, has_changed);
@@ -235,7 +238,7 @@ impl Worker<'_> {
             client.status = Status::Loading;
             return self.start_loads(keyspace, request, wait_ms);
         }
-        if self.log().is_some() {
+        if self.is_logging() {
             self.log_request(client.db, request, None);
             self.await_keys(keyspace, client, request);
         }
@@ -298,9 +301,15 @@ impl Worker<'_> {
         if self.is_guest(client) && self.may_write(client, request) {
             self.check_guest_write(request)?;
         }
+        if self.refuses_writes && flags(client, request).has(Flag::Write) {
+            self.check_writable()?;
+        }
         if !self.is_calm {
             if !command.has(Flag::Loading) {
                 self.check_loaded()?;
+            }
+            if !command.has(Flag::Stale) {
+                self.check_fresh()?;
             }
             self.check_gap(client.db, request)?;
             if flags(client, request).has(Flag::Write)

@@ -8,7 +8,7 @@ use levee_store::Shelf;
 
 use super::{Access, Worker};
 use crate::cache::{Namespace, Order, Tally};
-use crate::handle::Errand;
+use crate::handle::{Duty, Errand};
 use crate::keyspace::Keyspace;
 use crate::vitals::Vitals;
 
@@ -22,6 +22,7 @@ impl Worker<'_> {
         for observer in self.engine.handle.take_observers(self.number) {
             observer(self.through_gate(|worker| Vitals::of(worker)));
         }
+        self.run_duties();
         let mut errands = self.engine.handle.take(self.number);
         while let Some(&Errand { is_exclusive, .. }) = errands.front() {
             let before = errands.len();
@@ -33,6 +34,25 @@ impl Worker<'_> {
             if errands.len() == before {
                 return self.engine.handle.put_back(self.number, errands);
             }
+        }
+    }
+
+    /// Runs those that are there now, so that a stream of them leaves clients their turns.
+    fn run_duties(&mut self) {
+        let duties = self.engine.handle.duties(self.number);
+        let run_first = |worker: &mut Self| {
+            worker.through_gate(|worker| {
+                let is_free = !matches!(worker.access, Access::ShutOut(_));
+                let first = duties.lock().pop_front_if(|_| is_free);
+                if let Some(Duty { work, .. }) = first.filter(|_| !worker.rules.is_stopped) {
+                    work(worker);
+                }
+            });
+        };
+        let count = duties.lock().len();
+        for _ in 0..count {
+            let is_exclusive = duties.lock().front().is_some_and(|duty| duty.is_exclusive);
+            if is_exclusive { self.alone(run_first) } else { run_first(self) }
         }
     }
 
@@ -53,6 +73,7 @@ impl Worker<'_> {
 }
 
 /// An event loop, while it runs an errand. Namespaces are given by name, and must have an origin.
+/// A replica orders and drops nothing, since its primary does.
 pub struct Desk<'w, 'e>(&'w mut Worker<'e>);
 
 impl Desk<'_, '_> {
@@ -82,7 +103,7 @@ impl Desk<'_, '_> {
                 && worker.namespaces().find(db, &name) == namespace.id;
             is_own.then(|| Keyspace::lock_one(worker, db, key).order_warming(key, reloaded))?
         };
-        ids.iter().filter_map(order).collect()
+        ids.iter().filter(|_| !worker.is_replica()).filter_map(order).collect()
     }
 
     /// Deletes the keys of these ids, in every database that the namespace covers.
@@ -90,7 +111,7 @@ impl Desk<'_, '_> {
         let (worker, namespace) = (&*self.0, self.namespace(namespace));
         let scope = &namespace.options.scope;
         let dbs = scope.db.map_or(0..worker.config().all_databases(), |db| db..db + 1);
-        for id in ids {
+        for id in ids.iter().filter(|_| !worker.is_replica()) {
             let name = [&scope.prefix[..], id].concat();
             let key = worker.engine.store.key(&name);
             let keyspace = &mut Keyspace::lock_one(worker, dbs.start, key);
@@ -106,7 +127,10 @@ impl Desk<'_, '_> {
     }
 
     pub(crate) fn purge(&self, namespaces: &[String]) {
-        self.0.renew_namespaces(&Vec::from_iter(namespaces.iter().map(|it| self.namespace(it))));
+        if !self.0.is_replica() {
+            let purged = Vec::from_iter(namespaces.iter().map(|it| self.namespace(it)));
+            self.0.renew_namespaces(&purged);
+        }
     }
 
     pub fn held_bytes(&self, namespace: &str) -> usize {

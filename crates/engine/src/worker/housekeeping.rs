@@ -25,6 +25,7 @@ impl Worker<'_> {
             self.engine.memory.peak_bytes(self.used_bytes());
             self.release_spares_if_emptied();
             self.enforce_client_budget();
+            self.tend_replication();
             self.start_due_job();
             self.review_log();
             self.announce_hot_keys();
@@ -114,7 +115,8 @@ impl Worker<'_> {
                     names.clear();
                 }
             };
-            table.sweep(self.now_ms(), expired) || table.is_fragmented() && table.compact()
+            !self.keeps_expired() && table.sweep(self.now_ms(), expired)
+                || table.is_fragmented() && table.compact()
         });
         drop(tables);
         stale.into_iter().for_each(|(id, copy)| keyspace::shelve(shard, id, copy, self));

@@ -23,6 +23,7 @@ use crate::memory;
 use crate::persistence::{Job, Progress, Trust};
 use crate::scripting::{Clash, Libraries};
 use crate::session::{Client, Context};
+use crate::stats::Counter;
 
 /// A full cache may load a little larger than it was, so this much over `maxmemory` is let in.
 const SPARE_SHARE: usize = 16;
@@ -56,7 +57,7 @@ pub enum LoadError {
 /// The state of loading, which lasts from one step to the next.
 pub struct Load {
     /// It sends the log's commands.
-    client: Client,
+    pub(super) client: Client,
     keys: Vec<KeyArg>,
     reply: Reply,
     arrivals: Arrivals,
@@ -161,6 +162,11 @@ impl Worker<'_> {
             .ok_or_else(|| LoadError::Unknown(shown(args.get(0).unwrap_or_default())))?;
         let result = self.run_unrecorded(client, &request, reply);
         reply.clear(usize::MAX);
+        if self.is_applying {
+            self.count(Counter::Commands, 1);
+            self.calls(&request).run.add(1);
+            self.engine.monitors.show(client, &request, &*self.engine.host);
+        }
         // A log that is behind may have a gap in what it says of a cache, which is to be dropped.
         let is_cached = |key| self.home(client.db, key).space.is_cache();
         if result.is_err() && self.doubts(*trust) && request.declared_keys().any(is_cached) {
@@ -231,10 +237,7 @@ impl Worker<'_> {
     pub fn finish_loading(&mut self, load: &Load, continues: bool) -> Result<(), String> {
         // What has been dropped must leave the log too.
         let continues = !(self.settle_trust(load) | self.drop_followed()) && continues;
-        // A snapshot may have promised keys that had expired.
-        for mut shard in self.engine.store.each_shard() {
-            shard.tables_mut().0.for_each(|(_, table)| table.shrink_to_fit());
-        }
+        self.shrink_tables();
         let over_bytes = self.used_bytes().saturating_sub(memory::limit_bytes(self.config()));
         if over_bytes > 0 && self.engine.persistence.progress.lock().loaded_bytes > 0 {
             let then = if memory::policy(self.config()).1.is_some() || self.can_fit(0) {
@@ -261,7 +264,15 @@ impl Worker<'_> {
         self.change_rules(|rules| rules.is_loading = false);
         self.namespaces().with_none().for_each(|namespace| namespace.tallies.reset());
         self.review_log();
+        self.begin_replication();
         Ok(())
+    }
+
+    /// A snapshot may have promised keys that had expired.
+    pub(super) fn shrink_tables(&self) {
+        for mut shard in self.engine.store.each_shard() {
+            shard.tables_mut().0.for_each(|(_, table)| table.shrink_to_fit());
+        }
     }
 
     pub(crate) fn check_loaded(&self) -> Result<(), CommandError> {
@@ -271,13 +282,17 @@ impl Worker<'_> {
     /// Replaces everything by what a job of this kind has put on disk. The worker must be alone.
     pub(crate) fn reload(&mut self, job: Job) {
         // Nobody else is running, so only this worker's copy of the rules need change.
-        (self.rules.log, self.rules.is_loading) = (None, true);
+        (self.rules.log, self.rules.feed, self.rules.is_loading) = (None, None, true);
         self.apply_rules();
+        self.drop_everything();
+        self.engine.host.disk().reload(job, self);
+        self.adopt_rules();
+    }
+
+    pub(super) fn drop_everything(&self) {
         keyspace::flush(self, None);
         let max_bytes = self.config().script_max_memory;
         self.engine.scripting.with(max_bytes, |programs| programs.libraries = Libraries::default());
-        self.engine.host.disk().reload(job, self);
-        self.adopt_rules();
     }
 }
 

@@ -3,12 +3,14 @@
 //! Invariant: every change is logged. A request that has changed anything is logged as it came,
 //! unless its handler has said what to log instead.
 
+use std::cell::RefCell;
+
 use levee_config::AppendFsync;
 
 use super::{Access, Worker};
 use crate::args::Request;
 use crate::error::{CommandError, Result};
-use crate::persistence::{ChangeLog, Effects};
+use crate::persistence::{ChangeLog, Effects, Journal};
 
 /// Writers wait while more than this share of `maxmemory` is yet to be written, within bounds.
 const BACKLOG_SHARE: u64 = 32;
@@ -31,6 +33,18 @@ impl Worker<'_> {
         self.rules.log.as_deref()
     }
 
+    /// The log that replicas are sent.
+    #[inline(always)]
+    pub(crate) fn feed(&self) -> Option<&ChangeLog> {
+        self.rules.feed.as_deref()
+    }
+
+    /// Whether changes are described, to either. Those of a replica's primary come described.
+    #[inline(always)]
+    pub(crate) fn is_logging(&self) -> bool {
+        (self.log().is_some() || self.feed().is_some()) && !self.is_applying
+    }
+
     /// The log, if replies wait for it.
     #[inline(always)]
     pub(crate) fn awaited_log(&self) -> Option<&ChangeLog> {
@@ -47,7 +61,7 @@ impl Worker<'_> {
     /// been none, or there is no log, `describe` is not called.
     #[inline(always)]
     pub(crate) fn log_changes(&self, db: usize, describe: impl FnOnce(&mut Effects)) {
-        if self.log().is_some() && self.has_unlogged_changes() {
+        if self.has_unlogged_changes() {
             self.logged_count.set(self.change_count.get());
             self.log_effects(db, describe);
             if !self.postscripts.borrow().is_empty() {
@@ -65,7 +79,7 @@ impl Worker<'_> {
 
     /// Has `encode` write a command, to be logged after those.
     pub(crate) fn log_afterwards(&self, db: usize, encode: impl FnOnce(&mut Vec<u8>)) {
-        if self.log().is_some() {
+        if self.is_logging() {
             let mut command = Vec::new();
             encode(&mut command);
             self.postscripts.borrow_mut().push((db, command));
@@ -81,17 +95,28 @@ impl Worker<'_> {
 
     #[inline(always)]
     pub(crate) fn has_unlogged_changes(&self) -> bool {
-        self.log().is_some() && self.change_count.get() != self.logged_count.get()
+        self.is_logging() && self.change_count.get() != self.logged_count.get()
     }
 
     /// Logs commands that stand for something that no client asked for, such as an expiry.
     #[inline]
     pub(crate) fn log_effects(&self, db: usize, describe: impl FnOnce(&mut Effects)) {
-        if let Some(log) = self.log() {
-            let journal = &mut *self.journal.borrow_mut();
-            let enclosure = (db == self.items_db()).then(|| journal.begin_enclosure(log));
-            describe(&mut Effects::new(journal, log, self.logged_db(db)));
-            enclosure.into_iter().for_each(|it| journal.end_enclosure(log, it));
+        let Some(log) = self.log().filter(|_| !self.is_applying) else {
+            return self.feed_effects(db, describe);
+        };
+        let journal = &mut *self.journal.borrow_mut();
+        let commands = journal.add(log, self.logged_db(db), db == self.items_db(), describe);
+        if let Some(feed) = self.feed() {
+            self.feed_journal.borrow_mut().copy(feed, self.logged_db(db), commands);
+        }
+    }
+
+    /// The same for the replicas alone.
+    #[inline]
+    pub(crate) fn feed_effects(&self, db: usize, describe: impl FnOnce(&mut Effects)) {
+        if let Some(feed) = self.feed() {
+            let journal = &mut *self.feed_journal.borrow_mut();
+            journal.add(feed, self.logged_db(db), db == self.items_db(), describe);
         }
     }
 
@@ -117,29 +142,34 @@ impl Worker<'_> {
     /// worker that is alone may be parts of one thing, and [`seal`](Self::seal) ends that.
     #[inline(always)]
     pub(crate) fn seal_step(&self) {
-        if self.log().is_some() && self.access != Access::Alone {
+        if self.is_logging() && self.access != Access::Alone {
             self.seal();
         }
     }
 
     #[inline]
     pub(super) fn seal(&self) {
-        if let Some(log) = self.log() {
-            let journal = &mut *self.journal.borrow_mut();
-            journal.seal();
-            if journal.is_full() {
-                log.post(self.number, journal);
-            }
-        }
+        self.seal_and_post(Journal::is_full);
     }
 
-    /// Hands what this worker has done to the log. It must be between commands.
+    /// Hands what this worker has done to the logs. It must be between commands.
     #[inline]
     pub fn post_records(&self) {
-        if let Some(log) = self.log() {
-            let journal = &mut *self.journal.borrow_mut();
+        self.seal_and_post(|_| true);
+    }
+
+    #[inline(always)]
+    fn seal_and_post(&self, is_due: impl Fn(&Journal) -> bool) {
+        let post = |log: &ChangeLog, journal: &RefCell<Journal>| {
+            let journal = &mut *journal.borrow_mut();
             journal.seal();
-            log.post(self.number, journal);
+            is_due(journal) && log.post(self.number, journal)
+        };
+        if let Some(log) = self.log() {
+            post(log, &self.journal);
+        }
+        if self.feed().is_some_and(|feed| post(feed, &self.feed_journal)) {
+            self.merge_feed();
         }
     }
 

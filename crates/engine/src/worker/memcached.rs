@@ -91,6 +91,7 @@ impl Worker<'_> {
     #[inline]
     pub(super) fn is_flush_due(&self) -> bool {
         self.engine.memcached.flush_at_ms.load(Ordering::Relaxed) <= self.expiry_clock_ms()
+            && !self.is_replica()
     }
 
     #[inline]

@@ -84,6 +84,9 @@ impl Worker<'_> {
             }
             shard.drop_tables(|id, _| dropped.contains(&id.on(Shelf::Values)));
         }
+        if !dropped.is_empty() {
+            self.restart_foreign_replicas();
+        }
         for table in dropped {
             let region = || Region::of(self.namespace(table), table.db, self.namespaces());
             self.log_purge(table.db, || Annotation::Purged(region()));

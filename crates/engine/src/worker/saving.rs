@@ -13,6 +13,7 @@ use crate::persistence::{
     ChangeLog, Contents, Disk, Job, Queue, Running, Schedule, Snapshot, SnapshotOutcome,
     format_for_expiring_fields,
 };
+use crate::replication::Position;
 
 /// More would only wait for the walk, or for the disk.
 const MAX_ENCODERS: usize = 8;
@@ -44,9 +45,11 @@ impl Worker<'_> {
         // A log with a gap is no sounder than none, once there is a hope of replacing it.
         let log = log.filter(|_| self.log().is_some_and(ChangeLog::has_fault) || !self.has_gap());
         let change_count = self.engine.persistence.change_count();
+        let is_sync_due = self.engine.replication.lock().has_waiting_replica();
         self.with_schedule(|schedule| match schedule.running {
             _ if self.rules.is_loading || self.rules.is_stopped => None,
             Some(_) => None,
+            None if is_sync_due => Some(Job::Sync),
             None if schedule.is_rewrite_due(config, log, now_ms) => Some(Job::Rewrite),
             None => schedule.is_save_due(config, change_count, now_ms).then_some(Job::Save),
         })
@@ -61,7 +64,9 @@ impl Worker<'_> {
     fn start_with(&mut self, job: Job, encoders: usize) -> Arc<Queue> {
         let engine = self.engine;
         let (queue, sink) = Queue::new(self.used_bytes(), engine.host.clone());
-        let snapshot = Snapshot::new(queue.clone(), self.contents(job, encoders));
+        let (transfer, position) =
+            (job == Job::Sync).then(|| self.begin_transfer()).flatten().unzip();
+        let snapshot = Snapshot::new(queue.clone(), self.contents(job, encoders, position));
         engine.store.each_shard().for_each(|mut shard| shard.begin_capture(&sink));
         let (started_ms, change_count) = (self.now_ms(), engine.persistence.change_count());
         let arrears = engine.persistence.arrears();
@@ -75,6 +80,7 @@ impl Worker<'_> {
 
         match job {
             Job::Save => self.disk().save(snapshot, self.config()),
+            Job::Sync => transfer.map_or((), |transfer| engine.host.transfer(snapshot, transfer)),
             Job::Rewrite => match self.cut_log() {
                 Ok(()) => self.disk().rewrite(snapshot),
                 Err(reason) => {
@@ -87,7 +93,7 @@ impl Worker<'_> {
         queue
     }
 
-    fn contents(&self, job: Job, encoders: usize) -> Contents {
+    fn contents(&self, job: Job, encoders: usize, position: Option<Position>) -> Contents {
         let (mut sizes, mut has_expiring_fields) = (BTreeMap::new(), false);
         for shard in self.engine.store.each_shard() {
             for (id, table) in shard.tables().filter(|(id, _)| id.space.shelf() == Shelf::Values) {
@@ -119,6 +125,7 @@ impl Worker<'_> {
             compresses: self.config().rdbcompression,
             is_log_base: job == Job::Rewrite,
             encoders,
+            position,
         }
     }
 
@@ -183,7 +190,7 @@ impl Worker<'_> {
         let is_rewritten =
             self.with_schedule(|it| it.rewrites.started > 0 && it.rewrites.failures == 0);
         match job {
-            Job::Save => self.run_job(job),
+            Job::Save | Job::Sync => self.run_job(job),
             Job::Rewrite if is_rewritten && self.log().is_none() => Ok(()),
             Job::Rewrite => self.sync_sound_log(),
         }
@@ -224,7 +231,7 @@ impl Worker<'_> {
         self.disk().log_sizes().map(drop).ok_or_else(|| "there is no complete log".to_owned())
     }
 
-    fn close_log(&mut self) {
+    pub(super) fn close_log(&mut self) {
         if let Some(end) = self.log().map(ChangeLog::end) {
             self.disk().close_log();
             self.with_schedule(|schedule| schedule.log_end = end);

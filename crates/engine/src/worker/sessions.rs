@@ -78,6 +78,9 @@ impl Worker<'_> {
     /// For a client that is to be sent nothing more.
     pub(crate) fn retire(&self, client: &mut Client) {
         self.stop_listening(client);
+        if client.is_replica {
+            self.forget_replica(client);
+        }
         client.profile.inbox.close();
     }
 
@@ -86,6 +89,9 @@ impl Worker<'_> {
     #[inline]
     pub fn account(&mut self, session: &mut Session) {
         self.release_invalidations(&mut session.client);
+        if session.client.is_replica {
+            self.end_replica_turn(&mut session.client);
+        }
         let buffers = Buffers {
             input_bytes: session.input.pending_bytes() + session.encrypted_input_bytes,
             output_bytes: session.output.unsent_bytes() + session.encrypted_output_bytes,
@@ -112,8 +118,9 @@ impl Worker<'_> {
             session.status(),
             Status::Parked | Status::Throttled | Status::Blocked | Status::Loading
         );
-        !(is_waiting || session.client.is_subscribed() || session.client.is_monitor)
-            && config.timeout.is_some_and(|limit| has_lasted(session.client.last_active_ms, limit))
+        let client = &session.client;
+        !(is_waiting || client.is_subscribed() || client.is_monitor || client.is_replica)
+            && config.timeout.is_some_and(|limit| has_lasted(client.last_active_ms, limit))
     }
 
     /// Whether [`has_timed_out`](Self::has_timed_out) can be true of any session now.
@@ -140,6 +147,9 @@ impl Worker<'_> {
                 client.status = Status::Ready;
                 output.set_limit(self.max_output_bytes(client));
                 self.write_notices(client, output);
+                if client.is_replica {
+                    self.write_stream(client, output);
+                }
             }
         }
     }

@@ -53,6 +53,8 @@ impl Worker<'_> {
         self.disk().close_log();
         // Nothing may be acknowledged from here on.
         let pause = Some(Pause { until_ms: i64::MAX, reads_too: true });
+        let patience_s = if how.is_immediate { 0 } else { self.config().shutdown_timeout };
+        self.engine.replication.lock().farewell_ms = self.now_ms() + i64::from(patience_s) * 1000;
         self.change_rules(|rules| (rules.pause, rules.is_stopped) = (pause, true));
         self.engine.host.shut_down();
         Ok(())

@@ -35,7 +35,7 @@ impl Worker<'_> {
         jobs.try_for_each(|job| self.disk().withdraw(job, self.config(), must_mark))
     }
 
-    fn withdraw_log(&self) -> Result<(), String> {
+    pub(super) fn withdraw_log(&self) -> Result<(), String> {
         let persistence = &self.engine.persistence;
         let _turn = persistence.vouching.lock();
         if persistence.is_log_vouched.is_set() {
@@ -130,10 +130,10 @@ impl Worker<'_> {
     }
 
     pub(super) fn log_purge<'a>(&self, db: usize, annotation: impl FnOnce() -> Annotation<'a>) {
-        self.log_effects(db, |log| {
+        if self.log().is_some() {
             self.engine.persistence.count_logged_purge();
-            log.annotate(&annotation());
-        });
+        }
+        self.log_effects(db, |log| log.annotate(&annotation()));
     }
 
     /// For a key that no command has named.
@@ -148,6 +148,7 @@ impl Worker<'_> {
             && !persistence.is_log_vouched.is_set()
         {
             persistence.count_unlogged();
+            self.feed_effects(table.db, |log| _ = log.command("DEL").arg(key));
         } else {
             self.log_effects(table.db, |log| _ = log.command("DEL").arg(key));
             // A `DEL` that now finds nothing must not be answered while a restart would find the key.

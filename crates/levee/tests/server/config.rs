@@ -117,12 +117,12 @@ mod beyond_redis {
     }
 
     #[test]
-    fn a_promise_of_replication_is_refused_by_name() {
-        let refusal = Launch::levee().config("min-replicas-to-write 1\n").refusal();
-        assert!(refusal.contains("replication"), "{refusal}");
+    fn a_promise_of_a_missing_feature_is_refused_by_name() {
+        let refusal = Launch::levee().config("import-mode yes\n").refusal();
+        assert!(refusal.contains("no import mode"), "{refusal}");
 
-        let refusal = Server::start().connect().call("CONFIG SET min-replicas-to-write 1");
-        assert!(refusal.is_error() && refusal.wire().contains("replication"), "{refusal:?}");
+        let refusal = Server::start().connect().call("CONFIG SET import-mode yes");
+        assert!(refusal.is_error() && refusal.wire().contains("no import mode"), "{refusal:?}");
     }
 
     #[test]

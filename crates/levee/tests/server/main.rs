@@ -51,6 +51,7 @@ mod protocol;
 mod proxy;
 mod pubsub;
 mod real_clients;
+mod replication;
 mod scan;
 mod scripts;
 mod sets;

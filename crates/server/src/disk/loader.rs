@@ -206,6 +206,15 @@ fn open(path: &Path, source: Source, worker: &Worker) -> Result<Reader<File>> {
     Ok(reader)
 }
 
+/// Takes a step through a snapshot, and says how far it has got unless that is the end.
+pub(crate) fn load_some_of_snapshot(
+    reader: &mut Reader<File>,
+    load: &mut Load,
+    worker: &mut Worker,
+) -> std::result::Result<Option<u64>, String> {
+    Ok(read_some(reader, Source::Snapshot, load, worker)?.is_none().then(|| reader.offset()))
+}
+
 /// Takes a step through one file, and says how it ends if it has.
 fn read_some(
     reader: &mut Reader<File>,

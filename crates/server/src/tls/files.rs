@@ -44,6 +44,11 @@ impl Files {
         Ok(Self { chain, key, authorities })
     }
 
+    pub(super) fn authorities(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+        let each = self.authorities.iter().map(File::certificates);
+        Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
     pub(super) fn digest(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         self.hash(&mut hasher);

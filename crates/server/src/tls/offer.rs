@@ -22,10 +22,7 @@ const MAX_CHAIN_LENGTH: usize = 8;
 pub(super) fn build(settings: &Config, files: &Files) -> Result<Offer, TlsError> {
     let (versions, cipher_suites) = ciphers::allowed(settings)?;
     let provider = Arc::new(CryptoProvider { cipher_suites, ..aws_lc_rs::default_provider() });
-    let mut authorities = Vec::new();
-    for file in &files.authorities {
-        authorities.extend(file.certificates()?);
-    }
+    let authorities = files.authorities()?;
     let identity = identity(settings, files, &authorities, &provider)?;
     let verifier: Arc<dyn ClientCertVerifier> = match settings.tls_auth_clients {
         ClientCertificates::Ignored => Arc::new(NoClientAuth),
@@ -45,7 +42,7 @@ pub(super) fn build(settings: &Config, files: &Files) -> Result<Offer, TlsError>
 }
 
 /// The server's own certificates, and the key that goes with them.
-fn identity(
+pub(super) fn identity(
     settings: &Config,
     files: &Files,
     authorities: &[CertificateDer<'static>],

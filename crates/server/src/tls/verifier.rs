@@ -1,13 +1,14 @@
-//! Which clients' certificates are good.
+//! Which clients' and primaries' certificates are good.
 //!
 //! rustls decides, but for two kinds that it turns down and that OpenSSL, and so Redis, accepts:
 //! a version 1 certificate that a trusted authority signed itself, and a trusted authority's own.
 //!
-//! Invariant: either kind is still held to its dates, and its client must prove that it has the key.
+//! Invariant: either kind is still held to its dates, and its owner must prove that it has the key.
 
 use std::sync::Arc;
 
 use rustls::client::danger::HandshakeSignatureValid;
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
@@ -47,6 +48,44 @@ impl Verifier {
         Some(Self { standard, anchors, authorities, algorithms, is_mandatory })
     }
 
+    /// Whatever its name.
+    pub(super) fn verify_server(
+        &self,
+        presented: &CertificateDer,
+        intermediates: &[CertificateDer],
+        now: UnixTime,
+    ) -> Result<(), Error> {
+        self.verify(presented, now, || {
+            let (parsed, all) = (presented.try_into()?, self.algorithms.all);
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                &self.anchors,
+                intermediates,
+                now,
+                all,
+            )
+        })
+    }
+
+    fn verify(
+        &self,
+        presented: &CertificateDer,
+        now: UnixTime,
+        standard: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let certificate = Certificate::parse(presented).ok_or(CertificateError::BadEncoding)?;
+        if certificate.is_version_1 {
+            self.check_issuer(&certificate)?;
+        } else {
+            match standard() {
+                Err(Error::InvalidCertificate(CertificateError::Other(_)))
+                    if self.authorities.contains(presented) => {}
+                verdict => return verdict,
+            }
+        }
+        Ok(certificate.check_dates(now)?)
+    }
+
     fn check_issuer(&self, certificate: &Certificate) -> Result<(), CertificateError> {
         // Limits on the names that an authority may sign for are checked only by rustls.
         let unlimited = self.anchors.roots.iter().filter(|it| it.name_constraints.is_none());
@@ -75,18 +114,8 @@ impl ClientCertVerifier for Verifier {
         intermediates: &[CertificateDer],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        let certificate = Certificate::parse(presented).ok_or(CertificateError::BadEncoding)?;
-        if certificate.is_version_1 {
-            self.check_issuer(&certificate)?;
-        } else {
-            match self.standard.verify_client_cert(presented, intermediates, now) {
-                Err(Error::InvalidCertificate(CertificateError::Other(_)))
-                    if self.authorities.contains(presented) => {}
-                verdict => return verdict,
-            }
-        }
-        certificate.check_dates(now)?;
-        Ok(ClientCertVerified::assertion())
+        let standard = || self.standard.verify_client_cert(presented, intermediates, now).map(drop);
+        self.verify(presented, now, standard).map(|()| ClientCertVerified::assertion())
     }
 
     fn verify_tls12_signature(

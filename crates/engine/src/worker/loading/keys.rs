@@ -94,7 +94,9 @@ impl Worker<'_> {
         {
             load.progress.skipped_keys += 1;
             return Ok(());
-        } else if metadata.expiry_ms.is_some_and(|at| at < self.now_ms()) && !config.appendonly {
+        } else if metadata.expiry_ms.is_some_and(|at| at < self.now_ms())
+            && !(config.appendonly || load.has_log)
+        {
             load.progress.expired_keys += 1;
             return Ok(());
         }

@@ -16,6 +16,7 @@ mod generator;
 mod grammar;
 mod listener;
 mod replay;
+mod replicas;
 mod rule;
 mod run;
 

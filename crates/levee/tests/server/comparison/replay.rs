@@ -16,7 +16,7 @@ use crate::harness::{Client, Launch, Server, encode, seeds_or, wait_until};
 const LOGGING: &str = "--appendonly yes --appendfsync no --auto-aof-rewrite-percentage 0";
 
 /// Values change form early, and `~` trims something.
-const SMALL_FORMS: &str = "--stream-node-max-entries 3 --hash-max-listpack-entries 4 \
+pub(super) const SMALL_FORMS: &str = "--stream-node-max-entries 3 --hash-max-listpack-entries 4 \
     --set-max-intset-entries 4 --set-max-listpack-entries 4 --zset-max-listpack-entries 4";
 
 /// A wrong value is soon overwritten, so each key is copied aside this often.
@@ -75,7 +75,7 @@ fn is_read_otherwise_by_valkey(request: &Request) -> bool {
 
 type Words = Vec<Vec<u8>>;
 
-struct Workload {
+pub(super) struct Workload {
     rng: Rng,
     client: Client,
     /// Their replies are never read.
@@ -87,7 +87,7 @@ struct Workload {
 
 impl Workload {
     /// Returns once nothing more will change.
-    fn run(server: &Server, seed: u64) {
+    pub(super) fn run(server: &Server, seed: u64) {
         let mut rng = Rng::with_seed(seed);
         let mut workload = Self {
             unrepeatable: Generator::new(rng.fork(), Mix { syntaxes: &[UNREPEATABLE], draw }),
@@ -177,7 +177,9 @@ impl Workload {
     fn settle(self) {
         let Self { mut client, .. } = self;
         client.call("CLIENT KILL TYPE NORMAL");
-        wait_until("the waiters have gone", || client.stat("connected_clients") == 1);
+        let normal =
+            |client: &mut Client| client.call("CLIENT LIST TYPE NORMAL").text().lines().count();
+        wait_until("the waiters have gone", || normal(&mut client) == 1);
         let last_write = Instant::now();
         client.wait_for_saves();
         wait_until("short lives are over", || last_write.elapsed() > 2 * LONGEST_SHORT_LIFE);

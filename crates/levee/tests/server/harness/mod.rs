@@ -6,6 +6,7 @@ mod database;
 mod faults;
 mod memcached;
 mod process;
+mod replication;
 mod reply;
 mod server;
 

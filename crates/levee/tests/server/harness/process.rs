@@ -20,6 +20,12 @@ impl Process {
         kill_process(self.pid(), signal).expect("the process is running");
     }
 
+    pub fn freeze(self) -> Frozen {
+        self.signal(Signal::STOP);
+        super::wait_until("it stops", || self.is_stopped());
+        Frozen(self)
+    }
+
     pub fn is_running(self) -> bool {
         test_kill_process(self.pid()).is_ok()
     }
@@ -100,5 +106,14 @@ impl Process {
 
     fn pid(self) -> Pid {
         Pid::from_raw(self.id.try_into().unwrap()).unwrap()
+    }
+}
+
+/// A process that is stopped until this is dropped.
+pub struct Frozen(Process);
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        self.0.signal(Signal::CONT);
     }
 }

@@ -259,3 +259,20 @@ pub fn a_silent_feed_or_another_server_empties_the_namespace(product: Product) {
         wait_until("the slots have gone", || shop.run(slots) == "0" && other.run(slots) == "0");
     }
 }
+
+#[test]
+fn a_replica_loads_nothing_and_once_promoted_serves_no_row_that_has_changed() {
+    let (shop, options) = (&mut Shop::new(Product::Postgres), format!("{QUERY} {FOLLOW}"));
+    let mut primary = shop.follower(&options);
+    let mut replica = Cache::of(shop.launch("", &options).following(&primary.server));
+    replica.until_figure("following", 1);
+    primary.check(&[("GET n:1; GET n:2; WAIT 1 0", "one; two; 1")]);
+    let refusal = "-ORIGIN the key is missing, and only a primary loads from an origin";
+    replica.check(&[("GET n:1", "one"), ("GET n:3", refusal)]);
+    shop.run("DELETE FROM products WHERE id = 2");
+    replica.until("EXISTS n:2", "0");
+
+    primary.server.kill();
+    shop.run("UPDATE products SET name = 'uno' WHERE id = 1");
+    replica.check(&[("REPLICAOF NO ONE; GET n:1; GET n:3", "OK; uno; three")]);
+}

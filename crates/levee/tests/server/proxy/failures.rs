@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::thread;
 
-use super::scene::{Frozen, Pair, Proxy, TAGGED, named, pool};
+use super::scene::{Pair, Proxy, TAGGED, named, pool};
 use crate::harness::{Launch, Reply, wait_until};
 
 #[test]
@@ -29,7 +29,7 @@ fn after_a_timeout_no_reply_goes_astray_and_no_write_is_repeated() {
     let pair = Pair::start("timeout: 500");
     let mut client = pair.proxy.connect();
     wait_until("it is set", || !client.call("MSET {a}old old {a}new new {b} 2").is_error());
-    let frozen = Frozen::new(pair.redis.process());
+    let frozen = pair.redis.process().freeze();
     let replies = client.pipeline(["INCR {a}count", "GET {a}old", "ECHO between"]);
     for reply in &replies[..2] {
         assert_eq!(reply.wire(), "-ERR Connection timed out: the request may have been run\r\n");
@@ -58,7 +58,7 @@ fn a_blocking_command_may_outlast_the_timeout() {
 fn a_hung_server_holds_up_no_other_and_its_late_replies_reach_no_newcomer() {
     let pair = Pair::start("");
     pair.proxy.connect().ok("MSET {a}old old {a}new new {b} 2");
-    let frozen = Frozen::new(pair.redis.process());
+    let frozen = pair.redis.process().freeze();
     let mut leavers = [(); 6].map(|()| pair.proxy.connect());
     leavers.iter_mut().for_each(|client| client.send("GET {a}old"));
     wait_until("they are sent", || pair.proxy.stat("s0/out_queue") == 6);
@@ -156,7 +156,7 @@ fn a_client_of_resp3_does_not_get_an_old_server_ejected() {
 fn a_server_that_is_ejected_across_a_reload_loses_its_keys() {
     let ejecting = "auto_eject_hosts: true, server_failure_limit: 1, server_retry_timeout: 600000";
     let mut pair = Pair::start(ejecting);
-    let (frozen, mut before) = (Frozen::new(pair.redis.process()), pair.proxy.connect());
+    let (frozen, mut before) = (pair.redis.process().freeze(), pair.proxy.connect());
     before.send("GET {a}");
     wait_until("it is sent", || pair.proxy.stat("s0/out_queue") == 1);
     let settings = format!("{TAGGED}, {ejecting}, backlog: 100");

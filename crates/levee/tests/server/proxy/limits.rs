@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use super::scene::{Frozen, Pair, Proxy, TAGGED, stream};
+use super::scene::{Pair, Proxy, TAGGED, stream};
 use crate::harness::{KB, MB, Server, encode, noise, wait_until};
 
 #[test]
@@ -42,7 +42,7 @@ fn a_client_that_reads_slowly_is_slowed_and_not_buffered_for() {
 #[test]
 fn requests_for_a_hung_server_are_left_unread() {
     let pair = Pair::start("");
-    let _frozen = Frozen::new(pair.redis.process());
+    let _frozen = pair.redis.process().freeze();
     let (mut flood, request) = (stream(pair.proxy.port), encode([b"SET", b"{a}", &noise(MB)[..]]));
     flood.set_write_timeout(Some(Duration::from_millis(300))).unwrap();
     let written = (0..200).take_while(|_| flood.write_all(&request).is_ok()).count();

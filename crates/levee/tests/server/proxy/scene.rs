@@ -168,20 +168,3 @@ impl Pair {
         Self { proxy, redis, levee }
     }
 }
-
-/// Stops a process until this is dropped.
-pub struct Frozen(Process);
-
-impl Frozen {
-    pub fn new(process: Process) -> Self {
-        process.signal(Signal::STOP);
-        wait_until("it stops", || process.is_stopped());
-        Self(process)
-    }
-}
-
-impl Drop for Frozen {
-    fn drop(&mut self) {
-        self.0.signal(Signal::CONT);
-    }
-}
