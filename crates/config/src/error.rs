@@ -28,6 +28,10 @@ pub enum ValueError {
     NotAMode,
     #[error("argument must be a host's name or address")]
     NotAHost,
+    #[error("argument must be up to 255 letters, digits, dots, dashes and underscores")]
+    NotAName,
+    #[error("arguments must be URLs such as http://10.0.0.1:2379, without TLS or a login")]
+    NotEtcd,
     #[error("arguments must be a host and a port, or 'no one'")]
     NotAPrimary,
     #[error("argument must be a number between 0 and 1")]

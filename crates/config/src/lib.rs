@@ -39,7 +39,7 @@ pub use namespace::{
     MAX_NAMESPACES, MAX_PRIORITY, Namespace, NamespaceError, NamespacesDraft, Scope,
 };
 pub use origin::{Follow, Origin, OriginError, Supply};
-pub use replication::Primary;
+pub use replication::Address;
 pub use saving::{SavePoint, Stop};
 pub use table::{Config, MAX_BLOOM_EXPANSION, Missing, is_secret};
 pub use tls::{ClientCertificates, TlsReload};

@@ -74,6 +74,7 @@ pub(crate) struct Profile {
     /// It has one while it is tracking.
     pub(crate) route: Mutex<Option<Route>>,
     killed: AtomicBool,
+    dismissed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -141,11 +142,23 @@ impl Profile {
             inbox: Inbox::default(),
             route: Mutex::default(),
             killed: AtomicBool::new(false),
+            dismissed: AtomicBool::new(false),
         })
     }
 
     pub(crate) fn account(&self) -> Arc<Account> {
         self.account.lock().clone()
+    }
+
+    /// Has its thread run no more of its requests, and close it once its replies are sent.
+    pub(crate) fn dismiss(&self, host: &dyn Host) {
+        self.dismissed.store(true, Ordering::Relaxed);
+        host.wake(self.address);
+    }
+
+    #[inline]
+    pub(crate) fn is_dismissed(&self) -> bool {
+        self.dismissed.load(Ordering::Relaxed)
     }
 
     /// It is listed until its thread has closed it.

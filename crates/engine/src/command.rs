@@ -210,6 +210,14 @@ impl Command {
         run: Handler::Container,
     };
 
+    /// Whether its reply may depend on the keys. Scripts and `EXEC` leave that to their commands.
+    #[inline]
+    pub(crate) fn is_about_data(&self) -> bool {
+        !(self.has(Flag::Stale) || self.has(Flag::Admin))
+            || self.has(Flag::ShownFirst)
+            || self.name == "exec"
+    }
+
     #[inline]
     pub(crate) fn has(&self, flag: Flag) -> bool {
         self.flags.has(flag)

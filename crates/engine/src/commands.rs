@@ -34,6 +34,7 @@ mod pubsub;
 mod replication;
 mod scan;
 mod scripts;
+mod sentinel;
 mod server;
 mod set;
 mod sets;
@@ -173,6 +174,7 @@ pub(crate) static FAMILIES: &[Family] = &[
             module::COMMANDS,
             slowlog::COMMANDS,
             replication::OF_THE_SERVER,
+            sentinel::COMMANDS,
             standalone::OF_THE_SERVER,
         ],
     },

@@ -25,7 +25,7 @@ use crate::monitor::Monitors;
 use crate::origin::Source;
 use crate::persistence::{ChangeLog, Persistence, Queue};
 use crate::pubsub::Hub;
-use crate::replication::{Failover, Replication, Upstream, random_id};
+use crate::replication::{Confirmations, Failover, Membership, Replication, Upstream, random_id};
 use crate::scripting::Scripting;
 use crate::slowlog::SlowLog;
 use crate::stats::Stats;
@@ -83,6 +83,8 @@ pub(crate) struct Rules {
     /// A replica's link to its primary.
     pub(crate) upstream: Option<Arc<Upstream>>,
     pub(crate) failover: Option<Arc<Failover>>,
+    /// A group's primary has them.
+    pub(crate) confirmations: Option<Arc<Confirmations>>,
     pub(crate) is_loading: bool,
     pub(crate) is_stopped: bool,
     version: u64,
@@ -145,7 +147,11 @@ impl Engine {
             started_ms: host.now_ms(),
             run_id: random_id(),
             rules: Mutex::new(Rules {
-                upstream: config.replicaof.clone().map(|primary| Upstream::new(primary, false)),
+                upstream: match config.group {
+                    Some(_) => Some(Upstream::nowhere()),
+                    None => config.replicaof.clone().map(|it| Upstream::new(it, None, false)),
+                },
+                confirmations: None,
                 feed: None,
                 failover: None,
                 config: Arc::new(config),
@@ -164,6 +170,12 @@ impl Engine {
 
     pub fn handle(&self) -> Handle {
         self.handle.clone()
+    }
+
+    pub fn membership(&self) -> Membership {
+        let (handle, host, replication) =
+            (self.handle(), self.host.clone(), self.replication.clone());
+        Membership { id: self.run_id.clone(), handle, host, replication }
     }
 
     /// Whether only this machine may connect.

@@ -25,6 +25,9 @@ pub trait Host: Send + Sync {
         self.now_ns() / 1_000_000
     }
 
+    /// Milliseconds on a clock that is never set, and that runs while the machine is suspended.
+    fn steady_ms(&self) -> i64;
+
     fn process(&self) -> Process;
 
     /// Has a client's own thread look at it again.

@@ -24,8 +24,8 @@ use bytes::Bytes;
 use levee_config::Config;
 use levee_protocol::Reply;
 use levee_store::{
-    Entry, Found, Key, Kind, MAX_INLINE_STRING_BYTES, Moment, Object, Shard, ShardGuard, TableId,
-    Value,
+    Entry, Found, Key, Kind, MAX_INLINE_STRING_BYTES, Moment, Object, Shard, ShardGuard, Shelf,
+    TableId, Value,
 };
 
 pub(crate) use self::annex::{Annex, Cause};
@@ -304,7 +304,10 @@ fn survives(shard: &mut Shard<Annex>, table: TableId, key: &[u8], worker: &Worke
     let Some(sighting) = shard.locate(table, key) else { return false };
     let ((mut found, annex), now_ms) = (shard.revisit(sighting), worker.expiry_clock_ms());
     let mut stale = None;
-    if worker.keeps_expired() && !worker.engine.cache.tags.hide(found.note()) {
+    if worker.keeps_expired()
+        && table.space.shelf() == Shelf::Values
+        && !worker.engine.cache.tags.hide(found.note())
+    {
         return hiding::hide_expired(found, table, worker);
     } else if found.is_expired(now_ms) {
         worker.sample_expiry(table, &found.entry());

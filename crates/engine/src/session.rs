@@ -8,7 +8,7 @@ use crate::acl::Login;
 use crate::cache::{Awaited, Holder, Survey};
 use crate::clients::{Activity, Buffers, Door, Profile};
 use crate::pubsub::Subscriptions;
-use crate::replication::Introduction;
+use crate::replication::{Confirmations, Introduction};
 use crate::tracking::Tracking;
 use crate::transaction::{Transaction, Watches};
 use crate::waiting::Waiter;
@@ -76,6 +76,8 @@ pub(crate) struct Client {
     /// How far the log must be synced before the reply that is being written may be sent.
     pub(crate) needs_synced: u64,
     pub(crate) held: Option<Held>,
+    /// Its output waits until replicas have so many of the feed's records.
+    pub(crate) unconfirmed: Option<(Arc<Confirmations>, u64)>,
     /// What it is blocked on, and whether it wants the reply.
     pub(crate) waiting: Option<(Arc<Waiter>, bool)>,
     /// How much of its input is known to repeat the request that it is waiting on.
@@ -173,6 +175,7 @@ impl Client {
             is_replica: false,
             needs_synced: 0,
             held: None,
+            unconfirmed: None,
             waiting: None,
             repeated_bytes: 0,
             holder: None,

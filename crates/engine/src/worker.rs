@@ -9,6 +9,7 @@ mod errands;
 mod feeding;
 mod following;
 mod gates;
+mod group;
 mod holding;
 mod housekeeping;
 mod lease_waits;
@@ -107,8 +108,12 @@ pub struct Worker<'e> {
     is_recording: bool,
     /// Whether the commands that are running are those of this replica's primary.
     is_applying: bool,
-    /// Whether its place among replicas rules out its clients' writes.
-    refuses_writes: bool,
+    /// Whether the command that is running is a write by a replica's own client.
+    is_writing: Cell<bool>,
+    /// Whether its place among replicas may rule out its clients' writes.
+    checks_writes: bool,
+    /// Whether a group's primary had no lease when this window began.
+    has_lapsed: bool,
     /// Whether nothing about the server holds any command back, refuses it, or delays its reply.
     is_calm: bool,
     /// None between batches, this worker's own during one, and all of them while it runs alone.
@@ -173,7 +178,9 @@ impl<'e> Worker<'e> {
             publishes_events: false,
             is_recording: false,
             is_applying: false,
-            refuses_writes: false,
+            is_writing: Cell::new(false),
+            checks_writes: false,
+            has_lapsed: false,
             is_calm: false,
             rules,
             gates: Vec::new(),
@@ -266,7 +273,8 @@ impl<'e> Worker<'e> {
     #[inline]
     pub(crate) fn pause(&self) -> Option<Pause> {
         let for_failover = Pause { until_ms: i64::MAX, reads_too: false };
-        self.rules.pause.or(self.rules.failover.as_ref().map(|_| for_failover))
+        let is_failing_over = self.rules.failover.is_some() || self.is_handing_over();
+        self.rules.pause.or(is_failing_over.then_some(for_failover))
     }
 
     /// Changes the rules for every thread. The worker must be running alone.
@@ -289,13 +297,15 @@ impl<'e> Worker<'e> {
 
     #[inline]
     fn take_stock(&mut self) {
+        self.has_lapsed = self.lapsed_ms().is_some();
         self.is_calm = self.pause().is_none()
             && !self.is_loading()
             && self.awaited_log().is_none()
             && !self.is_disk_behind()
             && !self.has_disk_failed()
-            && self.check_fresh().is_ok();
-        self.refuses_writes = self.check_writable().is_err();
+            && self.check_fresh().is_ok()
+            && !self.has_lapsed;
+        self.checks_writes = self.is_replica() || self.check_writable().is_err();
     }
 
     #[cold]

@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use std::{env, panic};
 
 use anyhow::Context;
+use levee_cluster::Group;
 use levee_config::{Config, Loaded};
 use levee_engine::VERSION;
 use levee_net::{Server, log};
@@ -64,6 +65,7 @@ fn serve(args: &[OsString]) -> anyhow::Result<()> {
 
     // Whatever can go wrong should do so while there is still a terminal to say it on.
     let origins = Origins::new(&config)?;
+    let group = Group::of(&config)?;
     let server = Server::bind(config.clone(), machine, origins.sources())?;
     let console = console::bind(&config)?;
     if config.daemonize && !service::is_supervised(&config) {
@@ -73,6 +75,9 @@ fn serve(args: &[OsString]) -> anyhow::Result<()> {
     announce(&config, &unused, &server);
 
     let origins = origins.start(server.handle()).context("cannot start the origins")?;
+    if let Some(group) = group {
+        group.join(server.membership()).context("cannot join the group")?;
+    }
     if let Some(console) = console {
         console::start(console, &server).context("cannot start the console")?;
     }

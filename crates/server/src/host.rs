@@ -66,6 +66,11 @@ impl Host for Shared {
         SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as i64)
     }
 
+    fn steady_ms(&self) -> i64 {
+        let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        time.tv_sec * 1000 + time.tv_nsec / 1_000_000
+    }
+
     fn process(&self) -> Process {
         process::describe()
     }

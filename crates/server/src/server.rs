@@ -8,6 +8,7 @@ use std::{io, thread};
 
 use levee_config::{Config, Machine, Stop};
 use levee_engine::origin::Source;
+use levee_engine::replication::Membership;
 use levee_engine::{AccessError, Engine, Handle, Host};
 use mio::{Events, Poll, Token, Waker};
 use parking_lot::Mutex;
@@ -118,6 +119,10 @@ impl Server {
 
     pub fn handle(&self) -> Handle {
         self.engine.handle()
+    }
+
+    pub fn membership(&self) -> Membership {
+        self.engine.membership()
     }
 
     /// Where it listens, for people to read.

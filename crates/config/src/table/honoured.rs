@@ -11,7 +11,7 @@ use crate::events::{EventClasses, EventLetters};
 use crate::namespace::Namespace;
 use crate::origin::Origin;
 use crate::quantity::{INT_MAX, MICROSECOND, MILLISECOND, MINUTE, SECOND};
-use crate::replication::{HostAndPort, OptionalHost, Primary};
+use crate::replication::{Address, EtcdUrls, GroupName, HostAndPort, OptionalHost};
 use crate::saving::{SavePoint, SavePoints, Stop, StopWords};
 use crate::syntax::{
     Addresses, Directory, ErrorRate, FileName, Integer, Keyword, LimitsByClass, Mode, OptionalPath,
@@ -491,7 +491,7 @@ honoured! { |machine|
     "shutdown-timeout" as Time { unit: SECOND, min: 0, max: INT_MAX };
 
     /// The server that this one is a [replica](replication.md) of. `REPLICAOF` changes it.
-    replicaof: Option<Primary> = None;
+    replicaof: Option<Address> = None;
     "replicaof".alias(&["slaveof"]).immutable() as HostAndPort;
 
     /// The user that a replica logs in as, if not `default`.
@@ -555,6 +555,18 @@ honoured! { |machine|
     min_replicas_max_lag: u32 = 10;
     "min-replicas-max-lag".alias(&["min-slaves-max-lag"])
         as Time { unit: SECOND, min: 0, max: INT_MAX };
+
+    /// The name of the [group](groups.md) that this server is a member of.
+    group: Option<String> = None;
+    "group".immutable() as GroupName;
+
+    /// Where the group records its primary.
+    etcd: Vec<Address> = Vec::new();
+    "etcd".immutable() as EtcdUrls;
+
+    /// Whether a group's primary answers only once its in-sync replicas have the writes.
+    group_sync: bool = true;
+    "group-sync" as YesNo;
 
     /// Whether `DEBUG` may be used, and with `local` only from this machine.
     enable_debug_command: DebugAccess = DebugAccess::No;

@@ -78,6 +78,7 @@ fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     }
     call.worker.change_rules(|rules| rules.config = Arc::new(new));
     call.worker.reconfigure_log();
+    call.worker.reconfigure_group();
     // Another thread may have vouched for the log in the meantime.
     call.worker.withdraw_unless_kept_by(call.worker.config()).map_err(CommandError::other)?;
     if !call.client.is_nested() {

@@ -1,12 +1,12 @@
 //! Choosing a primary, being a replica's, and waiting for replicas.
 
-use levee_config::Primary;
+use levee_config::Address;
 use levee_protocol::parse_i64;
 
 use super::elements::deadline_after_ms;
 use super::prelude::*;
 use crate::persistence::ChangeLog;
-use crate::replication::{Durability, Failover, LinkStage, Wish};
+use crate::replication::{Durability, Failover, LinkStage, Order, Upstream, Wish};
 
 pub(super) const OF_CONNECTIONS: &[Command] = &[WAIT, WAITAOF];
 pub(super) const OF_THE_SERVER: &[Command] =
@@ -48,7 +48,7 @@ fn role(Call { worker, .. }: &mut Call, _: &mut Args, out: &mut Reply) -> Result
     out.integer(stream.offset);
     out.array(online.len());
     for replica in online {
-        let (Primary { host, port }, offset) = (&replica.address, replica.applied.unwrap_or(0));
+        let (Address { host, port }, offset) = (&replica.address, replica.applied.unwrap_or(0));
         out.bulks([host.clone(), port.to_string(), offset.to_string()].iter());
     }
     Ok(())
@@ -67,15 +67,20 @@ const REPLICAOF: Command = Command {
 const SLAVEOF: Command =
     Command { name: "slaveof", summary: "The same as `REPLICAOF`.", ..REPLICAOF };
 
-fn replicaof(Call { worker, client }: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+fn replicaof(Call { worker, .. }: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
     if worker.is_failing_over() {
         return fails("REPLICAOF not allowed while failing over.");
     }
-    match Primary::parse(args.bytes()?, args.bytes()?) {
+    let is_member = worker.config().group.is_some();
+    match Address::parse(args.bytes()?, args.bytes()?) {
+        Ok(None) if is_member => match worker.upstream() {
+            Some(upstream) if upstream.is_up() => {
+                return fails("the group has a primary. To change it, run FAILOVER there");
+            }
+            Some(_) => *worker.engine.replication.order.lock() = Some(Order::TakeOver),
+            None => {}
+        },
         Ok(None) => worker.become_primary(),
-        Ok(Some(_)) if client.is_replica => {
-            return fails("Command is not valid when client is a replica.");
-        }
         Ok(Some(primary)) => match worker.upstream().filter(|it| it.primary == primary) {
             Some(upstream) => {
                 let mut status = upstream.status.lock();
@@ -83,7 +88,8 @@ fn replicaof(Call { worker, client }: &mut Call, args: &mut Args, out: &mut Repl
                 out.simple("OK Already connected to specified master");
                 return Ok(());
             }
-            None => worker.become_replica(primary),
+            None if is_member => return fails("a member of a group follows the group's primary"),
+            None => worker.become_replica(Upstream::new(primary, None, true)),
         },
         Err(levee_config::ValueError::NotAHost) => return fails("Invalid master host"),
         Err(_) => return fails("Invalid master port"),
@@ -120,7 +126,7 @@ fn failover(Call { worker, .. }: &mut Call, args: &mut Args, out: &mut Reply) ->
                 ms => failover.deadline_ms = deadline_after_ms(ms, worker.now_ms())?,
             },
             b"TO" if failover.target.is_none() => {
-                let target = Primary::parse(args.bytes()?, args.bytes()?).ok().flatten();
+                let target = Address::parse(args.bytes()?, args.bytes()?).ok().flatten();
                 failover.target = Some(target.ok_or(CommandError::Syntax)?);
             }
             b"FORCE" if !failover.is_forced => failover.is_forced = true,
@@ -143,7 +149,10 @@ fn failover(Call { worker, .. }: &mut Call, args: &mut Args, out: &mut Reply) ->
         _ => Ok(()),
     }?;
     drop(stream);
-    worker.begin_failover(failover);
+    match worker.config().group {
+        Some(_) => worker.order_handover(failover)?,
+        None => worker.begin_failover(failover),
+    }
     out.ok();
     Ok(())
 }
@@ -180,11 +189,20 @@ fn replconf(Call { worker, client }: &mut Call, args: &mut Args, out: &mut Reply
                 introduction.port = args.integer()?.try_into().or(Err(CommandError::Syntax))?;
             }
             b"IP-ADDRESS" => {
-                let host = Primary::parse_host(args.bytes()?);
+                let host = Address::parse_host(args.bytes()?);
                 introduction.host = Some(host.map_err(CommandError::other)?);
             }
             b"CAPA" => introduction.is_levee |= args.bytes()? == b"levee",
             b"RDB-ONLY" => introduction.wants_only_snapshot = args.integer()? == 1,
+            b"MEMBER" => {
+                let ids = str::from_utf8(args.bytes()?).ok().and_then(|it| it.split_once(' '));
+                let (own, primary) = ids.ok_or(CommandError::Syntax)?;
+                if primary != worker.engine.run_id || worker.is_replica() {
+                    return fails("this server is not the primary that the group has recorded");
+                }
+                introduction.member =
+                    Some(Address::parse_host(own.as_bytes()).or(Err(CommandError::Syntax))?);
+            }
             b"VERSION" => _ = args.bytes()?,
             _ => {
                 let name = crate::error::excerpt(option.given, 128);
@@ -208,9 +226,6 @@ const PSYNC: Command = Command {
 
 fn psync(Call { worker, client }: &mut Call, args: &mut Args, _: &mut Reply) -> Result {
     let (id, next) = (args.bytes()?, args.integer()?);
-    if client.is_replica {
-        return Ok(());
-    }
     if args.keyword().as_deref() == Some(b"FAILOVER") {
         if !worker.is_replica() {
             return fails("PSYNC FAILOVER can't be sent to a master.");
@@ -229,9 +244,8 @@ const SYNC: Command = Command {
     syntax: "",
     summary: "Sends this connection a snapshot, and then every change.",
     arity: Exactly(1),
-    run: Handler::Server(|Call { worker, client }, _, _| match client.is_replica {
-        true => Ok(()),
-        false => worker.admit_replica(client, Wish::BareStream, None),
+    run: Handler::Server(|call, _, _| {
+        call.worker.admit_replica(call.client, Wish::BareStream, None)
     }),
     ..PSYNC
 };

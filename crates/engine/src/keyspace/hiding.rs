@@ -46,7 +46,7 @@ impl Keyspace<'_> {
         // The first is the oldest, if a key has been hidden twice.
         for Original { table, key, entry } in self.worker.originals.take().into_iter().rev() {
             let table = self.shard(key.key()).table_or_new(table, moment.now_ms);
-            table.find(key.key()).into_iter().for_each(|found| _ = found.remove());
+            table.find(key.key()).into_iter().for_each(Found::remove);
             table.adopt(entry, moment);
         }
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use levee_config::{Config, Primary};
+use levee_config::{Address, Config};
 use levee_rdb::Limits;
 
 use super::{Inflow, LinkStage, Preview, Upstream};
@@ -13,7 +13,7 @@ use crate::handle::Handle;
 use crate::host::Host;
 use crate::worker::{Load, Worker};
 
-const DISK_DELAY: Duration = Duration::from_millis(1);
+const RETRY_DELAY: Duration = Duration::from_millis(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
@@ -42,6 +42,8 @@ pub struct Plan {
     pub history: Option<(String, u64)>,
     /// Whether the other server is a replica that is to take this one's place.
     pub is_failover: bool,
+    /// In a group, this member's id and its primary's.
+    pub members: Option<String>,
 }
 
 /// Its methods wait for an event loop, so none may be called on one.
@@ -52,7 +54,7 @@ pub struct Following {
 }
 
 impl Following {
-    pub fn primary(&self) -> &Primary {
+    pub fn primary(&self) -> &Address {
         &self.upstream.primary
     }
 
@@ -155,15 +157,15 @@ impl Following {
         loop {
             let outcome;
             let is_exclusive = inflow.batch.is_exclusive && !inflow.batch.is_empty();
-            (outcome, inflow) = self.on_loop(is_exclusive, move |worker, upstream| {
-                (worker.apply_stream(upstream, &mut inflow), inflow)
+            (outcome, inflow) = self.on_loop(is_exclusive, move |worker, _| {
+                (worker.apply_stream(&mut inflow), inflow)
             })?;
             if outcome? {
                 inflow.clear_whole();
                 return Ok(inflow);
             }
             self.check()?;
-            std::thread::sleep(DISK_DELAY);
+            std::thread::sleep(RETRY_DELAY);
         }
     }
 

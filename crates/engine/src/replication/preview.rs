@@ -14,6 +14,7 @@ pub struct Preview {
     pub(crate) highest_db: u64,
     /// The database that the stream has selected.
     pub(crate) stream_db: usize,
+    pub(crate) run_id: Option<String>,
     pub(crate) began_empty: bool,
 }
 
@@ -33,6 +34,7 @@ impl Preview {
                     self.stream_db = parse_i64(value).unwrap_or(0).max(0) as usize;
                     self.highest_db = self.highest_db.max(self.stream_db as u64);
                 }
+                Ok(Position::RUN) => self.run_id = String::from_utf8(value.into()).ok(),
                 Ok(Position::BEGAN_EMPTY) => self.began_empty = value == b"1",
                 Ok(Annotation::NAME) => {
                     let is_item = matches!(Annotation::decode(value), Ok(Annotation::OfItems(_)));
@@ -45,14 +47,19 @@ impl Preview {
     }
 
     /// Whether it comes from a primary that has lost its data. The replica has `own_keys`, from the
-    /// history with `own_id` if it knows which.
+    /// [`origin`](super::Stream::origin) that is given.
     ///
     /// Clients may have written to the primary since, so it need not be empty. levee says whether it
     /// began so. For other servers there is only the number of keys to go by.
-    pub(crate) fn is_of_lost_data(&self, own_id: Option<&str>, own_keys: u64) -> bool {
+    pub(crate) fn is_of_lost_data(
+        &self,
+        origin: Option<(&str, Option<&str>)>,
+        own_keys: u64,
+    ) -> bool {
         own_keys > 0
-            && match own_id {
-                Some(id) => id != self.id && (self.began_empty || self.keys * 2 < own_keys),
+            && match origin {
+                Some((_, Some(run))) if self.run_id.as_deref() == Some(run) => false,
+                Some((id, _)) => id != self.id && (self.began_empty || self.keys * 2 < own_keys),
                 None => self.keys == 0,
             }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levee_config::Primary;
+use levee_config::Address;
 
 use crate::clients::Profile;
 
@@ -13,6 +13,8 @@ pub(crate) struct Introduction {
     pub(crate) port: u16,
     pub(crate) is_levee: bool,
     pub(crate) wants_only_snapshot: bool,
+    /// Its id in this server's group.
+    pub(crate) member: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,11 +41,14 @@ pub(crate) enum Stage {
 pub(crate) struct Replica {
     pub(crate) client: Arc<Profile>,
     /// Where it says that it listens.
-    pub(crate) address: Primary,
+    pub(crate) address: Address,
     pub(crate) wish: Wish,
     /// Whether it has asked by `PSYNC`, even if only for a snapshot.
     pub(crate) expects_offsets: bool,
     pub(crate) is_levee: bool,
+    pub(crate) member: Option<String>,
+    /// When the latest request was made that a member has confirmed, by the steady clock.
+    pub(crate) confirmed_ms: Option<i64>,
     pub(crate) stage: Stage,
     /// What it is sent before anything more of the backlog.
     pub(crate) outbox: Vec<u8>,
@@ -65,15 +70,17 @@ impl Replica {
         wish: Wish,
         now_ms: i64,
     ) -> Self {
-        let Introduction { host, port, is_levee, wants_only_snapshot } = introduction;
+        let Introduction { host, port, is_levee, wants_only_snapshot, member } = introduction;
         let seen = client.peer.address.rsplit_once(':').map_or("", |(host, _)| host);
         let host = host.unwrap_or_else(|| seen.trim_matches(['[', ']']).into());
         Self {
-            address: Primary { host, port },
+            address: Address { host, port },
             wish: if wants_only_snapshot { Wish::Snapshot } else { wish },
             expects_offsets: wish == Wish::Stream,
             client,
             is_levee,
+            member,
+            confirmed_ms: None,
             stage: Stage::Waiting,
             outbox: Vec::new(),
             cursor: None,

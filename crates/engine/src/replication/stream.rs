@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::{Arc, Weak};
 
 use super::backlog::Backlog;
-use super::{AckWait, Replica, Stage, random_id};
+use super::{AckWait, Awaited, Mark, Preview, Replica, Stage, Upstream, random_id};
 use crate::host::Host;
 use crate::persistence::LogTail;
 
@@ -23,7 +23,7 @@ pub(crate) struct Stream {
     pub(crate) written_offset: u64,
     /// The database that a replica's stream has selected.
     pub(crate) db: usize,
-    /// Whether this is a run that loaded no data, or its replica.
+    /// Whether this is a run that loaded no data, and has been no replica.
     pub(crate) began_empty: bool,
     /// Without one, the offset stands still and says nothing of the data.
     pub(crate) backlog: Option<Backlog>,
@@ -31,15 +31,27 @@ pub(crate) struct Stream {
     pub(crate) tail: Option<LogTail>,
     /// A server other than levee that is no further than this has missed a purge.
     pub(crate) foreign_floor: Option<u64>,
+    /// Whether that purge is among commands that a replica has yet to append.
+    pub(crate) is_purging: bool,
+    /// The run of levee that a replica had its snapshot from.
+    source_run: Option<String>,
     pub(crate) replicas: Vec<Replica>,
     pub(crate) pinged_ms: i64,
     /// When it last had a replica.
     pub(crate) attended_ms: i64,
     /// Until when a server that is stopping waits for its replicas.
     pub(crate) farewell_ms: i64,
+    /// A group's primary has one.
+    pub(crate) awaited: Option<Awaited>,
+    /// A replica's, for a thread that has no rules to find it in.
+    pub(crate) link: Weak<Upstream>,
+    /// When a replica last applied some of the stream, by the steady clock.
+    pub(crate) applied_ms: Option<i64>,
+    /// When the data was last known to be its primary's, in Unix milliseconds. It is 0 for no data.
+    pub(crate) fresh_ms: i64,
     waits: Vec<Weak<AckWait>>,
     /// Replicas have been asked to acknowledge so far.
-    asked_offset: u64,
+    asked_offset: Option<u64>,
     /// What the store has been told of the backlog's size.
     charged_bytes: usize,
     scratch: Vec<u8>,
@@ -51,19 +63,22 @@ pub(crate) struct Position {
     id: String,
     offset: u64,
     db: usize,
+    run_id: String,
     began_empty: bool,
 }
 
 impl Position {
     pub(super) const DATABASE: &str = "repl-stream-db";
+    pub(super) const RUN: &str = "levee-run-id";
     pub(super) const BEGAN_EMPTY: &str = "levee-began-empty";
 
     /// As auxiliary fields.
-    pub(crate) fn fields(&self) -> [(&'static str, String); 4] {
+    pub(crate) fn fields(&self) -> [(&'static str, String); 5] {
         [
             (Self::DATABASE, self.db.to_string()),
             ("repl-id", self.id.clone()),
             ("repl-offset", self.offset.to_string()),
+            (Self::RUN, self.run_id.clone()),
             (Self::BEGAN_EMPTY, u8::from(self.began_empty).to_string()),
         ]
     }
@@ -81,12 +96,18 @@ impl Stream {
             backlog: None,
             tail: None,
             foreign_floor: None,
+            is_purging: false,
+            source_run: None,
             replicas: Vec::new(),
             pinged_ms: 0,
             attended_ms: 0,
             farewell_ms: 0,
+            awaited: None,
+            link: Weak::new(),
+            applied_ms: None,
+            fresh_ms: 0,
             waits: Vec::new(),
-            asked_offset: 0,
+            asked_offset: None,
             charged_bytes: 0,
             scratch: Vec::new(),
             host,
@@ -105,10 +126,15 @@ impl Stream {
     }
 
     /// Takes up the history of a snapshot that has been loaded.
-    pub(crate) fn adopt(&mut self, id: String, offset: u64, db: usize) {
-        (self.id, self.db) = (id, db);
-        (self.offset, self.written_offset, self.asked_offset) = (offset, offset, 0);
+    pub(crate) fn adopt(&mut self, Preview { id, offset, stream_db, run_id, .. }: Preview) {
+        (self.id, self.db, self.source_run) = (id, stream_db, run_id);
+        (self.offset, self.written_offset, self.asked_offset) = (offset, offset, None);
         self.backlog = Some(Backlog::new(offset));
+    }
+
+    /// The id of the history that the data is from, if that is known, and the run that sent it.
+    pub(crate) fn origin(&self) -> Option<(&str, Option<&str>)> {
+        self.backlog.as_ref().map(|_| (self.id.as_str(), self.source_run.as_deref()))
     }
 
     /// Goes on from here under another id.
@@ -126,10 +152,16 @@ impl Stream {
     }
 
     /// This instant. What follows it on a primary selects its database afresh.
-    pub(crate) fn position(&mut self) -> Position {
+    pub(crate) fn position(&mut self, run_id: &str) -> Position {
         self.tail.iter_mut().for_each(LogTail::forget_database);
         let db = if self.tail.is_some() { 0 } else { self.db };
-        Position { id: self.id.clone(), offset: self.offset, db, began_empty: self.began_empty }
+        Position {
+            id: self.id.clone(),
+            offset: self.offset,
+            db,
+            run_id: run_id.into(),
+            began_empty: self.began_empty,
+        }
     }
 
     /// Adds whole commands.
@@ -161,6 +193,9 @@ impl Stream {
         if self.offset > before {
             self.written_offset = self.offset;
             self.place_waits();
+            if self.awaited.as_ref().is_some_and(Awaited::holds_replies) {
+                self.ask_for_acks();
+            }
         }
     }
 
@@ -242,7 +277,7 @@ impl Stream {
 
     fn place_waits(&mut self) {
         let waits = self.waits.iter().filter_map(Weak::upgrade);
-        if waits.filter_map(|wait| self.place(&wait)).max() > Some(self.asked_offset) {
+        if waits.filter_map(|wait| self.place(&wait)).max() > self.asked_offset {
             self.ask_for_acks();
         }
     }
@@ -250,12 +285,19 @@ impl Stream {
     /// Does nothing if nothing has been added since it last asked. Replicas that are not asked
     /// acknowledge once a second.
     pub(crate) fn ask_for_acks(&mut self) {
-        let is_asked =
-            self.asked_offset + GET_ACK.len() as u64 == self.offset && self.asked_offset > 0;
-        if self.tail.is_some() && !self.replicas.is_empty() && !is_asked {
-            self.asked_offset = self.offset;
-            self.append(GET_ACK);
+        if self.asked_offset.is_none_or(|offset| offset + GET_ACK.len() as u64 != self.offset) {
+            self.ask_again();
         }
+    }
+
+    pub(crate) fn ask_again(&mut self) {
+        let Some(tail) = self.tail.as_ref().filter(|_| !self.replicas.is_empty()) else { return };
+        if let Some(awaited) = &mut self.awaited {
+            let offset = self.offset + GET_ACK.len() as u64;
+            awaited.mark(Mark { offset, records: tail.position(), at_ms: self.host.steady_ms() });
+        }
+        self.asked_offset = Some(self.offset);
+        self.append(GET_ACK);
     }
 }
 

@@ -1,19 +1,23 @@
 //! What a replica knows of its link to its primary.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
-use levee_config::Primary;
+use levee_config::Address;
 use parking_lot::Mutex;
 
 use crate::clients::Profile;
 
+const DOWN: i64 = i64::MAX;
+
 /// It lasts, through any number of connections, until the server is given another primary or none.
 pub(crate) struct Upstream {
-    pub(crate) primary: Primary,
+    pub(crate) primary: Address,
+    /// In a group, the id that the server there must have.
+    pub(crate) member: Option<String>,
     pub(crate) status: Mutex<LinkStatus>,
-    /// Whether the stage is `Following`. Every batch may read it.
-    is_up: AtomicBool,
+    /// Since when the stage has been `Following`, if it is. Every batch may read it.
+    up_since_ms: AtomicI64,
     is_over: AtomicBool,
 }
 
@@ -38,21 +42,30 @@ pub(crate) struct LinkStatus {
     pub(crate) error: Option<String>,
     /// Whether an operator has asked for this primary's data since it last took any.
     pub(crate) is_ordered: bool,
-    /// Whether a command of the stream has failed, so that only a snapshot will do.
-    pub(crate) has_diverged: bool,
     /// The connection, as `CLIENT LIST` shows it.
     pub(crate) client: Option<Arc<Profile>>,
 }
 
 impl Upstream {
-    pub(crate) fn new(primary: Primary, is_ordered: bool) -> Arc<Self> {
+    pub(crate) fn new(primary: Address, member: Option<String>, is_ordered: bool) -> Arc<Self> {
         let status = Mutex::new(LinkStatus { is_ordered, ..LinkStatus::default() });
-        let (is_up, is_over) = Default::default();
-        Arc::new(Self { primary, status, is_up, is_over })
+        Arc::new(Self { primary, member, status, up_since_ms: DOWN.into(), is_over: false.into() })
+    }
+
+    /// For a member of a group that follows nobody.
+    pub(crate) fn nowhere() -> Arc<Self> {
+        let upstream = Self::new(Address { host: "?".into(), port: 0 }, None, false);
+        upstream.end();
+        upstream
     }
 
     pub(crate) fn is_up(&self) -> bool {
-        self.is_up.load(Ordering::Relaxed)
+        self.up_since_ms.load(Ordering::Relaxed) != DOWN
+    }
+
+    /// And ever since.
+    pub(crate) fn was_up_at(&self, then_ms: i64) -> bool {
+        self.up_since_ms.load(Ordering::Relaxed) <= then_ms
     }
 
     pub(crate) fn is_over(&self) -> bool {
@@ -70,9 +83,10 @@ impl Upstream {
             status.down_since_ms = Some(now_ms);
         }
         if stage == LinkStage::Following {
-            (status.error, status.is_ordered, status.has_diverged) = (None, false, false);
+            (status.error, status.is_ordered) = (None, false);
         }
         (status.stage, status.heard_ms) = (stage, now_ms);
-        self.is_up.store(stage == LinkStage::Following, Ordering::Relaxed);
+        let up_since_ms = if stage == LinkStage::Following { now_ms } else { DOWN };
+        self.up_since_ms.store(up_since_ms, Ordering::Relaxed);
     }
 }

@@ -56,7 +56,8 @@ impl Worker<'_> {
         let have =
             |offset| stream.replicas.iter().filter(|it| progress(it) >= Some(offset)).count();
         let replicas = stream.place(wait).map_or(0, have);
-        let are_enough = replicas as i64 >= wait.replicas && (!needs_own || own == Some(true));
+        let are_enough = replicas as i64 >= wait.replicas && (!needs_own || own == Some(true))
+            || needs_own && !self.config().appendonly;
         AckCounts { own, replicas, are_enough }
     }
 

@@ -278,6 +278,7 @@ impl Worker<'_> {
         if session.client.profile.is_killed() {
             session.client.status = Status::Aborted;
         }
+        let had_lapsed = self.has_lapsed;
         mem::swap(self.holder.get_mut(), &mut session.client.holder);
         // Looking at keys must not make them hot.
         let is_console = session.client.profile.peer.door == Door::Console;
@@ -323,6 +324,14 @@ impl Worker<'_> {
             Then::Unparsed => {}
             Then::Broken(error) => self.refuse_frame(session, error),
         }
+        // Without a lease nothing on data has run, and a refusal need not wait.
+        if self.rules.confirmations.is_some() && !(had_lapsed && self.has_lapsed) {
+            let mut targets =
+                batch.requests[run.requests.clone()].iter().filter_map(|it| it.target);
+            if targets.any(|target| target.command.is_about_data()) {
+                self.await_replicas(&mut session.client);
+            }
+        }
         if session.output.overflowed() {
             self.abort_for_output(session);
         }
@@ -357,7 +366,7 @@ impl Worker<'_> {
             let request = batch.request(parsed, target, input.bytes());
             let mut shard = store.lock(store.shard_of(request.keys[0].hash));
             if target.command.has(Flag::Write)
-                && (self.refuses_writes
+                && (self.checks_writes
                     || !shard.annex.waiters.in_any_db(request.key_bytes(0)).is_empty())
             {
                 break;
@@ -420,7 +429,7 @@ impl Worker<'_> {
                 requests
             && output.unsent_bytes() <= SLOW_AT_BYTES
             && (!target.command.has(Flag::DenyOom) || self.has_room(0))
-            && !self.refuses_writes
+            && !self.checks_writes
         {
             self.look_ahead(batch, parsed);
             transaction.push(&batch.request(parsed, target, input.bytes()));

@@ -100,6 +100,7 @@ impl Worker<'_> {
         let may_write = || self.may_write(client, request);
         match self.pause() {
             _ if matches!(self.access, Access::ShutOut(_)) || client.is_replica => None,
+            _ if request.target.command.is_about_data() && self.has_lapsed => Some(Status::Parked),
             Some(pause) if pause.reads_too || may_write() => Some(Status::Parked),
             _ if self.is_disk_behind()
                 && may_write()
@@ -194,7 +195,9 @@ impl Worker<'_> {
             show(client);
         }
         let start = self.begin(request, out);
+        self.note_own_command(request.target.command);
         let result = handler(&mut Call { worker: self, client }, &mut Args::new(request), out);
+        self.is_writing.set(false);
         if self.is_logging() {
             let has_changed = self.has_unlogged_changes();
             self.log_request(client.db, request, None);
@@ -221,6 +224,7 @@ impl Worker<'_> {
             return;
         }
         let start = self.begin(request, out);
+        self.note_own_command(request.target.command);
         let grows = request.target.command.has(Flag::DenyOom);
         self.actor.set(client.tracking.is_some().then(|| client.profile.id));
         let result = if client.is_nested() && grows && self.has_run_away() {
@@ -234,6 +238,8 @@ impl Worker<'_> {
             handler(keyspace, &mut Args::new(request), out)
         };
         self.actor.set(None);
+        self.is_writing.set(false);
+        keyspace.put_back_hidden();
         if let Err(CommandError::MustLoad { wait_ms }) = result {
             client.status = Status::Loading;
             return self.start_loads(keyspace, request, wait_ms);
@@ -298,18 +304,29 @@ impl Worker<'_> {
         if client.is_monitor && (command.has(Flag::ReadOnly) || self.may_write(client, request)) {
             return Err(CommandError::OnlyMonitoring);
         }
+        // Anything else could write to its stream, or hold it up.
+        if client.is_replica && command.name != "replconf" {
+            return Err(CommandError::OnlyMonitoring);
+        }
         if self.is_guest(client) && self.may_write(client, request) {
             self.check_guest_write(request)?;
         }
-        if self.refuses_writes && flags(client, request).has(Flag::Write) {
+        if self.checks_writes && flags(client, request).has(Flag::Write) {
             self.check_writable()?;
         }
         if !self.is_calm {
-            if !command.has(Flag::Loading) {
+            let has = |flag| match transaction_run_by(client, request) {
+                Some(transaction) => transaction.requests().all(|it| it.target.command.has(flag)),
+                None => command.has(flag),
+            };
+            if !has(Flag::Loading) {
                 self.check_loaded()?;
             }
-            if !command.has(Flag::Stale) {
+            if !has(Flag::Stale) {
                 self.check_fresh()?;
+            }
+            if command.is_about_data() {
+                self.check_lease()?;
             }
             self.check_gap(client.db, request)?;
             if flags(client, request).has(Flag::Write)

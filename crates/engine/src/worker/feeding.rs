@@ -36,6 +36,9 @@ impl Worker<'_> {
             return Err(NO_LINK);
         }
         let introduction = client.introduction.take().map(|it| *it).unwrap_or_default();
+        if introduction.member.is_some() && self.is_replica() {
+            return Err(NO_LINK);
+        }
         let mut replica = Replica::new(client.profile.clone(), introduction, wish, self.now_ms());
         self.post_records();
         let mut stream = self.engine.replication.lock();
@@ -124,7 +127,7 @@ impl Worker<'_> {
     /// For a purge that the stream has only as an annotation, which other servers pass over.
     pub(super) fn restart_foreign_replicas(&self) {
         let stream = &mut *self.engine.replication.lock();
-        stream.foreign_floor = Some(stream.offset);
+        (stream.foreign_floor, stream.is_purging) = (Some(stream.offset), self.is_applying);
         let reason = "it cannot follow the purge of a namespace, and needs a new snapshot";
         self.drop_replicas(stream, reason, |it| !it.is_levee && it.cursor.is_some());
     }
@@ -147,7 +150,7 @@ impl Worker<'_> {
         if replica.expects_offsets {
             stream.send(transfer.client_id, line.as_bytes());
         }
-        Some((transfer, stream.position()))
+        Some((transfer, stream.position(&self.engine.run_id)))
     }
 
     /// Fills a replica's output.
@@ -201,6 +204,7 @@ impl Worker<'_> {
         };
         replica.applied = replica.applied.max(Some(applied));
         (replica.synced, replica.heard_ms) = (replica.synced.max(synced), self.now_ms());
+        stream.confirm(client.profile.id);
         stream.wake_waits();
         self.count_good_replicas(stream);
         if self.rules.failover.is_some() {
@@ -219,8 +223,15 @@ impl Worker<'_> {
 
     pub(super) fn count_good_replicas(&self, stream: &Stream) {
         let max_lag = i64::from(self.config().min_replicas_max_lag);
-        let is_good =
-            |it: &&Replica| it.applied.is_some() && it.lag_seconds(self.now_ms()) <= max_lag;
+        let is_awaited = |replica: &Replica| {
+            stream
+                .awaited
+                .as_ref()
+                .is_none_or(|it| replica.member.as_ref().is_some_and(|id| it.has(id)))
+        };
+        let is_good = |it: &&Replica| {
+            it.applied.is_some() && it.lag_seconds(self.now_ms()) <= max_lag && is_awaited(it)
+        };
         let (count, shared) = (
             stream.replicas.iter().filter(is_good).count(),
             &self.engine.replication.good_replicas,
@@ -251,11 +262,16 @@ impl Worker<'_> {
                 stream.attended_ms = now_ms;
                 // A failover needs the offset to stand still.
                 if stream.tail.is_some()
+                    && stream.awaited.is_none()
                     && self.rules.failover.is_none()
                     && has_passed(stream.pinged_ms, config.repl_ping_replica_period)
                 {
                     stream.ping(now_ms);
                 }
+            }
+            // A group's replicas take silence for their primary's end.
+            if stream.awaited.is_some() && !self.is_handing_over() {
+                stream.ask_again();
             }
             self.count_good_replicas(stream);
             // Nothing else tells those that wait for this server's own disk.
@@ -273,6 +289,7 @@ impl Worker<'_> {
         let (ttl_ms, stream) =
             (i64::from(self.config().repl_backlog_ttl) * 1000, self.engine.replication.lock());
         self.feed().is_some()
+            && stream.awaited.is_none()
             && stream.replicas.is_empty()
             && (1..=self.now_ms() - stream.attended_ms).contains(&ttl_ms)
     }

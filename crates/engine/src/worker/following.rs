@@ -15,14 +15,16 @@ type Result<T> = std::result::Result<T, LinkError>;
 
 impl Worker<'_> {
     pub(crate) fn plan_link(&self, upstream: &Upstream) -> Plan {
-        let has_diverged = upstream.status.lock().has_diverged;
+        let has_strayed =
+            self.config().replica_read_only && self.engine.replication.has_own_writes.is_set();
         let stream = self.engine.replication.lock();
         Plan {
             config: self.rules.config.clone(),
             value_limits: self.value_limits(),
-            history: (stream.backlog.is_some() && !has_diverged)
+            history: (stream.backlog.is_some() && !has_strayed)
                 .then(|| (stream.id.clone(), stream.offset)),
             is_failover: self.rules.failover.is_some(),
+            members: upstream.member.as_ref().map(|it| format!("{} {it}", self.engine.run_id)),
         }
     }
 
@@ -46,7 +48,7 @@ impl Worker<'_> {
             stream.branch(id);
             self.drop_replicas(&mut stream, "it must learn the new primary's id", |_| true);
         }
-        load.client.db = stream.db;
+        (load.client.db, stream.began_empty) = (stream.db, false);
         let inflow = Inflow::new(load, stream.offset);
         drop(stream);
         upstream.enter(LinkStage::Following, self.now_ms());
@@ -70,10 +72,12 @@ impl Worker<'_> {
         self.close_log();
         self.change_stream(|stream| {
             self.drop_replicas(stream, "this server is taking a new snapshot", |_| true);
+            stream.fresh_ms = 0;
             stream.forget_history();
         });
         self.change_rules(|rules| (rules.is_loading, rules.failover) = (true, None));
         self.drop_everything();
+        self.engine.replication.has_own_writes.clear();
         self.engine.memcached.flush_at_ms.store(NO_FLUSH, Ordering::Relaxed);
         upstream.enter(LinkStage::Loading, self.now_ms());
         Ok(self.begin_load(len_bytes, Trust::Whole, true))
@@ -87,8 +91,7 @@ impl Worker<'_> {
         }
         let own_keys = Census::take(self.engine).databases.values().map(|it| it.keys as u64).sum();
         let stream = self.engine.replication.lock();
-        let is_lost =
-            preview.is_of_lost_data(stream.backlog.as_ref().map(|_| &*stream.id), own_keys);
+        let is_lost = preview.is_of_lost_data(stream.origin(), own_keys);
         drop(stream);
         if is_lost && !self.may_lose_data(upstream) { Err(LinkError::LostData) } else { Ok(()) }
     }
@@ -106,32 +109,25 @@ impl Worker<'_> {
         self.change_rules(|rules| rules.is_loading = false);
         let preview = loaded
             .map_err(|it| LinkError::Broken(format!("its snapshot cannot be loaded: {it}")))?;
-        let mut stream = self.engine.replication.lock();
-        stream.adopt(preview.id, preview.offset, preview.stream_db);
-        stream.began_empty = false;
-        drop(stream);
+        self.engine.replication.lock().adopt(preview);
         self.reconfigure_log();
         self.start_due_job();
         Ok(self.resume_stream(upstream, None))
     }
 
-    /// Runs the whole commands of an inflow, unless the disk needs a moment, and says whether it has.
+    /// Runs the whole commands of an inflow, unless they must wait a moment, and says whether it has.
     /// The worker must be alone if they are exclusive.
-    pub(crate) fn apply_stream(
-        &mut self,
-        upstream: &Upstream,
-        inflow: &mut Inflow,
-    ) -> Result<bool> {
+    pub(crate) fn apply_stream(&mut self, inflow: &mut Inflow) -> Result<bool> {
         if !inflow.batch.is_empty() {
             // Passing over the log would leave a hole in it.
-            if self.is_disk_behind() || self.log().is_some_and(ChangeLog::has_fault) {
+            let has_fault = self.log().is_some_and(ChangeLog::has_fault);
+            if has_fault || self.is_disk_behind() || self.rules.pause.is_some() {
                 return Ok(false);
             }
             self.set_applying(true);
             let result = self.apply_commands(inflow);
             self.set_applying(false);
             if let Err(error) = result {
-                upstream.status.lock().has_diverged = true;
                 // If this server is promoted now, no other has the same data.
                 self.change_stream(|stream| {
                     self.drop_replicas(stream, "this server needs a new snapshot", |_| true);
@@ -140,8 +136,12 @@ impl Worker<'_> {
                 return Err(LinkError::Broken(format!("its stream cannot be applied: {error}")));
             }
             self.change_stream(|stream| {
+                let has_purged = std::mem::take(&mut stream.is_purging);
                 stream.append(inflow.batch.whole_bytes(&inflow.bytes));
+                stream.foreign_floor = has_purged.then_some(stream.offset).or(stream.foreign_floor);
                 (stream.written_offset, stream.db) = (stream.offset, inflow.load.client.db);
+                (stream.applied_ms, stream.fresh_ms) =
+                    (Some(self.engine.host.steady_ms()), self.now_ms());
                 inflow.applied_offset = stream.offset;
             });
         }

@@ -8,6 +8,7 @@ use levee_protocol::{Mark, Reply};
 use levee_store::KeyHash;
 
 use super::Worker;
+use super::group::is_unconfirmed;
 use super::logging::log_error;
 use crate::args::Request;
 use crate::command::{Flag, Flags};
@@ -81,17 +82,18 @@ impl Worker<'_> {
         }
     }
 
-    /// Whether a session's output must wait for the log, and the session with it. If the log has
+    /// Whether a session's output must wait for the log or for replicas, and the session with it. If the log has
     /// failed meanwhile, what was held is replaced by one error, and the session ends.
     #[inline]
     pub fn must_hold(&self, session: &mut Session) -> bool {
-        self.is_holding(session) && self.must_still_hold(session)
+        self.is_holding(session)
+            && (self.must_still_hold(session) | is_unconfirmed(&mut session.client))
     }
 
     /// What [`must_hold`](Self::must_hold) said last, if nothing has been served since.
     #[inline]
     pub fn is_holding(&self, session: &Session) -> bool {
-        session.client.held.is_some()
+        session.client.held.is_some() || session.client.unconfirmed.is_some()
     }
 
     fn must_still_hold(&self, Session { client, output, .. }: &mut Session) -> bool {

@@ -115,7 +115,7 @@ impl Worker<'_> {
                     names.clear();
                 }
             };
-            !self.keeps_expired() && table.sweep(self.now_ms(), expired)
+            self.sweeping_ms(id.space.shelf()).is_some_and(|at_ms| table.sweep(at_ms, expired))
                 || table.is_fragmented() && table.compact()
         });
         drop(tables);

@@ -65,6 +65,8 @@ pub struct Load {
     trust: Trust,
     /// Whether a log follows the snapshot, and may count on any of its keys.
     has_log: bool,
+    /// Whether something else says when its keys go: a log, or a stream from or to other servers.
+    keeps_expired: bool,
     is_replaying: bool,
     /// Those of the namespaces that the files were written under.
     former_scopes: Vec<Scope>,
@@ -100,6 +102,9 @@ impl Worker<'_> {
             progress,
             trust,
             has_log,
+            keeps_expired: has_log
+                || self.config().appendonly
+                || self.engine.replication.lock().backlog.is_some(),
             is_replaying: false,
             former_scopes: Vec::new(),
         }
@@ -234,7 +239,12 @@ impl Worker<'_> {
 
     /// Opens the server to its clients. If there is to be a log, it `continues` the files that were
     /// loaded, or else begins with a snapshot of what was.
-    pub fn finish_loading(&mut self, load: &Load, continues: bool) -> Result<(), String> {
+    pub fn finish_loading(
+        &mut self,
+        load: &Load,
+        continues: bool,
+        written_ms: i64,
+    ) -> Result<(), String> {
         // What has been dropped must leave the log too.
         let continues = !(self.settle_trust(load) | self.drop_followed()) && continues;
         self.shrink_tables();
@@ -264,7 +274,7 @@ impl Worker<'_> {
         self.change_rules(|rules| rules.is_loading = false);
         self.namespaces().with_none().for_each(|namespace| namespace.tallies.reset());
         self.review_log();
-        self.begin_replication();
+        self.begin_replication(written_ms);
         Ok(())
     }
 

@@ -7,11 +7,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use levee_config::{Config, Primary};
+use levee_config::Config;
+use levee_store::Shelf;
 
 use super::Worker;
+use crate::command::{Command, Flag};
 use crate::error::{CommandError, Result};
 use crate::replication::{Failover, Following, GET_ACK, Replica, Upstream, random_id};
+
+/// A writable replica removes a key this long after it has expired.
+const OWN_EXPIRY_DELAY_MS: i64 = 60_000;
 
 const READ_ONLY: CommandError =
     CommandError::Fixed("READONLY You can't write against a read only replica.");
@@ -40,7 +45,26 @@ impl Worker<'_> {
     /// Whether what has expired is only hidden. The primary may have extended its life just before.
     #[inline]
     pub(crate) fn keeps_expired(&self) -> bool {
-        self.is_replica() && self.config().replica_read_only
+        self.is_replica() && !self.is_writing.get()
+    }
+
+    /// What has expired by this time is removed in the background, if anything is.
+    pub(super) fn sweeping_ms(&self, shelf: Shelf) -> Option<i64> {
+        let Some(upstream) = self.upstream().filter(|_| shelf == Shelf::Values) else {
+            return Some(self.now_ms());
+        };
+        // Its own keys cannot be told from its primary's, of which it has heard all by then.
+        let long_ago_ms = self.now_ms() - OWN_EXPIRY_DELAY_MS;
+        (!self.config().replica_read_only && upstream.was_up_at(long_ago_ms)).then_some(long_ago_ms)
+    }
+
+    /// For each command that a replica runs for a client of its own.
+    #[inline]
+    pub(super) fn note_own_command(&self, command: &Command) {
+        if self.is_replica() && !self.is_replaying() && command.has(Flag::Write) {
+            self.is_writing.set(true);
+            self.engine.replication.has_own_writes.set();
+        }
     }
 
     /// Refuses a client's write on a replica, or on a primary that has too few.
@@ -65,7 +89,12 @@ impl Worker<'_> {
     /// Refuses to show a replica's data while its link is down, if the settings say so.
     #[inline]
     pub(crate) fn check_fresh(&self) -> Result {
-        let is_refused = |it: &Upstream| !self.config().replica_serve_stale_data && !it.is_up();
+        // A member that has only just started may have the address of the group's last primary.
+        let is_new_member =
+            || self.config().group.is_some() && self.engine.replication.lock().backlog.is_none();
+        let is_refused = |it: &Upstream| {
+            !it.is_up() && (!self.config().replica_serve_stale_data || is_new_member())
+        };
         if self.upstream().is_some_and(is_refused) && !self.is_replaying() {
             Err(STALE)
         } else {
@@ -74,40 +103,45 @@ impl Worker<'_> {
     }
 
     /// For the end of start-up.
-    pub(super) fn begin_replication(&self) {
+    pub(super) fn begin_replication(&self, written_ms: i64) {
         let is_empty =
             self.engine.store.each_shard().all(|it| it.tables().all(|it| it.1.is_empty()));
-        self.engine.replication.lock().began_empty = is_empty;
+        let mut stream = self.engine.replication.lock();
+        (stream.began_empty, stream.fresh_ms) = (is_empty, if is_empty { 0 } else { written_ms });
+        drop(stream);
         self.start_link();
     }
 
     fn start_link(&self) {
-        if let Some(upstream) = self.rules.upstream.clone() {
+        if let Some(upstream) = self.rules.upstream.clone().filter(|it| !it.is_over()) {
             tracing::info!("This server is a replica of {}", upstream.primary);
+            self.engine.replication.lock().link = Arc::downgrade(&upstream);
             let (handle, host) = (self.engine.handle(), self.engine.host.clone());
             self.engine.host.follow(Following { handle, host, upstream });
         }
     }
 
-    fn set_primary(&mut self, primary: Option<Primary>) {
+    fn set_upstream(&mut self, upstream: Option<Arc<Upstream>>) {
         if let Some(old) = self.upstream() {
             old.end();
             old.status.lock().client.iter().for_each(|it| self.engine.clients.unregister(it));
         }
         let mut config = Config::clone(self.config());
-        config.replicaof = primary.clone();
-        let upstream = primary.map(|primary| Upstream::new(primary, true));
+        config.replicaof =
+            upstream.as_ref().filter(|_| config.group.is_none()).map(|it| it.primary.clone());
         self.change_rules(|rules| (rules.config, rules.upstream) = (Arc::new(config), upstream));
         self.start_link();
     }
 
-    pub(crate) fn become_replica(&mut self, primary: Primary) {
+    pub(crate) fn become_replica(&mut self, upstream: Arc<Upstream>) {
         let was_primary = !self.is_replica();
         self.close_feed();
-        self.set_primary(Some(primary));
+        self.set_upstream(Some(upstream));
         if was_primary {
             for mut shard in self.engine.store.each_shard() {
                 shard.annex.loads.invalidate_where(|_, _| true);
+                // The new primary lacks them, and so would pass on no deletion of one.
+                shard.drop_tables(|id, _| id.space.shelf() == Shelf::Stale);
             }
             self.unblock_everyone();
         }
@@ -130,10 +164,21 @@ impl Worker<'_> {
             return;
         }
         tracing::info!("This server is now a primary");
-        self.set_primary(None);
-        let mut stream = self.engine.replication.lock();
-        stream.branch(random_id());
+        self.set_upstream(None);
+        let replication = &self.engine.replication;
+        let mut stream = replication.lock();
         self.drop_replicas(&mut stream, "it must learn this server's new id", |_| true);
+        stream.branch(random_id());
+        if replication.has_own_writes.is_set() {
+            stream.former = None;
+        }
+        // Other servers are still waiting for the deletions of those keys.
+        if replication.has_swept_purged.is_set() {
+            stream.foreign_floor = Some(stream.offset);
+        }
+        [&replication.has_own_writes, &replication.has_swept_purged]
+            .iter()
+            .for_each(|it| it.clear());
         let has_history = stream.backlog.is_some();
         drop(stream);
         if has_history {
@@ -183,7 +228,7 @@ impl Worker<'_> {
         drop(stream);
         let is_late = failover.deadline_ms.is_some_and(|at_ms| at_ms <= self.now_ms());
         match ready.or(failover.target.clone().filter(|_| is_late && failover.is_forced)) {
-            Some(successor) => self.become_replica(successor),
+            Some(successor) => self.become_replica(Upstream::new(successor, None, true)),
             None if is_late => {
                 tracing::warn!("Giving up the failover: no replica has caught up in time");
                 self.abort_failover();

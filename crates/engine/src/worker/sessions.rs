@@ -139,6 +139,7 @@ impl Worker<'_> {
         match client.status {
             _ if client.profile.is_killed() => client.status = Status::Aborted,
             Status::Finished | Status::Aborted => {}
+            _ if client.profile.is_dismissed() => client.status = Status::Finished,
             Status::Blocked => self.resume_blocked(session),
             status => {
                 if let Some(holder) = client.holder.as_ref().filter(|_| status == Status::Idle) {
@@ -171,6 +172,7 @@ impl Worker<'_> {
         if client.waiting.is_none() {
             client.profile.details.lock().blocked_on = None;
             client.status = Status::Ready;
+            self.await_replicas(client);
         } else if output.overflowed() {
             self.abort_for_output(session);
         }

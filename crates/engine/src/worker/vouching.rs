@@ -142,6 +142,9 @@ impl Worker<'_> {
         if cause != Cause::Expired {
             persistence.has_unsaved_drops.set();
         }
+        if cause == Cause::Purged && self.is_replica() {
+            self.engine.replication.has_swept_purged.set();
+        }
         // A cache goes on changing while the log is failing, and its backlog must not.
         if table.space.is_cache()
             && self.log().is_some_and(ChangeLog::has_fault)

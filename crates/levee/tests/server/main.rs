@@ -31,6 +31,7 @@ mod expiry;
 mod footprint;
 mod functions;
 mod geo;
+mod groups;
 mod hashes;
 mod introspection;
 mod latency;

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use levee_aof::{End, Entry, Reader};
 use levee_config::Config;
@@ -33,6 +33,8 @@ enum Source {
 pub(crate) struct Loader {
     source: Source,
     trust: Trust,
+    /// When the last of them was written.
+    written_ms: i64,
     /// The files that are yet to be read, with their sizes. The first may have been begun.
     files: VecDeque<(PathBuf, u64)>,
     reading: Option<Reader<File>>,
@@ -78,11 +80,16 @@ impl Loader {
             Ok((path, len))
         };
         let files: VecDeque<_> = paths.into_iter().map(measure).collect::<Result<_>>()?;
+        let written = |(path, _): &(PathBuf, _)| fs::metadata(path).ok()?.modified().ok();
+        let written = files.iter().filter_map(written).max();
         let (total_bytes, started) = (files.iter().map(|(_, len)| len).sum(), Instant::now());
         let (reading, load) = (None, None);
         Ok(Self {
             source,
             trust: Trust::Whole,
+            written_ms: written
+                .and_then(|it| it.duration_since(UNIX_EPOCH).ok())
+                .map_or(0, |it| it.as_millis() as i64),
             files,
             reading,
             load,
@@ -96,7 +103,7 @@ impl Loader {
     /// Opens the server to its clients, once there is no more to load.
     pub(crate) fn finish(&mut self, worker: &mut Worker) -> std::result::Result<(), String> {
         let load = self.load.take().unwrap_or_else(|| worker.begin_load(0, self.trust, false));
-        worker.finish_loading(&load, self.is_of_folder())
+        worker.finish_loading(&load, self.is_of_folder(), self.written_ms)
     }
 
     /// Whether the log can go on from these files.

@@ -13,8 +13,9 @@ use super::spool;
 use super::wire::{TICK, Wire};
 use crate::disk::load_some_of_snapshot;
 
-/// The pause before another connection doubles from a tick up to this.
-const MAX_PAUSE: Duration = Duration::from_secs(1);
+/// The pause before another connection grows between these. A new primary is ready within moments.
+const MIN_PAUSE: Duration = Duration::from_millis(5);
+const MAX_PAUSE: Duration = Duration::from_millis(500);
 
 /// And up to this while snapshots are of no use, since each costs the primary dearly.
 const MAX_PAUSE_AFTER_SNAPSHOT: Duration = Duration::from_secs(30);
@@ -56,12 +57,18 @@ impl<'a> Follower<'a> {
             let max = if self.has_taken_snapshot { MAX_PAUSE_AFTER_SNAPSHOT } else { MAX_PAUSE };
             pause = if started.elapsed() > max { Duration::ZERO } else { pause.min(max) };
             thread::sleep(pause);
-            pause = (pause * 2).max(TICK);
+            pause = (pause * 3 / 2).max(MIN_PAUSE);
         }
     }
 
     fn connect_and_follow(&mut self, plan: &Plan) -> Result<Infallible> {
         let mut wire = self.greet(&plan.config)?;
+        if let Some(ids) = &plan.members {
+            let reply = wire.call("REPLCONF", &[b"member", ids.as_bytes()])?;
+            if reply != "+OK" {
+                return Err(refusal("this member", &reply));
+            }
+        }
         let (id, next) = match &plan.history {
             Some((id, offset)) => (id.as_str(), (offset + 1).to_string()),
             None => ("?", "-1".into()),
@@ -93,7 +100,9 @@ impl<'a> Follower<'a> {
 
     fn greet(&self, config: &Config) -> Result<Wire<'a>> {
         let mut wire = Wire::connect(self.following, config)?;
-        if let Some(password) = &config.masterauth {
+        // The members of a group have the same settings.
+        let own_password = config.requirepass.as_ref().filter(|_| config.group.is_some());
+        if let Some(password) = config.masterauth.as_ref().or(own_password) {
             let secrets = config.masteruser.iter().chain([password]).map(Secret::as_bytes);
             // A server that does not know the command would quote its arguments.
             match wire.call("AUTH", &Vec::from_iter(secrets))?.split(' ').next() {
@@ -101,11 +110,7 @@ impl<'a> Follower<'a> {
                 code => return Err(refusal("masterauth", code.unwrap_or_default())),
             }
         }
-        let port = match config.replica_announce_port {
-            0 if config.tls_replication && config.tls_port != 0 => config.tls_port,
-            0 => config.port,
-            announced => announced,
-        };
+        let port = config.announced_port();
         // A primary that refuses any of these does without.
         wire.call("REPLCONF", &[b"listening-port", port.to_string().as_bytes()])?;
         if let Some(host) = &config.replica_announce_ip {

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
-use levee_config::{Config, Primary};
+use levee_config::{Address, Config};
 use levee_engine::replication::{Following, LinkError};
 use levee_engine::{Door, Peer};
 use levee_protocol::RequestWriter;
@@ -37,7 +37,7 @@ pub(super) struct Socket<'a> {
 
 impl<'a> Wire<'a> {
     pub(super) fn connect(following: &'a Following, config: &Config) -> Result<Self, LinkError> {
-        let Primary { host, port } = following.primary();
+        let Address { host, port } = following.primary();
         let timeout = Duration::from_secs(config.repl_timeout.into());
         let mut socket = outgoing::open(host, *port, CONNECT_TIMEOUT.min(timeout))?;
         socket.set_write_timeout(Some(timeout))?;

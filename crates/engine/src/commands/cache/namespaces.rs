@@ -70,6 +70,7 @@ const NAMESPACE_SET: Command = Command {
 };
 
 fn set(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    call.worker.check_writable()?;
     let words: Vec<&[u8]> = args.rest().iter().collect();
     let old = find_if_any(call, args, Rights::WRITE)?.map(|it| it.options.clone());
     let Call { worker, client } = call;
@@ -116,6 +117,7 @@ const NAMESPACE_DEL: Command = Command {
 };
 
 fn del(call: &mut Call, args: &mut Args, out: &mut Reply) -> Result {
+    call.worker.check_writable()?;
     let name = match find_if_any(call, args, Rights::WRITE)? {
         Some(namespace) if is_fixed(call.worker, &namespace.options) => return Err(HAS_ORIGIN),
         Some(it) if call.worker.config().holds_items(&it.options) => return Err(HOLDS_ITEMS),

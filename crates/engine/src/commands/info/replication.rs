@@ -2,16 +2,18 @@
 
 use std::sync::atomic::Ordering;
 
-use levee_config::Primary;
+use levee_config::Address;
 
 use super::{Facts, Report};
 use crate::clients::seconds_since;
-use crate::replication::{LinkStage, Upstream};
+use crate::replication::{LinkStage, Member, Upstream};
 use crate::worker::Worker;
 
 pub(super) fn report(Facts { worker, engine, .. }: &Facts, report: &mut Report) {
     report.add("role", if worker.is_replica() { "slave" } else { "master" });
     worker.upstream().into_iter().for_each(|upstream| link(worker, upstream, report));
+
+    worker.config().group.iter().for_each(|name| group(worker, name, report));
 
     let (config, stream) = (worker.config(), engine.replication.lock());
     report.add("connected_slaves", stream.replicas.len());
@@ -20,7 +22,7 @@ pub(super) fn report(Facts { worker, engine, .. }: &Facts, report: &mut Report) 
         report.add("min_slaves_good_slaves", good_replicas);
     }
     for (number, replica) in stream.replicas.iter().enumerate() {
-        let (Primary { host, port }, state) = (&replica.address, replica.state_name());
+        let (Address { host, port }, state) = (&replica.address, replica.state_name());
         let (offset, lag) = (replica.applied.unwrap_or(0), replica.lag_seconds(worker.now_ms()));
         let line = format!("ip={host},port={port},state={state},offset={offset},lag={lag}");
         report.add(format_args!("slave{number}"), line);
@@ -44,6 +46,19 @@ pub(super) fn report(Facts { worker, engine, .. }: &Facts, report: &mut Report) 
     report.add("repl_backlog_size", config.repl_backlog_size);
     report.add("repl_backlog_first_byte_offset", start.map_or(0, |start| start + 1));
     report.add("repl_backlog_histlen", start.map_or(0, |start| stream.offset - start));
+}
+
+fn group(worker: &Worker, name: &str, report: &mut Report) {
+    let view = worker.engine.replication.view.lock().clone();
+    let is_own = |member: &Member| member.id == worker.engine.run_id;
+    report.add("group_name", name);
+    report.add("group_epoch", view.epoch);
+    report
+        .add("group_primary", view.primary.as_ref().map_or("".into(), |it| it.address.to_string()));
+    report.add("group_in_sync_replicas", view.in_sync.len());
+    report.add("group_in_sync", u8::from(view.primary.iter().chain(&view.in_sync).any(is_own)));
+    report.add("group_etcd_status", if view.etcd_error.is_some() { "down" } else { "up" });
+    view.etcd_error.iter().for_each(|error| report.add("group_etcd_error", error));
 }
 
 fn link(worker: &Worker, upstream: &Upstream, report: &mut Report) {

@@ -85,7 +85,7 @@ impl Worker<'_> {
         value: NewValue,
         metadata: Metadata,
     ) -> Result<(), LoadError> {
-        let (store, config, arrivals) = (&self.engine.store, self.config(), &mut load.arrivals);
+        let (store, arrivals) = (&self.engine.store, &mut load.arrivals);
         let home = self.route(self.existing_database(db)?, key).table();
         let note = mem::take(&mut arrivals.next_note);
         if (home.space.is_cache() || !note.as_note().is_none())
@@ -94,9 +94,7 @@ impl Worker<'_> {
         {
             load.progress.skipped_keys += 1;
             return Ok(());
-        } else if metadata.expiry_ms.is_some_and(|at| at < self.now_ms())
-            && !(config.appendonly || load.has_log)
-        {
+        } else if metadata.expiry_ms.is_some_and(|at| at < self.now_ms()) && !load.keeps_expired {
             load.progress.expired_keys += 1;
             return Ok(());
         }

@@ -24,7 +24,8 @@ pub struct Launch {
     flags: Vec<String>,
     /// Files to put in the server's directory, by name.
     files: Vec<(&'static str, String)>,
-    open_files: Option<u64>,
+    /// A command that runs the server in its own place.
+    wrapper: Vec<String>,
     environment: Vec<(&'static str, OsString)>,
     /// The directory of another server, to be used in place of a new one.
     dir: Option<Arc<TempDir>>,
@@ -56,8 +57,8 @@ impl Launch {
     }
 
     fn new(program: PathBuf) -> Self {
-        let (flags, files, environment) = Default::default();
-        let launch = Self { program, flags, files, open_files: None, environment, dir: None };
+        let (flags, files, wrapper, environment) = Default::default();
+        let launch = Self { program, flags, files, wrapper, environment, dir: None };
         launch.flags("--bind 127.0.0.1 --save ''")
     }
 
@@ -77,9 +78,13 @@ impl Launch {
     }
 
     /// Starts the server under `ulimit -n`.
-    pub fn open_files(mut self, limit: u64) -> Self {
-        self.open_files = Some(limit);
-        self
+    pub fn open_files(self, limit: u64) -> Self {
+        let script = format!(r#"ulimit -n {limit} && exec "$0" "$@""#);
+        self.wrapped_in(vec!["sh".into(), "-c".into(), script])
+    }
+
+    pub fn wrapped_in(self, wrapper: Vec<String>) -> Self {
+        Self { wrapper, ..self }
     }
 
     pub fn env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
@@ -169,12 +174,12 @@ impl Launch {
     }
 
     fn command(&self) -> Command {
-        let Some(limit) = self.open_files else {
+        let Some((wrapper, args)) = self.wrapper.split_first() else {
             return Command::new(&self.program);
         };
-        let mut shell = Command::new("sh");
-        shell.arg("-c").arg(format!(r#"ulimit -n {limit} && exec "$0" "$@""#)).arg(&self.program);
-        shell
+        let mut command = Command::new(wrapper);
+        command.args(args).arg(&self.program);
+        command
     }
 }
 

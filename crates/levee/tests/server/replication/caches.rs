@@ -78,6 +78,38 @@ fn a_lease_does_not_outlive_a_time_as_a_replica() {
 }
 
 #[test]
+fn a_replica_frees_expired_absences_and_keeps_no_stale_value_from_its_time_as_primary() {
+    let launch = || Launch::levee().config("namespace n prefix n: stale 1h");
+    let (first, heir) = (launch().start(), launch().start());
+    heir.follow(&first);
+    let mut client = first.connect();
+    client.ok("SET n:old v PX 1");
+    wait_until("it expires", || client.integer("EXISTS n:old") == 0);
+    fill(&mut client, "n:none", "ABSENT PX 200");
+    heir.catch_up_with(&first);
+    wait_until("it is freed", || heir.connect().stat("cache_absences") == 0);
+    assert!(heir.connect().round_trip("CACHE.NAMESPACE DEL n").starts_with("-READONLY"));
+
+    heir.connect().ok("REPLICAOF NO ONE");
+    first.follow(&heir);
+    assert!(client.round_trip("CACHE.GET n:old").starts_with("-READONLY"));
+}
+
+#[test]
+fn after_a_promotion_redis_gets_a_snapshot_if_it_may_have_missed_a_sweep() {
+    let first = cache().start();
+    let (heir, redis) = (cache().following(&first), Launch::reference().following(&first));
+    populate(&first, "");
+    // A pause holds back the primary's own sweep.
+    first.connect().pipeline(["MULTI", "CACHE.PURGE TAG t", "CLIENT PAUSE 100000 WRITE", "EXEC"]);
+    [&heir, &redis].iter().for_each(|replica| replica.catch_up_with(&first));
+    assert_eq!(heir.connect().integer("EXISTS n:tagged"), 0);
+    heir.connect().ok("REPLICAOF NO ONE");
+    redis.follow(&heir);
+    assert_eq!(redis.connect().integer("EXISTS n:tagged n:plain"), 1);
+}
+
+#[test]
 fn a_redis_replica_keeps_nothing_that_has_been_purged() {
     let primary = cache().start();
     let replica = Launch::reference().following(&primary);

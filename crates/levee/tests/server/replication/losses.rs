@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpListener};
 
+use super::super::{pair, while_cut_off};
 use crate::harness::{Launch, Server, wait_until};
 
 fn filled(launch: Launch) -> Server {
@@ -107,4 +108,45 @@ fn a_replica_with_too_few_databases_says_so_and_keeps_its_data() {
     assert_eq!(replica.connect().integer("DBSIZE"), 100);
     primary.connect().pipeline(["SELECT 9", "DEL k"]);
     replica.catch_up_with(&primary);
+}
+
+#[test]
+fn a_primary_that_has_only_freed_its_backlog_is_followed() {
+    let primary = filled(Launch::levee().flags("--repl-backlog-ttl 1"));
+    let replica = Launch::levee().following(&primary);
+    while_cut_off(&primary, &replica, || {
+        primary.wait_for_field("repl_backlog_active", "0");
+        primary.connect().ok("FLUSHALL");
+    });
+    replica.catch_up_with(&primary);
+}
+
+#[test]
+fn writes_that_are_in_no_stream_cost_a_snapshot() {
+    let (first, heir) = pair();
+    heir.connect().pipeline(["CONFIG SET replica-read-only no", "SET own v", "REPLICAOF NO ONE"]);
+    first.follow(&heir);
+    assert_eq!(first.connect().integer("EXISTS own"), 1);
+
+    first.connect().ok("REPLICAOF NO ONE");
+    let order = format!("REPLICAOF 127.0.0.1 {}", heir.port);
+    first.connect().pipeline(["MULTI", &order, "SET stray v", "EXEC"]);
+    first.catch_up_with(&heir);
+    assert_eq!(first.connect().integer("EXISTS own stray"), 1);
+}
+
+#[test]
+fn a_transaction_runs_nothing_while_a_snapshot_is_loading() {
+    let primary = Server::start();
+    primary
+        .connect()
+        .ok("EVAL 'for n = 1, 200000 do redis.call(\"set\", n, n) end return {ok = \"OK\"}' 0");
+    let replica = Server::start();
+    let (mut queued, mut client) = (replica.connect(), replica.connect());
+    queued.pipeline(["MULTI", "REPLICAOF NO ONE", "DBSIZE"]);
+    client.ok(&format!("REPLICAOF 127.0.0.1 {}", primary.port));
+    wait_until("it loads", || client.round_trip("DBSIZE") != ":0\r\n");
+    let reply = queued.round_trip("EXEC");
+    assert!(reply.contains("LOADING") || reply.ends_with(":200000\r\n"), "{reply}");
+    wait_until("it has loaded", || client.round_trip("DBSIZE") == ":200000\r\n");
 }

@@ -38,7 +38,14 @@ fn a_replica_says_what_it_is_and_refuses_writes() {
 
 #[test]
 fn a_replica_hides_what_has_expired_until_its_primary_decides() {
+    thread::scope(|scope| {
+        ["yes", "no"].map(|it| _ = scope.spawn(move || hide_what_has_expired(it)))
+    });
+}
+
+fn hide_what_has_expired(is_read_only: &str) {
     let (primary, replica) = pair();
+    replica.connect().ok(&format!("CONFIG SET replica-read-only {is_read_only}"));
     let (mut writer, mut reader) = (primary.connect(), replica.connect());
     writer.pipeline(["HSET part a 1 b 2", "HSET all a 1", "HPEXPIRE part 3000 FIELDS 1 a"]);
     writer.pipeline(["HPEXPIRE all 3000 FIELDS 1 a", "SET kept v PX 3000", "SET lost v PX 3000"]);

@@ -1,0 +1,11 @@
+//! Groups, with a real etcd. A busy machine can cause an election, so no test counts on there being none.
+
+/// Redis has none.
+#[path = "groups"]
+mod beyond_redis {
+    mod clients;
+    mod elections;
+    mod faults;
+    mod network;
+    mod scene;
+}
