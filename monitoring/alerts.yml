@@ -69,6 +69,22 @@ groups:
           summary: "{{ $labels.instance }} cannot write its snapshot or its log"
           description: Writes outside namespaces may be refused. The server's log says why.
 
+      - alert: LeveeReplicaCutOff
+        expr: levee_replica_cut_off == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is a replica that follows no primary"
+          description: Its data is getting old. INFO replication says why, in master_link_error.
+
+      - alert: LeveeCannotFailOver
+        expr: levee_group_etcd_down == 1 or levee_group_single_copy == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The group of {{ $labels.instance }} could not replace its primary"
+          description: Either etcd is out of reach, or no replica is in sync.
+
       - alert: LeveeTooManyClients
         expr: levee_clients > 0.9 * levee_clients_limit
         for: 5m

@@ -38,9 +38,14 @@ impl Bench {
         self.launch(Kind::Levee, setup, Some(configuration))
     }
 
-    /// levee on the load's core, for a proxy to have behind it.
-    pub fn start_beside_load(&self, setup: Setup) -> Result<Server> {
-        Server::start(Kind::Levee, setup, None, &self.options, vec![self.load_core])
+    /// A server on the load's core, for the one that is measured to have behind it.
+    pub fn start_beside_load(
+        &self,
+        kind: Kind,
+        setup: Setup,
+        configuration: Option<&str>,
+    ) -> Result<Server> {
+        Server::start(kind, setup, configuration, &self.options, vec![self.load_core])
     }
 
     fn launch(&self, kind: Kind, setup: Setup, configuration: Option<&str>) -> Result<Server> {

@@ -73,7 +73,7 @@ pub struct Options {
     #[arg(long, value_name = "PATH", default_value = ".tools/redis/bin/openssl")]
     pub openssl: PathBuf,
 
-    /// The folder with PostgreSQL, MySQL and Python, for `origins`
+    /// The folder with PostgreSQL, MySQL and Python, for `origins`, and with etcd
     #[arg(long, value_name = "FOLDER", default_value = ".tools")]
     pub tools: PathBuf,
 

@@ -21,6 +21,9 @@ interface Server {
   loading_percent: number | null;
   is_saving_ok: boolean;
   is_log_ok: boolean;
+  replicas: number;
+  upstream: { primary: string; is_up: boolean; error: string | null } | null;
+  group: { name: string; in_sync_replicas: number; etcd_error: string | null } | null;
   keys_by_db: Record<string, number>;
 }
 

@@ -17,6 +17,7 @@ mod protection;
 mod proxy;
 mod publish;
 mod purges;
+mod replication;
 mod resident;
 mod save_and_load;
 mod shapes;
@@ -94,6 +95,10 @@ pub enum Scenario {
     MemcachedOverhead,
     /// `levee proxy` beside nutcracker, for Redis and for memcached
     Proxy,
+    /// SET with one replica, asynchronous and in a group
+    Replication,
+    /// A replica's lag, and how long a group takes to change its primary
+    Failover,
     /// CPU and memory with nothing to do
     Idle,
 }
@@ -126,6 +131,8 @@ impl Scenario {
             Self::Memcached => memcached::speed(bench),
             Self::MemcachedOverhead => memcached::overhead(bench),
             Self::Proxy => proxy::run(bench),
+            Self::Replication => replication::speed(bench),
+            Self::Failover => replication::times(bench),
             Self::Idle => idle::run(bench),
         }
     }

@@ -35,7 +35,7 @@ fn measure(
     behind: Setup,
     table: &mut Table,
 ) -> Result<()> {
-    let servers = (0..PROXIED_SERVERS).map(|_| bench.start_beside_load(behind));
+    let servers = (0..PROXIED_SERVERS).map(|_| bench.start_beside_load(Kind::Levee, behind, None));
     let servers = servers.collect::<Result<Vec<_>>>()?;
     let ports = std::array::from_fn(|number| servers[number].address.port());
     let dataset = |value_bytes, keys| Dataset {

@@ -81,6 +81,7 @@ impl Scrape {
                 add(&[("version", info.text("levee_version").unwrap_or_default())], Some(1.0))
             }
             Source::Field(name) => add(&[], info.number(name)),
+            Source::Says(name, text) => add(&[], Some((info.text(name) == Some(text)).into())),
             Source::Fields(label, fields) => fields
                 .iter()
                 .try_for_each(|(value, name)| add(&[(label, value)], info.number(name))),

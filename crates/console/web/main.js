@@ -4,7 +4,7 @@ import { login, signOut } from "./api.js";
 import { h, render } from "./dom.js";
 import { isRefusal } from "./feed.js";
 import * as feeds from "./feeds.js";
-import { duration } from "./format.js";
+import { duration, plural } from "./format.js";
 import { advicePage } from "./pages/advice.js";
 import { clientsPage } from "./pages/clients.js";
 import { keysPage } from "./pages/keys.js";
@@ -114,6 +114,9 @@ function status() {
       { class: "server" },
       h("b", { class: `dot ${isLive ? "good" : "bad"}` }, isLive ? "Connected" : "No answer"),
       server && h("span", {}, `levee ${server.version} on port ${server.port}`),
+      server?.group && h("span", {}, `In the group ${server.group.name}`),
+      server?.upstream?.is_up && h("span", {}, `Replica of ${server.upstream.primary}`),
+      Boolean(server?.replicas) && h("span", {}, plural(server?.replicas ?? 0, "replica")),
       server && h("span", {}, `Up for ${duration(server.uptime_seconds)}`),
       user && h("span", {}, `Signed in as ${user}`),
     ),

@@ -27,7 +27,7 @@ pub(super) async fn get(
     mut client: Client,
     Params(Wanted { after_ms }): Params<Wanted>,
 ) -> Result<Json<Overview>> {
-    let sections = ["server", "clients", "memory", "persistence", "keyspace"];
+    let sections = ["server", "clients", "memory", "persistence", "replication", "keyspace"];
     let server = match Info::ask(&mut client, &sections).await {
         Ok(info) => Some(describe(&info)),
         // A user who may not would have been told that first.
@@ -55,6 +55,25 @@ fn describe(info: &Info) -> Value {
         "loading_percent": info.number("loading_loaded_perc"),
         "is_saving_ok": count("rdb_last_bgsave_status") == 1,
         "is_log_ok": count("aof_last_write_status") == 1,
+        "replicas": count("connected_slaves"),
+        "upstream": upstream(info),
+        "group": group(info),
         "keys_by_db": serde_json::Map::from_iter(databases),
     })
+}
+
+fn upstream(info: &Info) -> Option<Value> {
+    Some(json!({
+        "primary": format!("{}:{}", info.text("master_host")?, info.text("master_port")?),
+        "is_up": info.text("master_link_status")? == "up",
+        "error": info.text("master_link_error"),
+    }))
+}
+
+fn group(info: &Info) -> Option<Value> {
+    Some(json!({
+        "name": info.text("group_name")?,
+        "in_sync_replicas": info.number("group_in_sync_replicas")? as u64,
+        "etcd_error": info.text("group_etcd_error"),
+    }))
 }

@@ -2,7 +2,7 @@
 
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 
-use self::Source::{Field, Fields, Figure};
+use self::Source::{Field, Fields, Figure, Says};
 
 pub(super) struct Metric {
     pub(super) name: &'static str,
@@ -15,6 +15,8 @@ pub(super) enum Source {
     Version,
     /// Of `INFO`.
     Field(&'static str),
+    /// Whether a field of `INFO` is there, and has this text.
+    Says(&'static str, &'static str),
     /// A label, and each of its values with a field of `INFO`.
     Fields(&'static str, &'static [(&'static str, &'static str)]),
     /// Each line of `INFO` that has the prefix, labelled with the rest of its name.
@@ -115,6 +117,14 @@ pub(super) const METRICS: &[Metric] = metrics! {
     Gauge "log_ok" = Field("aof_last_write_status"), "0 while the log cannot be written";
     Gauge "log_bytes" = Field("aof_current_size"), "The size of the log, if there is one";
 
+    Gauge "primary" = Says("role", "master"), "1 unless it is a replica";
+    Gauge "replicas" = Field("connected_slaves"), "Connected replicas";
+    Gauge "replication_offset_bytes" = Field("master_repl_offset"),
+        "How far it is in the stream. A replica lags by the difference from its primary's";
+    Gauge "replica_cut_off" = Says("master_link_status", "down"), "1 while it follows no primary";
+    Gauge "group_etcd_down" = Says("group_etcd_status", "down"), "1 while etcd does not answer";
+    Gauge "group_single_copy" = Says("group_in_sync_replicas", "0"), "1 while no replica is in sync";
+
     Gauge "namespace_keys" = Figure("keys"), "Keys";
     Gauge "namespace_absences" = Figure("absences"), "Keys remembered as absent";
     Gauge "namespace_stale_values" = Figure("stale_values"), "Expired values that may be served";
@@ -159,7 +169,7 @@ mod tests {
             format!("{prose}| Metric | Type | Label | Meaning |\n| --- | --- | --- | --- |\n");
         for Metric { name, kind, source, help } in METRICS {
             let label = match source {
-                Field(_) => "",
+                Field(_) | Says(..) => "",
                 Fields(label, _) | Source::Lines { label, .. } => &format!("`{label}`"),
                 Figure(_) | Source::Option(_) => "`namespace`",
                 Source::Version => "`version`",

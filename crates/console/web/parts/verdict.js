@@ -68,6 +68,7 @@ function* serverTroubles(server) {
   if (!server.is_log_ok) {
     yield trouble("bad", "The log cannot be written.", "Writes outside namespaces are refused.");
   }
+  yield* replicationTroubles(server);
   if (server.clients > NEARLY_FULL * server.max_clients) {
     const held = `${count(server.clients)} of ${count(server.max_clients)} are connected.`;
     yield trouble("warn", "There is little room for more clients.", held);
@@ -76,6 +77,20 @@ function* serverTroubles(server) {
   if (isFull && server.policy === "noeviction") {
     const consequence = "Once no namespace has anything to give up, writes will be refused.";
     yield trouble("warn", "Memory is nearly full.", consequence);
+  }
+}
+
+/** @param {Server} server */
+function* replicationTroubles({ upstream, group }) {
+  if (upstream && !upstream.is_up) {
+    const reason = upstream.error ? `The last try failed: ${upstream.error}.` : "";
+    yield trouble("bad", "This replica is following no primary.", reason);
+  }
+  if (group?.etcd_error) {
+    const consequence = `No primary can be elected meanwhile: ${group.etcd_error}.`;
+    yield trouble("bad", "etcd is out of reach.", consequence);
+  } else if (group?.in_sync_replicas === 0) {
+    yield trouble("warn", "No replica is in sync.", "The primary has the group's only copy.");
   }
 }
 

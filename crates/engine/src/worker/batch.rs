@@ -15,7 +15,7 @@ use levee_protocol::memcached::{Dialect, Kind};
 use levee_protocol::{ArgsTable, Frame, Limits, Opening, ProtocolError, Span};
 use levee_store::NamespaceId;
 
-use self::prefetch::BURST_KEYS;
+pub(super) use self::prefetch::BURST_KEYS;
 use super::dispatch::Outcome;
 use super::sessions::SLOW_AT_BYTES;
 use super::{Access, Worker};

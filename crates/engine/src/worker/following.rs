@@ -4,6 +4,7 @@
 
 use std::sync::atomic::Ordering;
 
+use super::batch::BURST_KEYS;
 use super::{Load, LoadError, Worker};
 use crate::census::Census;
 use crate::clients::{ClientAddress, Peer};
@@ -162,7 +163,11 @@ impl Worker<'_> {
     fn apply_commands(&mut self, inflow: &mut Inflow) -> std::result::Result<(), LoadError> {
         let Inflow { bytes, load, batch, is_asked, .. } = inflow;
         let mut is_in_transaction = false;
-        for (meaning, args, encoded) in batch.whole(bytes) {
+        let mut ahead = batch.whole(bytes).map(|(_, args, _)| args);
+        for (number, (meaning, args, encoded)) in batch.whole(bytes).enumerate() {
+            if number % BURST_KEYS == 0 {
+                self.prefetch_writes(ahead.by_ref().take(BURST_KEYS), load.client.db);
+            }
             match meaning {
                 Meaning::Change | Meaning::Passing => self.replay(load, args)?,
                 Meaning::Begin | Meaning::End => is_in_transaction = meaning == Meaning::Begin,

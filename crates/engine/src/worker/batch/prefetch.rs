@@ -1,5 +1,6 @@
 //! Asking for the memory that a window's requests will need, a step at a time.
 
+use levee_protocol::Args;
 use levee_store::types::dict::Field;
 use levee_store::{Prefetch, Step, Table};
 use smallvec::SmallVec;
@@ -9,7 +10,7 @@ use crate::args::KeyArg;
 use crate::worker::Worker;
 
 /// Prefetches are started this many keys at a time. Many more would only wait for each other.
-pub(super) const BURST_KEYS: usize = 16;
+pub(crate) const BURST_KEYS: usize = 16;
 
 /// The most that is prefetched for one request.
 const MAX_PREFETCHED_KEYS: usize = 256;
@@ -40,6 +41,15 @@ impl Worker<'_> {
             key.hint.set(hint);
             Some(entry)
         });
+    }
+
+    /// For commands that come in no window. Nearly every write has its key first.
+    pub(crate) fn prefetch_writes<'a>(&self, commands: impl Iterator<Item = Args<'a>>, db: usize) {
+        let with_keys = commands.filter(|args| args.len() > 1);
+        let keys: SmallVec<[_; BURST_KEYS]> =
+            with_keys.map(|args| self.key_arg(args, 1, db)).collect();
+        self.prefetch(&keys, |key| self.peek(key, |table| table.buckets(key.hash)));
+        self.prefetch(&keys, |key| self.peek(key, |table| table.likely_entry(key.hash).1));
     }
 
     /// For requests whose entries have been prefetched: the rest of a packed collection, or the

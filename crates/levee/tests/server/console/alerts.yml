@@ -25,6 +25,12 @@ tests:
       - { series: 'levee_snapshot_ok{instance="ill"}', values: 1+0x100 }
       - { series: 'levee_log_ok{instance="well"}', values: 1+0x100 }
       - { series: 'levee_log_ok{instance="ill"}', values: 0+0x100 }
+      - { series: 'levee_replica_cut_off{instance="well"}', values: 0+0x98 1 1 }
+      - { series: 'levee_replica_cut_off{instance="ill"}', values: 1+0x100 }
+      - { series: 'levee_group_etcd_down{instance="well"}', values: 0+0x100 }
+      - { series: 'levee_group_etcd_down{instance="ill"}', values: 0+0x100 }
+      - { series: 'levee_group_single_copy{instance="well"}', values: 0+0x100 }
+      - { series: 'levee_group_single_copy{instance="ill"}', values: 1+0x100 }
       - { series: 'levee_clients{instance="well"}', values: 80+0x100 }
       - { series: 'levee_clients{instance="ill"}', values: 95+0x100 }
       - { series: 'levee_clients_limit{instance="well"}', values: 100+0x100 }
@@ -46,5 +52,7 @@ tests:
           - { labels: '{alertname="LeveeMissesSurging", instance="ill"}', value: 1 }
           - { labels: '{alertname="LeveeOutOfMemory", instance="ill"}', value: 1 }
           - { labels: '{alertname="LeveeDiskFailing", instance="ill"}', value: 1 }
+          - { labels: '{alertname="LeveeReplicaCutOff", instance="ill"}', value: 1 }
+          - { labels: '{alertname="LeveeCannotFailOver", instance="ill"}', value: 1 }
           - { labels: '{alertname="LeveeTooManyClients", instance="ill"}', value: 1 }
           - { labels: '{alertname="LeveeCoresBusy", instance="ill"}', value: 1 }

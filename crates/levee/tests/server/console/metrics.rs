@@ -61,6 +61,16 @@ fn the_figures_are_the_servers() {
 }
 
 #[test]
+fn a_replica_that_is_cut_off_says_so() {
+    let mut console = Console::with("");
+    samples(&console).check(&[("primary", "1.0"), ("replica_cut_off", "0.0")]);
+    assert!(console.get("overview")["server"]["upstream"].is_null());
+    console.client.ok(&format!("REPLICAOF 127.0.0.1 {}", free_port()));
+    samples(&console).check(&[("primary", "0.0"), ("replica_cut_off", "1.0")]);
+    assert_eq!(console.get("overview")["server"]["upstream"]["is_up"], false);
+}
+
+#[test]
 fn every_name_in_the_dashboard_the_alerts_and_the_guide_is_served() {
     let database = Database::shared(Product::Postgres);
     let mut console = busy_console(&database);
