@@ -31,6 +31,8 @@ pub enum SetupError {
     NoPort,
     #[error("with 'bind' for every address, set 'replica-announce-ip' to the one that others use")]
     NoHost,
+    #[error("etcd is on another machine, but this server is bound to loopback: set 'bind'")]
+    OnLoopback,
 }
 
 /// One that has not been joined yet.
@@ -39,7 +41,6 @@ pub struct Group {
     etcd: Vec<Address>,
     /// This server's.
     address: Address,
-    may_stand: bool,
 }
 
 impl Group {
@@ -56,14 +57,19 @@ impl Group {
             return Err(SetupError::NoPort);
         }
         let host = config.replica_announce_ip.clone().or_else(|| bound_host(config));
+        // Members on several machines would all have the same address.
+        let is_loopback = |host: &str| {
+            host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        };
+        if config.replica_announce_ip.is_none()
+            && host.as_deref().is_some_and(is_loopback)
+            && !config.etcd.iter().all(|it| is_loopback(&it.host))
+        {
+            return Err(SetupError::OnLoopback);
+        }
         let address =
             Address { host: host.ok_or(SetupError::NoHost)?, port: config.announced_port() };
-        Ok(Some(Self {
-            name,
-            etcd: config.etcd.clone(),
-            address,
-            may_stand: config.replica_priority > 0,
-        }))
+        Ok(Some(Self { name, etcd: config.etcd.clone(), address }))
     }
 
     /// Keeps the server in the role that the group gives it, from a thread of its own.
@@ -78,7 +84,7 @@ impl Group {
 
     fn run(self, server: &Membership, mut etcd: Etcd) {
         let me = Member { id: server.id.clone(), address: self.address };
-        let (mut machine, mut role) = (Machine::new(me, self.may_stand), Role::Detached);
+        let (mut machine, mut role) = (Machine::new(me), Role::Detached);
         let mut view =
             View { etcd_error: Some("it has not answered yet".into()), ..View::default() };
         let mut awaited = Vec::new();

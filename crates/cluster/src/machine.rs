@@ -34,6 +34,9 @@ const HANDOVER_MS: i64 = SLOW_MS - 200;
 /// The primary asks for a confirmation ten times a second, so after this long something is amiss.
 const UNEASY_MS: i64 = 300;
 
+/// A group is founded once it has had no record for this long, in which a primary would restore one.
+const VACANCY_MS: i64 = 3 * CALM_READ_MS;
+
 /// The record is read this often while all is well, and otherwise between the other two.
 const CALM_READ_MS: i64 = 1000;
 const MIN_READ_MS: i64 = 10;
@@ -58,7 +61,10 @@ pub(crate) struct Answer {
 
 pub(crate) struct Machine {
     me: Member,
-    may_stand: bool,
+    /// Whether a record has named this run. Another at its address is then no forerunner of it.
+    has_been_member: bool,
+    /// Since when etcd has been known to have no record.
+    vacant_since_ms: Option<i64>,
     /// The last that there was, though etcd may have lost it since.
     record: Option<Record>,
     /// `None` until etcd has answered.
@@ -90,10 +96,11 @@ struct Epoch {
 }
 
 impl Machine {
-    pub(crate) fn new(me: Member, may_stand: bool) -> Self {
+    pub(crate) fn new(me: Member) -> Self {
         Self {
             me,
-            may_stand,
+            has_been_member: false,
+            vacant_since_ms: None,
             record: None,
             revision: None,
             proposal: None,
@@ -112,7 +119,11 @@ impl Machine {
         if self.revision.replace(revision) != Some(revision) {
             self.proposal = None;
         }
-        let Some(record) = record else { return };
+        let Some(record) = record else {
+            self.vacant_since_ms.get_or_insert(self.now_ms);
+            return;
+        };
+        self.has_been_member |= record.members().any(|it| *it == self.me);
         let term = |it: &Record| (it.epoch, it.primary.clone());
         if self.record.as_ref().map(term) != Some(term(&record)) {
             self.epoch = Epoch { began_ms: self.now_ms, ..Epoch::default() };
@@ -127,7 +138,9 @@ impl Machine {
             Some(record) if record.primary == self.me => self.lead(&record, seen),
             Some(record) => self.follow(&record, seen),
             None => {
-                if self.revision.is_some() && self.may_stand {
+                let is_vacant =
+                    self.vacant_since_ms.is_some_and(|it| it <= self.now_ms - VACANCY_MS);
+                if is_vacant && seen.may_stand {
                     self.propose(Record::founded_by(self.me.clone(), 1));
                 }
                 (Role::Detached, 0)
@@ -172,7 +185,7 @@ impl Machine {
         if self.proposal.as_ref().is_some_and(|it| it.primary != self.me) {
             return (Role::Detached, self.now_ms);
         }
-        self.revise_in_sync(record, &seen.peers);
+        self.revise_in_sync(record, seen);
 
         let awaited = Vec::from_iter(self.epoch.awaited.keys().cloned());
         let heard_ms = awaited.iter().map(|id| self.heard_from_ms(id)).min();
@@ -203,15 +216,17 @@ impl Machine {
         self.epoch.confirmed_ms.get(id).copied().unwrap_or(since_ms)
     }
 
-    fn revise_in_sync(&mut self, record: &Record, peers: &[Peer]) {
-        let is_slow = |id: &str| self.heard_from_ms(id) < self.now_ms - SLOW_MS;
+    fn revise_in_sync(&mut self, record: &Record, seen: &Observation) {
+        // A primary that stalls must not blame its replicas, or none could take its place.
+        let is_slow =
+            |id: &str| self.heard_from_ms(id).max(seen.attentive_since_ms) < self.now_ms - SLOW_MS;
         let is_in = |record: &Record, id: &str| record.in_sync.iter().any(|it| it.id == id);
         let has_caught_up = |peer: &&Peer| {
             let since_ms = self.epoch.awaited.get(&peer.id).copied().flatten();
             !is_in(record, &peer.id) && since_ms.is_some_and(|it| peer.confirmed_ms > Some(it))
         };
         let mut in_sync = record.in_sync.clone();
-        for Peer { id, address, .. } in peers.iter().filter(has_caught_up) {
+        for Peer { id, address, .. } in seen.peers.iter().filter(has_caught_up) {
             // Its last connection may not have been closed yet.
             in_sync.retain(|member| member.id != *id);
             in_sync.push(Member { id: id.clone(), address: address.clone() });
@@ -273,7 +288,7 @@ impl Machine {
         // It must not stop confirming for the sake of an election that etcd could not record.
         let hears_etcd = self.answered_ms >= Some(self.now_ms - 2 * MAX_READ_MS);
         let is_abandoned = self.now_ms - heard_ms >= SILENCE_MS && hears_etcd;
-        let is_fit = self.may_stand && seen.is_whole && record.in_sync.contains(&self.me);
+        let is_fit = seen.may_stand && seen.is_whole && record.in_sync.contains(&self.me);
         let is_standing = self.proposal.as_ref().is_some_and(|it| it.primary == self.me);
         if is_standing || self.epoch.is_taking_over || is_abandoned && is_fit {
             // Only now is it certain that nothing has been confirmed since `heard_ms`.
@@ -283,7 +298,7 @@ impl Machine {
             }
             return (Role::Detached, calm_until_ms);
         }
-        if is_abandoned {
+        if is_abandoned && !self.has_been_member {
             self.report_return(record, seen.fresh_ms);
         }
         (following, calm_until_ms)

@@ -215,6 +215,7 @@ impl Command {
     pub(crate) fn is_about_data(&self) -> bool {
         !(self.has(Flag::Stale) || self.has(Flag::Admin))
             || self.has(Flag::ShownFirst)
+            || self.has(Flag::MovesKeys)
             || self.name == "exec"
     }
 

@@ -14,7 +14,7 @@ const NODES: usize = 3;
 const ETCD: usize = NODES;
 
 const STEP_MS: i64 = 50;
-const FAULTS_END_MS: i64 = 16_000;
+const FAULTS_END_MS: i64 = 19_000;
 const END_MS: i64 = FAULTS_END_MS + 9000;
 const TIMEOUT_MS: i64 = 400;
 
@@ -108,7 +108,7 @@ impl World {
     fn new_node(&mut self, place: usize) -> Node {
         let me = Member { id: self.number().to_string(), address: address(place) };
         Node {
-            machine: Machine::new(me, true),
+            machine: Machine::new(me),
             role: Role::Detached,
             term: 0,
             data: Data::new(),
@@ -286,6 +286,8 @@ impl World {
         });
         let seen = Observation {
             now_ms,
+            attentive_since_ms: node.asleep_until_ms,
+            may_stand: true,
             is_whole: node.is_whole,
             is_linked: node.applied_ms >= Some(now_ms - 2 * STEP_MS),
             applied_ms: node.applied_ms,

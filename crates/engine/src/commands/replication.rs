@@ -74,7 +74,7 @@ fn replicaof(Call { worker, .. }: &mut Call, args: &mut Args, out: &mut Reply) -
     let is_member = worker.config().group.is_some();
     match Address::parse(args.bytes()?, args.bytes()?) {
         Ok(None) if is_member => match worker.upstream() {
-            Some(upstream) if upstream.is_up() => {
+            Some(_) if worker.is_in_touch() => {
                 return fails("the group has a primary. To change it, run FAILOVER there");
             }
             Some(_) => *worker.engine.replication.order.lock() = Some(Order::TakeOver),

@@ -71,12 +71,17 @@ struct Group {
     view: View,
 }
 
-/// `None` if `args` name another group, or this one has never had a primary.
+/// `None` if `args` name another group, or this member cannot tell who the primary is.
 fn group(call: &Call, args: &mut Args) -> Result<Option<Group>> {
     let name = call.worker.config().group.clone().ok_or(NO_GROUP)?;
     let view = call.worker.engine.replication.view.lock().clone();
     let is_named = args.optional().is_none_or(|asked| asked == name.as_bytes());
-    Ok(view.primary.clone().filter(|_| is_named).map(|primary| Group { name, primary, view }))
+    let is_known = view.etcd_error.is_none() || call.worker.is_in_touch();
+    Ok(view.primary.clone().filter(|_| is_named && is_known).map(|primary| Group {
+        name,
+        primary,
+        view,
+    }))
 }
 
 fn describe(member: &Member, name: &str, flags: &str, more: &[(&str, String)], out: &mut Reply) {

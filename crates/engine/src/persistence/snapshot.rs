@@ -204,6 +204,8 @@ pub(crate) struct Contents {
     pub(crate) encoders: usize,
     /// Its place in the stream, if it is for a replica.
     pub(crate) position: Option<Position>,
+    /// On a group's replica, when the data was last known to be its primary's.
+    pub(crate) fresh_ms: Option<i64>,
 }
 
 /// Every key as it was at one instant, to be written once and then [finished](Self::finish).
@@ -281,6 +283,8 @@ impl Drop for Snapshot {
 }
 
 impl Contents {
+    pub(crate) const FRESH: &str = "levee-fresh-ms";
+
     fn write_preamble(&self, file: &mut Writer<impl Write>) -> io::Result<()> {
         for (name, value) in [
             ("redis-ver", REDIS_VERSION.to_owned()),
@@ -292,6 +296,7 @@ impl Contents {
         ]
         .into_iter()
         .chain(self.position.iter().flat_map(Position::fields))
+        .chain(self.fresh_ms.map(|at_ms| (Self::FRESH, at_ms.to_string())))
         {
             file.auxiliary(name, value.as_bytes())?;
         }

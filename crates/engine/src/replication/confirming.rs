@@ -9,6 +9,9 @@ use super::{LEASE_MS, Stream};
 /// A replica that confirms a request later than this is of no use to wait for.
 const MAX_MARK_AGE_MS: i64 = 4 * LEASE_MS;
 
+/// A primary that has asked for no confirmation for this long was stalled, or is stopping.
+const STALL_MS: i64 = 400;
+
 /// A request for acknowledgement.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Mark {
@@ -50,12 +53,35 @@ pub(crate) struct Awaited {
     members: BTreeMap<String, Option<Mark>>,
     marks: VecDeque<Mark>,
     began_ms: i64,
+    /// When the primary's loop last ticked, and since when it has done so steadily.
+    ticked_ms: i64,
+    steady_since_ms: i64,
 }
 
 impl Awaited {
     pub(crate) fn new(now_ms: i64) -> Self {
         let (confirmations, members, marks) = Default::default();
-        Self { confirmations, is_synchronous: true, members, marks, began_ms: now_ms }
+        Self {
+            confirmations,
+            is_synchronous: true,
+            members,
+            marks,
+            began_ms: now_ms,
+            ticked_ms: now_ms,
+            steady_since_ms: now_ms,
+        }
+    }
+
+    pub(crate) fn tick(&mut self, now_ms: i64) {
+        (self.steady_since_ms, self.ticked_ms) = (self.attentive_since_ms(now_ms), now_ms);
+    }
+
+    pub(super) fn attentive_since_ms(&self, now_ms: i64) -> i64 {
+        if now_ms - self.ticked_ms > STALL_MS { now_ms } else { self.steady_since_ms }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.members.len()
     }
 
     pub(crate) fn has(&self, id: &str) -> bool {

@@ -46,6 +46,9 @@ pub enum Order {
 #[derive(Debug, Clone, Default)]
 pub struct Observation {
     pub now_ms: i64,
+    /// A primary has been asking for confirmations, and reading them, ever since this time.
+    pub attentive_since_ms: i64,
+    pub may_stand: bool,
     /// Whether its data is all that some primary had at some point.
     pub is_whole: bool,
     /// Whether it has a connection on which it is following a primary.
@@ -96,8 +99,14 @@ impl Membership {
                 address: replica.address.clone(),
             })
         });
+        let now_ms = self.host.steady_ms();
         Observation {
-            now_ms: self.host.steady_ms(),
+            now_ms,
+            attentive_since_ms: stream
+                .awaited
+                .as_ref()
+                .map_or(now_ms, |it| it.attentive_since_ms(now_ms)),
+            may_stand: stream.may_stand,
             is_whole: stream.backlog.is_some(),
             is_linked: stream.link.upgrade().is_some_and(|link| link.is_up() && !link.is_over()),
             applied_ms: stream.applied_ms,

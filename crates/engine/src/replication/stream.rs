@@ -43,6 +43,10 @@ pub(crate) struct Stream {
     pub(crate) farewell_ms: i64,
     /// A group's primary has one.
     pub(crate) awaited: Option<Awaited>,
+    /// Whether `replica-priority` lets a member stand for election.
+    pub(crate) may_stand: bool,
+    /// Whether it has been a group's primary, and has followed no other since.
+    pub(crate) is_deposed: bool,
     /// A replica's, for a thread that has no rules to find it in.
     pub(crate) link: Weak<Upstream>,
     /// When a replica last applied some of the stream, by the steady clock.
@@ -103,6 +107,8 @@ impl Stream {
             attended_ms: 0,
             farewell_ms: 0,
             awaited: None,
+            may_stand: false,
+            is_deposed: false,
             link: Weak::new(),
             applied_ms: None,
             fresh_ms: 0,

@@ -326,7 +326,7 @@ impl Worker<'_> {
                 self.check_fresh()?;
             }
             if command.is_about_data() {
-                self.check_lease()?;
+                self.check_lease(client)?;
             }
             self.check_gap(client.db, request)?;
             if flags(client, request).has(Flag::Write)

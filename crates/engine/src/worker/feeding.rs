@@ -269,6 +269,7 @@ impl Worker<'_> {
                     stream.ping(now_ms);
                 }
             }
+            stream.awaited.iter_mut().for_each(|it| it.tick(self.engine.host.steady_ms()));
             // A group's replicas take silence for their primary's end.
             if stream.awaited.is_some() && !self.is_handing_over() {
                 stream.ask_again();

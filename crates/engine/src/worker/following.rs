@@ -49,7 +49,7 @@ impl Worker<'_> {
             stream.branch(id);
             self.drop_replicas(&mut stream, "it must learn the new primary's id", |_| true);
         }
-        (load.client.db, stream.began_empty) = (stream.db, false);
+        (load.client.db, stream.began_empty, stream.is_deposed) = (stream.db, false, false);
         let inflow = Inflow::new(load, stream.offset);
         drop(stream);
         upstream.enter(LinkStage::Following, self.now_ms());

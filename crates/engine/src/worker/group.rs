@@ -11,7 +11,7 @@ use super::Worker;
 use crate::clients::Door;
 use crate::error::{CommandError, Result};
 use crate::pubsub::Topic;
-use crate::replication::{Awaited, Failover, Order, Role, Upstream};
+use crate::replication::{Awaited, Failover, LEASE_MS, LinkStage, Order, Role, Upstream};
 use crate::session::{Client, Status};
 
 /// Requests wait for this long after the lease has lapsed, and are then refused.
@@ -35,11 +35,30 @@ impl Worker<'_> {
                     self.step_up();
                 }
                 self.post_records();
+                self.guard_minimum(awaited.len());
                 let confirmations = self.rules.confirmations.iter();
                 confirmations
                     .for_each(|it| it.is_handing_over.store(is_handing_over, Ordering::Relaxed));
-                self.change_stream(|stream| stream.await_members(awaited));
+                self.change_stream(|stream| {
+                    stream.await_members(awaited);
+                    self.count_good_replicas(stream);
+                });
             }
+        }
+    }
+
+    /// If too few replicas are left for `min-replicas-to-write`, replies that wait are never sent.
+    fn guard_minimum(&mut self, left: usize) {
+        let (config, mut stream) = (self.config(), self.engine.replication.lock());
+        let is_lost = |it: &&mut Awaited| {
+            config.min_replicas_max_lag > 0
+                && (left + 1..=it.len()).contains(&config.min_replicas_to_write)
+        };
+        if let Some(awaited) = stream.awaited.as_mut().filter(is_lost) {
+            std::mem::take(&mut awaited.confirmations).is_over.store(true, Ordering::Release);
+            let confirmations = awaited.confirmations.clone();
+            drop(stream);
+            self.change_rules(|rules| rules.confirmations = Some(confirmations));
         }
     }
 
@@ -56,6 +75,7 @@ impl Worker<'_> {
     /// The worker must be alone.
     pub(crate) fn reconfigure_group(&self) {
         let stream = &mut *self.engine.replication.lock();
+        stream.may_stand = self.config().replica_priority > 0;
         stream.awaited.iter_mut().for_each(|it| it.is_synchronous = self.config().group_sync);
     }
 
@@ -64,7 +84,7 @@ impl Worker<'_> {
             confirmations.is_over.store(true, Ordering::Release);
             self.change_rules(|rules| rules.confirmations = None);
             self.change_stream(|stream| {
-                (stream.awaited, stream.fresh_ms) = (None, self.now_ms());
+                (stream.awaited, stream.fresh_ms, stream.is_deposed) = (None, self.now_ms(), true);
                 self.drop_replicas(stream, "this server is no longer the primary", |_| true);
             });
             // As under Sentinel, which is what has clients ask who the primary is.
@@ -114,8 +134,22 @@ impl Worker<'_> {
         Some(self.engine.host.steady_ms().saturating_sub(lease_ms)).filter(|&ms| ms >= 0)
     }
 
-    pub(super) fn check_lease(&self) -> Result {
-        if self.lapsed_ms() > Some(PATIENCE_MS) { Err(CUT_OFF) } else { Ok(()) }
+    /// A client that is refused is closed, so that it asks again who the primary is.
+    pub(super) fn check_lease(&self, client: &Client) -> Result {
+        if self.lapsed_ms() > Some(PATIENCE_MS) {
+            client.profile.dismiss(&*self.engine.host);
+            return Err(CUT_OFF);
+        }
+        Ok(())
+    }
+
+    /// Whether this is a primary that holds its lease, or a replica whose primary may hold its own.
+    pub(crate) fn is_in_touch(&self) -> bool {
+        let Some(upstream) = self.upstream() else { return self.lapsed_ms().is_none() };
+        let stage = upstream.status.lock().stage;
+        let applied_ms = self.engine.replication.lock().applied_ms;
+        matches!(stage, LinkStage::Receiving | LinkStage::Loading)
+            || upstream.is_up() && applied_ms > Some(self.engine.host.steady_ms() - LEASE_MS)
     }
 
     /// Holds a client's output back until the replicas have every write so far.

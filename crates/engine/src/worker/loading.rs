@@ -20,7 +20,7 @@ use crate::commands::value_limits;
 use crate::error::CommandError;
 use crate::keyspace::{self, Keyspace};
 use crate::memory;
-use crate::persistence::{Job, Progress, Trust};
+use crate::persistence::{Contents, Job, Progress, Trust};
 use crate::scripting::{Clash, Libraries};
 use crate::session::{Client, Context};
 use crate::stats::Counter;
@@ -68,6 +68,8 @@ pub struct Load {
     /// Whether something else says when its keys go: a log, or a stream from or to other servers.
     keeps_expired: bool,
     is_replaying: bool,
+    /// How old the data is, if a snapshot has said so and nothing has changed it since.
+    fresh_ms: Option<i64>,
     /// Those of the namespaces that the files were written under.
     former_scopes: Vec<Scope>,
 }
@@ -106,6 +108,7 @@ impl Worker<'_> {
                 || self.config().appendonly
                 || self.engine.replication.lock().backlog.is_some(),
             is_replaying: false,
+            fresh_ms: None,
             former_scopes: Vec::new(),
         }
     }
@@ -138,6 +141,9 @@ impl Worker<'_> {
             Record::Auxiliary { db, name, value } if name == Annotation::NAME.as_bytes() => {
                 return self.load_annotation(load, self.existing_database(db)?, value);
             }
+            Record::Auxiliary { name, value, .. } if name == Contents::FRESH.as_bytes() => {
+                load.fresh_ms = levee_protocol::parse_i64(value);
+            }
             Record::Auxiliary { .. } => {}
         }
         Ok(())
@@ -153,6 +159,7 @@ impl Worker<'_> {
         {
             return self.load_annotation(load, load.client.db, bytes);
         }
+        load.fresh_ms = None;
         let Load { client, keys, reply, trust, .. } = load;
         // Redis logs a renamed command under its new name.
         let target = CommandTable::unrenamed().target(args).or(self.engine.commands.target(args));
@@ -274,7 +281,7 @@ impl Worker<'_> {
         self.change_rules(|rules| rules.is_loading = false);
         self.namespaces().with_none().for_each(|namespace| namespace.tallies.reset());
         self.review_log();
-        self.begin_replication(written_ms);
+        self.begin_replication(load.fresh_ms.unwrap_or(written_ms));
         Ok(())
     }
 

@@ -25,6 +25,8 @@ const NO_REPLICAS: CommandError =
 const STALE: CommandError = CommandError::Fixed(
     "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
 );
+const NOT_JOINED: CommandError =
+    CommandError::Fixed("MASTERDOWN This member has yet to get its group's data from a primary.");
 const DEMOTED: &[u8] = b"UNBLOCKED force unblock from blocking operation, instance state changed \
     (master -> replica?)";
 
@@ -89,16 +91,16 @@ impl Worker<'_> {
     /// Refuses to show a replica's data while its link is down, if the settings say so.
     #[inline]
     pub(crate) fn check_fresh(&self) -> Result {
-        // A member that has only just started may have the address of the group's last primary.
-        let is_new_member =
-            || self.config().group.is_some() && self.engine.replication.lock().backlog.is_none();
-        let is_refused = |it: &Upstream| {
-            !it.is_up() && (!self.config().replica_serve_stale_data || is_new_member())
+        // Clients may take it for the primary, as it or the last server at its address was.
+        let may_mislead = || {
+            let stream = self.engine.replication.lock();
+            stream.backlog.is_none() || stream.is_deposed
         };
-        if self.upstream().is_some_and(is_refused) && !self.is_replaying() {
-            Err(STALE)
-        } else {
-            Ok(())
+        match self.config() {
+            _ if self.upstream().is_none_or(Upstream::is_up) || self.is_replaying() => Ok(()),
+            config if !config.replica_serve_stale_data => Err(STALE),
+            config if config.group.is_some() && may_mislead() => Err(NOT_JOINED),
+            _ => Ok(()),
         }
     }
 
@@ -109,6 +111,7 @@ impl Worker<'_> {
         let mut stream = self.engine.replication.lock();
         (stream.began_empty, stream.fresh_ms) = (is_empty, if is_empty { 0 } else { written_ms });
         drop(stream);
+        self.reconfigure_group();
         self.start_link();
     }
 

@@ -122,6 +122,8 @@ impl Worker<'_> {
             libraries,
             namespaces: self.is_caching().then(|| self.namespaces_to_record()),
             purges: self.engine.cache.tags.with_purges(Purges::clone),
+            fresh_ms: (self.config().group.is_some() && self.is_replica())
+                .then(|| self.engine.replication.lock().fresh_ms),
             compresses: self.config().rdbcompression,
             is_log_base: job == Job::Rewrite,
             encoders,

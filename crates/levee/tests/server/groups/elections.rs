@@ -26,7 +26,7 @@ fn a_write_is_answered_only_once_a_stopped_replica_has_been_recorded_as_out() {
     let etcd = Etcd::start();
     let members = members(&etcd, 2, "");
     let primary = settled(&members);
-    let (mut writer, mut reader) = (connect(&members[primary]), connect(&members[primary]));
+    let mut writer = connect(&members[primary]);
     let frozen = (etcd.helper.process().freeze(), members[1 - primary].process().freeze());
     writer.send("SET k v");
     let is_cut_off = |reply: String| reply.starts_with("-MASTERDOWN");
@@ -38,12 +38,33 @@ fn a_write_is_answered_only_once_a_stopped_replica_has_been_recorded_as_out() {
         probe.has_input() && is_cut_off(probe.read().wire())
     });
     assert!(!writer.has_input() || is_cut_off(writer.read().wire()));
-    assert!(is_cut_off(reader.round_trip("GET k")));
+    assert_eq!(ask(&members[primary], "SENTINEL MASTERS"), "*0\r\n");
     assert!(says(&members[primary], "group_etcd_status:down"));
 
     drop(frozen.0);
-    wait_until("it goes on alone", || reader.call("SET k again").is_status("OK"));
+    wait_until("it goes on alone", || ask(&members[primary], "SET k again") == "+OK\r\n");
     assert!(says(&members[primary], "group_in_sync_replicas:0"));
+}
+
+#[test]
+fn a_primary_that_a_script_holds_up_keeps_its_replica_in_sync_and_is_replaced() {
+    let etcd = Etcd::start();
+    let members = members(&etcd, 2, "");
+    let primary = settled(&members);
+    let mut stuck = connect(&members[primary]);
+    stuck.send("EVAL 'while true do end' 0");
+    wait_until("the other takes over", || says(&members[1 - primary], "role:master"));
+}
+
+#[test]
+fn under_min_replicas_to_write_a_write_with_one_copy_is_never_answered() {
+    let etcd = Etcd::start();
+    let members = members(&etcd, 2, "--min-replicas-to-write 1");
+    write(&members, "SET k v");
+    let primary = settled(&members);
+    let _frozen = members[1 - primary].process().freeze();
+    assert!(ask(&members[primary], "SET k w").starts_with("-NOREPLICAS"));
+    assert!(ask(&members[primary], "GET k").starts_with('$'));
 }
 
 #[test]
@@ -58,9 +79,10 @@ fn without_etcd_a_healthy_group_goes_on_and_it_restores_a_record_that_was_lost()
         write(&members[primary..=primary], "INCR n");
         started.elapsed().as_secs() > 3
     });
+    let newcomer = Etcd::member_of(&url).start();
     let _etcd = Etcd::start_at(&url, &[]);
     wait_until("they notice", || members.iter().all(|it| says(it, "group_etcd_status:up")));
-    settled(&members);
+    settled(members.iter().chain([&newcomer]));
     let counts = Vec::from_iter(members.iter().map(|member| ask(member, "GET n")));
     assert!(counts.iter().all(|count| *count == counts[primary] && !count.starts_with("$-1")));
 }
@@ -69,12 +91,20 @@ fn without_etcd_a_healthy_group_goes_on_and_it_restores_a_record_that_was_lost()
 fn a_group_that_is_all_lost_waits_for_every_member_and_takes_the_one_with_data() {
     let etcd = Etcd::start();
     let mut members = members(&etcd, 2, "");
-    write(&members, "SET k saved");
+    write(&members, "SET k old");
     let primary = settled(&members);
+    assert_eq!(ask(&members[primary], "SAVE"), "+OK\r\n");
+    write(&members, "SET k saved");
     assert_eq!(ask(&members[1 - primary], "SAVE"), "+OK\r\n");
     let frozen = etcd.helper.process().freeze();
     members.iter_mut().for_each(Server::kill);
     drop(frozen);
+    restart(&mut members[primary]);
+    wait_until("it waits", || members[primary].output().contains("is waiting for"));
+    // Saving old data again does not make it fresh.
+    let mut operator = connect(&members[primary]);
+    operator.send("SHUTDOWN SAVE");
+    operator.read_until_closed();
     restart(&mut members[primary]);
     wait_until("it waits", || members[primary].output().contains("is waiting for"));
     assert!(says(&members[primary], "role:slave"));
@@ -118,6 +148,7 @@ fn settings_that_cannot_make_a_group_are_refused() {
         (format!("{etcd} --group 'a b'"), "letters, digits"),
         ("--group a --etcd 127.0.0.1:2379".into(), "URLs such as"),
         (format!("{etcd} --group a --replicaof 127.0.0.1 1"), "remove 'replicaof'"),
+        ("--group a --etcd http://etcd.invalid:2379".into(), "bound to loopback"),
         (format!("{etcd} --group a --bind 0.0.0.0"), "replica-announce-ip"),
     ] {
         let refusal = Launch::levee().flags(&flags).refusal();

@@ -46,9 +46,13 @@ impl Etcd {
         Self { helper, url: url.into(), _dir: dir }
     }
 
-    /// It is reached through its Unix socket, and so from any network.
     pub fn member(&self) -> Launch {
-        Launch::levee().flags(&format!("--etcd {} --group {NAME} --unixsocket socket", self.url))
+        Self::member_of(&self.url)
+    }
+
+    /// It is reached through its Unix socket, and so from any network.
+    pub fn member_of(url: &str) -> Launch {
+        Launch::levee().flags(&format!("--etcd {url} --group {NAME} --unixsocket socket"))
     }
 }
 
