@@ -5,7 +5,9 @@ import time
 
 from redis import ConnectionError, ReadOnlyError, Sentinel
 
-sentinel = Sentinel([("127.0.0.1", int(port)) for port in os.environ["MEMBER_PORTS"].split()])
+sentinel = Sentinel(
+    [("127.0.0.1", int(port)) for port in os.environ["MEMBER_PORTS"].split()]
+)
 group = os.environ["GROUP"]
 primary = sentinel.master_for(group)
 written = 0
