@@ -48,8 +48,9 @@ fn each_command_is_described_as_in_redis() {
         let mut differences = Vec::new();
         for (name, description) in &actual {
             let Some(expected) = expected.get(name) else {
-                // These are our own, RedisBloom's, redis-cell's and Valkey's.
-                if !["cache.", "bf.", "cl.", "delifeq"].iter().any(|it| name.starts_with(it)) {
+                // These are our own, RedisBloom's, redis-cell's, Valkey's and Sentinel's.
+                let others = ["cache.", "bf.", "cl.", "delifeq", "sentinel"];
+                if !others.iter().any(|it| name.starts_with(it)) {
                     differences.push(format!("{name} is not a command of Redis"));
                 }
                 continue;
