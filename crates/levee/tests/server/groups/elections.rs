@@ -47,6 +47,22 @@ fn a_write_is_answered_only_once_a_stopped_replica_has_been_recorded_as_out() {
 }
 
 #[test]
+fn without_group_sync_a_write_is_answered_before_the_replica_has_it() {
+    let etcd = Etcd::start();
+    let members = members(&etcd, 2, "--group-sync no");
+    // Only within its lease, which a busy machine may let lapse first.
+    wait_until("one is answered", || {
+        let primary = settled(&members);
+        // Without etcd the replica stays in sync, so under `group-sync` no reply could come.
+        let _frozen = (etcd.helper.process().freeze(), members[1 - primary].process().freeze());
+        ask(&members[primary], "SET k v") == "+OK\r\n"
+    });
+    wait_until("the replica has it too", || {
+        members.iter().all(|it| ask(it, "GET k") == "$1\r\nv\r\n")
+    });
+}
+
+#[test]
 fn a_primary_that_a_script_holds_up_keeps_its_replica_in_sync_and_is_replaced() {
     let etcd = Etcd::start();
     let members = members(&etcd, 2, "");

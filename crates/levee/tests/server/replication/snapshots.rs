@@ -84,6 +84,30 @@ fn the_backlog_is_freed_once_no_replica_has_come_for_it() {
 }
 
 #[test]
+fn replicas_lose_exactly_what_their_primary_evicts() {
+    let value = "x".repeat(10 * KB);
+    for policy in ["allkeys-lru", "allkeys-s3fifo"] {
+        let primary =
+            Launch::levee().flags(&format!("--maxmemory 16mb --maxmemory-policy {policy}")).start();
+        let replicas = [Launch::levee(), Launch::reference()].map(|it| it.following(&primary));
+        let mut client = primary.connect();
+        for first in (0..3000).step_by(100) {
+            client.for_each(first..first + 100, |number| format!("SET {number} {value}"));
+            assert_eq!(client.integer("WAIT 2 0"), 2);
+        }
+        // Reading it all takes memory, which would evict more.
+        client.ok("CONFIG SET maxmemory 0");
+        assert!((500..2000).contains(&client.integer("DBSIZE")), "{policy}");
+        let expected = Contents::of(&primary);
+        for replica in &replicas {
+            replica.catch_up_with(&primary);
+            Contents::of(replica).assert_same_as(&expected, policy);
+        }
+        assert_eq!(primary.syncs(), [2, 0]);
+    }
+}
+
+#[test]
 fn a_replica_evicts_nothing_and_its_log_is_that_of_the_new_data() {
     let primary = Server::start();
     let value = "x".repeat(10 * KB);
