@@ -144,9 +144,14 @@ impl Evictor {
         mut quota: Quota,
         mut removing: impl FnMut(&mut A, Removal),
     ) -> bool {
-        let sizes = self.hand.lap(store.shard_count());
-        let sizes = sizes.map(|at| (Policy::CACHE.evictable_keys_in(&store.lock(at), space), at));
-        let Some((_, number)) = sizes.filter(|&(keys, _)| keys > 0).take(3).max() else {
+        let mut largest_over = |floor| {
+            let sizes = self.hand.lap(store.shard_count());
+            let sizes =
+                sizes.map(|at| (Policy::CACHE.evictable_keys_in(&store.lock(at), space), at));
+            sizes.filter(|&(keys, _)| keys > floor).take(3).max()
+        };
+        // A table's only key may be the newest, so it goes only if no table has a choice.
+        let Some((_, number)) = largest_over(1).or_else(|| largest_over(0)) else {
             return false;
         };
         let mut shard = store.lock(number);

@@ -117,6 +117,11 @@ fn judge_oldest(table: &mut Table) -> Option<Slot> {
     None
 }
 
+fn is_newest(table: &Table, slot: Slot) -> bool {
+    let key = table.entries.record(slot.handle).key;
+    table.s3fifo.probation.back() == Some(&table.entries.hasher.hash(key))
+}
+
 /// Moves the clock hand past one key, and returns that key if it has no uses left.
 fn judge_at_hand(table: &mut Table) -> Option<Slot> {
     let next = |place| table.index.advance(place, Due::NEVER).expect("an index has buckets");
@@ -133,6 +138,10 @@ fn judge_at_hand(table: &mut Table) -> Option<Slot> {
     let standing = match usage.standing() {
         standing @ Standing { on_probation: true, passed: false, .. } => {
             Standing { passed: true, ..standing }
+        }
+        // In a table of a few keys, the hand may lap the newest before it could have been read.
+        Standing { on_probation: true, .. } if table.len() > 1 && is_newest(table, slot) => {
+            return None;
         }
         // A whole lap on probation means that the mark was left by some other policy.
         Standing { on_probation: true, uses, .. } => Standing { uses, ..Standing::default() },
